@@ -43,6 +43,10 @@ def spending(count, first=0, wrong=0):
     )
 
 
+def labelled(count, first, wrong):
+    return spending(count, first, wrong).assign(fraud=[0] * (count - wrong) + [1] * wrong)
+
+
 def wait_for(condition, pause=0.05):
     deadline = time.monotonic() + 240
     while not condition():

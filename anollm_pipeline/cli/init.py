@@ -48,5 +48,10 @@ def init(
     )
     say()
     say(f"Added {table} to {shown(added.project.file)}, where you can change these roles.")
+    if not key:
+        say(
+            "It has no key, so a corrected row will be a new row. If a column identifies a row across files, "
+            f'set key = "COLUMN" under [tables.{table}] before the first run.'
+        )
     say(f"Copied the files to {shown(added.landing('normal'))}.")
     say(f"Put files to score in {shown(added.landing('incoming'))}, then run: {command(added.project)} run")

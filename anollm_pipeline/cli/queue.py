@@ -29,17 +29,15 @@ def print_queue(table: "Table", limit: int) -> None:
 
     found, anollm = read_queue(table, limit), command(table.project)
     if not found.top:
-        hint = (
-            ""
-            if table.scorings()
-            else f" Nothing has been scored yet: put files in incoming/ and use `{anollm} run`."
-        )
-        say(f"The queue of {table.name} is empty.{hint}")
+        say(f"The queue of {table.name} is empty.")
+        if not table.scorings():
+            say(f"Nothing has been scored yet. Put files in incoming/, then run: {anollm} run")
         return
-    keys = [line.key or "" if line.rows == 1 else "" for line in found.top]
-    width = max(map(len, [*keys, ", ".join(table.settings.key)]))
-    width += 2 * bool(width)
-    say(f"{'priority':>8}  {'_row_id':17}  {', '.join(table.settings.key):{width}}reason", bold=True)
+    files = {batch.id: batch.file for batch in table.batches()}
+    keys = [line.key or f"{files[line.batch]}:{line.line}" if line.rows == 1 else "" for line in found.top]
+    heading = ", ".join(table.settings.key) or "file:line"
+    width = max(map(len, [*keys, heading])) + 2
+    say(f"{'priority':>8}  {'_row_id':17}  {heading:{width}}reason", bold=True)
     for line, key in zip(found.top, keys, strict=True):
         rows = line.row_id if line.rows == 1 else count(line.rows, "row")
         reason = line.reason or "(this detector gives no reasons)"

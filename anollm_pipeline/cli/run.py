@@ -38,7 +38,7 @@ def run(folder: Path, table: str | None, retrain: bool) -> None:
         raise UserError("\n".join(faults))
 
 
-def run_table(table: "Table", retrain: bool = False, rescore: Sequence[str] = ()) -> "News":
+def run_table(table: "Table", retrain: bool = False, rescore: Sequence[str] = ()) -> None:
     """Says what it found. Raises UserError at the end if a step failed."""
     from anollm_pipeline.detectors import check_table_detector
     from anollm_pipeline.steps import alerts, news, policy
@@ -64,13 +64,12 @@ def run_table(table: "Table", retrain: bool = False, rescore: Sequence[str] = ()
     _report(table, found, failed=bool(failures))
     if failures:
         raise UserError("\n".join(dict.fromkeys(failure.full for failure in failures)))
-    return found
 
 
 def _execute(
     table: "Table", job: str, if_due: bool = False, rescore: Sequence[str] = ()
 ) -> "list[StepFailure]":
-    from anollm_pipeline.orchestration.instance import execute
+    from anollm_pipeline.orchestration.instance import execute  # Dagster, which an idle run does without
 
     return execute(table, job, if_due, rescore)
 
@@ -80,14 +79,15 @@ def _report(table: "Table", found: "News", failed: bool) -> None:
     from anollm_pipeline.steps.queue import read_queue
 
     lines = news.sentences(table, found)
-    lines += news.held_sentences([batch for batch in table.held() if batch not in found.batches])
+    lines += news.held_sentences(table, [batch for batch in table.held() if batch not in found.batches])
     ledger, anollm = table.ledger(), command(table.project)
     if ledger.held:
         lines.append(
             f"{ledger.live} is held live by a rollback. To end that: {anollm} rollback {table.name} --release"
         )
     if waiting := table.waiting():
-        lines.append(f"{news.count(len(waiting), 'batch')} cannot be scored until a model is trained.")
+        until = "a run succeeds" if failed and ledger.live else "a model is trained"
+        lines.append(f"{news.count(len(waiting), 'batch')} cannot be scored until {until}.")
     if not failed and not found.scorings:
         source: Source = "incoming" if ledger.live else "normal"
         where = ", ".join(map(shown, arrivals.places(table, source)))

@@ -18,6 +18,7 @@ def sql(folder: Path, query: str, out: Path | None) -> None:
     """Query the warehouse, as in "FROM expenses.scores LIMIT 5". A QUERY of - is read from stdin."""
     import duckdb
 
+    from anollm_pipeline.steps.news import count
     from anollm_pipeline.store import warehouse
 
     database = warehouse.database(open_project(folder))
@@ -29,12 +30,10 @@ def sql(folder: Path, query: str, out: Path | None) -> None:
             if not out:
                 print_table(rows.columns, rows.fetchall())
                 return
-            import pandas as pd
-
-            from anollm_pipeline.files import write_file
-
-            frame = rows.to_arrow_table().to_pandas(types_mapper=pd.ArrowDtype)
+            result = rows.select("*").to_arrow_table()  # which tells apart a join's columns of one name
     except duckdb.Error as error:
         raise UserError(str(error)) from None
-    write_file(frame, out)
-    say(f"Wrote {len(frame):,} rows to {out}.")
+    from anollm_pipeline.files import write_file
+
+    write_file(result, out)
+    say(f"Wrote {count(len(result), 'row')} to {out}.")

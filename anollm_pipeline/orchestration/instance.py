@@ -7,7 +7,7 @@ import dagster as dg
 
 from anollm_pipeline.orchestration import table_definitions
 from anollm_pipeline.orchestration.failures import StepFailure, step_failures
-from anollm_pipeline.orchestration.jobs import console_log, step_config
+from anollm_pipeline.orchestration.jobs import step_config
 from anollm_pipeline.orchestration.names import BY_COMMAND, IF_DUE, Names
 from anollm_pipeline.project import Project
 from anollm_pipeline.store import warehouse
@@ -22,6 +22,9 @@ nux:
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
+# What runs print to the terminal. The UI shows every event whatever the level.
+python_logs:
+  python_log_level: WARNING
 # The runs of one table take turns, so more would only wait.
 concurrency:
   runs:
@@ -31,6 +34,7 @@ retention:
     purge_after_days:
       skipped: 7
 """
+_SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a command words failures itself
 
 
 def dagster_home(project: Project) -> Path:
@@ -53,7 +57,7 @@ def execute(table: Table, job: str, if_due: bool = False, rescore: Sequence[str]
     definition = table_definitions(table.project, table.name).resolve_job_def(names.of(job))
     with dg.DagsterInstance.from_config(str(dagster_home(table.project))) as instance:
         result = definition.execute_in_process(
-            run_config=config | console_log("CRITICAL"),
+            run_config=config | _SILENT,
             instance=instance,
             tags=tags | {BY_COMMAND: "true", names.lock_tag: "held"},
             raise_on_error=False,

@@ -23,19 +23,12 @@ def jobs(names: Names) -> dict[str, Any]:
         name: dg.define_asset_job(
             names.of(name),
             [names.key(asset) for asset in assets],
-            config=step_config(names, "verdicts", blank_review)
-            if name == "review"
-            else console_log("WARNING"),
+            config=step_config(names, "verdicts", blank_review) if name == "review" else None,
             description=description,
             executor_def=dg.in_process_executor,
         )
         for name, (assets, description) in _JOBS.items()
     }
-
-
-def console_log(level: str) -> dict:
-    """What a run prints to the terminal. The UI shows every event whatever the level."""
-    return {"loggers": {"console": {"config": {"log_level": level}}}}
 
 
 def step_config(names: Names, asset: str, config: dict) -> dict:

@@ -14,7 +14,7 @@ Metadata = dict[str, Any]
 
 
 def raw(table: Table, taken: list[Batch]) -> Metadata:
-    batches = [batch for batch in table.batches() if batch.in_raw and not batch.dropped]
+    batches = [batch for batch in table.batches() if batch.in_raw]
     return _view(table, "raw", sum(batch.rows for batch in batches)) | {
         "new batches": len(taken),
         "new rows": sum(batch.rows for batch in taken),

@@ -20,7 +20,7 @@ def model_assets(names: Names) -> list[dg.AssetsDefinition]:
         """
         reason = policy.retrain_due(table)
         if IF_DUE in context.run.tags and not reason:
-            context.log.info("No retrain is due.")
+            context.instance.report_engine_event("No retrain is due.", context.run)
             return
         from anollm_pipeline.steps.shards import bin_rows
 

@@ -62,7 +62,7 @@ def listing(table: Table, source: Source) -> list[Arrival]:
     """Oldest first, so that of two versions of a row the one saved later wins."""
     found: dict[Path, Arrival] = {}
     for place in places(table, source):
-        for path, name in _files(place, table.project.root):
+        for path, name in _own_files(table, source, place):
             if not any(map(is_junk, name.parts)) and path.is_file():
                 printable = name.as_posix().encode(errors="replace").decode()
                 try:
@@ -88,6 +88,17 @@ def content_digest(path: Path, size: int) -> str:
         while block := file.read(min(size - file.tell(), 1 << 20)):
             hashed.update(block)
     return hashed.hexdigest()
+
+
+def _own_files(table: Table, source: Source, place: Path) -> Iterator[tuple[Path, Path]]:
+    """Without the warehouse or the other source, if they lie inside it: new rows would be learned as normal."""
+    root = table.project.root
+    others = [*places(table, "incoming" if source == "normal" else "normal"), table.project.warehouse]
+    inner = [
+        other for other in others if place in other.parents or (other != place and other.match(str(place)))
+    ]
+    theirs = {path for other in inner for path, _ in _files(other, root)}
+    return ((path, name) for path, name in _files(place, root) if path not in theirs)
 
 
 def _files(place: Path, project: Path) -> Iterator[tuple[Path, Path]]:

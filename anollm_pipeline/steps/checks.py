@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import NamedTuple
 
+from anollm_pipeline.steps.news import held_sentences
 from anollm_pipeline.store.records import Scoring, now
 from anollm_pipeline.store.table import Table
 
@@ -13,8 +14,8 @@ class Finding(NamedTuple):
 
 
 def no_held_batches(table: Table) -> Finding:
-    held = [f"{batch.id} is held. {batch.held}" for batch in table.held()]
-    return Finding(not held, "\n".join(held[:10]) or "No batch is held.")
+    held = held_sentences(table, table.held())
+    return Finding(not held, "\n".join(held) or "No batch is held.")
 
 
 def is_fresh(table: Table) -> Finding:

@@ -12,7 +12,7 @@ _KEPT = {"batch.json", queries.KEYS}
 def drop(table: Table, name: str) -> tuple[Batch, list[str]]:
     """Returns the batch, and the models that learned from it."""
     batch = table.find_batch(name)
-    table.save(batch.but(dropped=True, changed_at=now()), table.layout.batch(batch.id) / "batch.json")
+    table.update(batch.but(dropped=True, in_raw=False, held=None, changed_at=now()))
     finish_drops(table)
     models = [decision.model for decision in table.ledger().decisions]
     return batch, [model for model in models if batch.id in table.card(model).plan.learned_from]
@@ -21,9 +21,8 @@ def drop(table: Table, name: str) -> tuple[Batch, list[str]]:
 def finish_drops(table: Table) -> None:
     layout = table.layout
     for batch in table.batches():
-        if not batch.dropped or not (
-            own := [p for p in layout.batch(batch.id).iterdir() if p.name not in _KEPT]
-        ):
+        own = [p for p in layout.batch(batch.id).iterdir() if p.name not in _KEPT] if batch.dropped else []
+        if not own:
             continue
         for path in layout.derived.scored(batch.id), layout.derived.typed(batch.id), layout.checkpoints:
             table.work.remove(path)

@@ -1,9 +1,10 @@
 """Which columns a table has, and how a batch's headers map to them."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 from anollm_pipeline.columns.names import fold_name, match_names
-from anollm_pipeline.errors import UserError, did_you_mean
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.settings import Role
 from anollm_pipeline.store.records import Typing, digest
@@ -58,8 +59,8 @@ def check_present(table: Table, needed: Iterable[str], present: list[str], known
     column = missing[0]
     spare = [name for name in present if name not in set(known)]
     # A file with no header has a row's cells in its place, and those must stay out of messages.
-    hint = did_you_mean(column, spare) if len(missing) <= len(found) else ""
-    header = hint.removeprefix(' Did you mean "').removesuffix('"?') or "its new name"
+    nearest = get_close_matches(column, spare, n=1, cutoff=0) if len(missing) <= len(found) else []
+    header = nearest[0] if nearest else "its new name"
     names = ", ".join(f'"{name}"' for name in missing[:10]) + ", ..." * (len(missing) > 10)
     raise UserError(
         f"It lacks the column{'s' * (len(missing) > 1)} {names}. If "

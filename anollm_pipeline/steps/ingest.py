@@ -42,7 +42,7 @@ class _Intake:
     def retry_held(self) -> None:
         """From the warehouse's own copy, since the landed file may have been overwritten since."""
         for batch in self.batches:
-            if batch.held and not batch.in_raw and not batch.dropped:
+            if batch.held and not batch.in_raw:
                 folder = self.table.layout.batch(batch.id)
                 self._publish(batch, next((folder / "held").iterdir()), keys=folder / queries.KEYS)
 
@@ -91,6 +91,7 @@ class _Intake:
             return False
         if start and not start.in_raw:  # a copy that had stalled, of which nothing could be read
             self.table.work.remove(self.table.layout.batch(start.id))
+            self.batches.remove(start)
         return True
 
     def _start_of(self, arrival: Arrival) -> Batch | None:
@@ -142,14 +143,13 @@ class _Intake:
             batch = batch.but(held=str(error), changed_at=now())
             if was_held:
                 if batch.held != was_held:
-                    self.table.save(batch, target / "batch.json")
+                    self.table.update(batch)
                 return
             with self.table.work.folder(target) as folder:
                 (folder / "held").mkdir()
                 shutil.copyfile(file, folder / "held" / file.name)
                 finish(folder, batch)
-        if not was_held:
-            self.batches.append(batch)
+        self.batches = sorted([*(b for b in self.batches if b.id != batch.id), batch], key=lambda b: b.seq)
         self.taken.append(batch)
 
     def _new_columns(self, batch: Batch) -> list[str]:

@@ -71,7 +71,7 @@ def _draft(settings: TableSettings, files: Sequence[Path]) -> dict[str, Column]:
     if frame.empty:
         raise UserError("The files have a header and no rows. Give files with normal rows to learn from.")
     fixed = {name: Column(role="ignore", why=why) for name in frame if (why := _why_unusable(name, frames))}
-    for setting, given in {"key": settings.key, "label": [settings.label], "time": [settings.time]}.items():
+    for setting, given in {"time": [settings.time], "key": settings.key, "label": [settings.label]}.items():
         for column in filter(None, given):
             if not (found := match_names([column], frame.columns).get(column)):
                 raise UserError(

@@ -53,11 +53,12 @@ def sentences(table: Table, news: News) -> list[str]:
     if widened := [batch for batch in news.batches if batch.new_columns]:
         names = dict.fromkeys(f'"{name}"' for batch in widened for name in batch.new_columns)
         said.append(f"New columns in {_files(widened)}, which no model reads: {', '.join(names)}.")
-    return said + held_sentences([batch for batch in news.batches if batch.held])
+    return said + held_sentences(table, [batch for batch in news.batches if batch.held])
 
 
-def held_sentences(held: list[Batch]) -> list[str]:
-    return _some([f"{batch.file} is held as {batch.id}. {batch.held}" for batch in held])
+def held_sentences(table: Table, held: list[Batch]) -> list[str]:
+    """A held batch outlasts its file, so each says how to be rid of it."""
+    return _some([f"{b.file} is held. {b.held} To give it up: anollm drop {table.name} {b.id}" for b in held])
 
 
 def count(number: int, noun: str) -> str:

@@ -102,8 +102,7 @@ def scorable(table: Table, name: str) -> Batch:
         raise UserError(f"{batch.id} came from normal/, so it is learned from and not scored.")
     if not batch.stored:
         raise UserError(f"{batch.id} was dropped." if batch.dropped else f"{batch.id} is held. {batch.held}")
-    if table.ledger().live is None:
-        raise UserError(f"{table.name} has no model yet. Train one with `anollm run`.")
+    table.live_model()  # refuses if there is none
     return batch
 
 

@@ -49,10 +49,8 @@ def decide(table: Table) -> Decision | None:
 
 def roll_back(table: Table, model: str | None = None, release: bool = False) -> Ledger:
     """Make a model live, by default the one before. Unless released, it stays live through every retrain."""
-    ledger = table.ledger()
-    if ledger.live is None:
-        raise UserError(f"{table.name} has no model yet. Train one with `anollm run`.")
-    model = model or (ledger.live if release else _previous(table, ledger))
+    ledger, live = table.ledger(), table.live_model()
+    model = model or (live if release else _previous(table, live))
     names = [decision.model for decision in ledger.decisions]
     if model not in names:
         raise UserError(f'{table.name} has no model "{model}".{did_you_mean(model, names)}')
@@ -74,10 +72,8 @@ def prune(table: Table) -> None:
         table.work.remove(table.layout.shards(model))
 
 
-def _previous(table: Table, ledger: Ledger) -> str:
-    names = [d.model for d in ledger.decisions if not d.refusal or d.model == ledger.live]
-    if names[0] == ledger.live:
-        raise UserError(
-            f"No model of {table.name} was live before {ledger.live}. See `anollm models {table.name}`."
-        )
-    return names[names.index(ledger.live or "") - 1]
+def _previous(table: Table, live: str) -> str:
+    names = [d.model for d in table.ledger().decisions if not d.refusal or d.model == live]
+    if names[0] == live:
+        raise UserError(f"No model of {table.name} was live before {live}. See `anollm models {table.name}`.")
+    return names[names.index(live) - 1]

@@ -16,7 +16,9 @@ class Line(NamedTuple):
     rows: int
     priority: float
     row_id: str
-    key: str | None
+    key: str
+    batch: str
+    line: int
     reason: str | None
     cause: str | None
 
@@ -28,22 +30,25 @@ class Queue(NamedTuple):
 
 
 def read_queue(table: Table, limit: int) -> Queue:
-    typing = table.typing()
-    key = match_names(table.settings.key, typing.columns if typing else []).values()
-    # In the queue, a user's own column named priority is priority_1.
-    key_text = ", ".join(sql.name(f"{name}_1" if name.lower() == "priority" else name) for name in key)
     with sql.connect() as db:
         found = db.sql(f"""
             WITH queue AS (
-                SELECT priority, _row_id, {f"concat_ws(', ', {key_text})" if key else "NULL"} AS key,
-                    anomaly_reason, _cause
+                SELECT priority, _row_id, {_key(table)} AS key, _batch, _line, anomaly_reason, _cause
                 FROM ({Views(table.layout).queue()})
             ), counted AS (
-                SELECT *, if(count(_cause) OVER same >= {_LEAST_ROWS}, count(*) OVER same, 1) AS size
+                SELECT if(count(_cause) OVER same >= {_LEAST_ROWS}, count(*) OVER same, 1) AS size, *
                 FROM queue WINDOW same AS (PARTITION BY _cause)
                 QUALIFY size = 1 OR row_number() OVER (same ORDER BY priority DESC, _row_id) = 1
             )
-            SELECT size, priority, _row_id, key, anomaly_reason, _cause, count(*) OVER (), sum(size) OVER ()
+            SELECT *, count(*) OVER (), sum(size) OVER ()
             FROM counted ORDER BY priority DESC, _row_id LIMIT {limit}
         """).fetchall()
     return Queue([Line(*row[:-2]) for row in found], *(found[0][-2:] if found else (0, 0)))
+
+
+def _key(table: Table) -> str:
+    typing = table.typing()
+    key = match_names(table.settings.key, typing.columns if typing else []).values()
+    # In the queue, a user's own column named priority is priority_1.
+    parts = ", ".join(sql.name(f"{name}_1" if name.lower() == "priority" else name) for name in key)
+    return f"concat_ws(', ', {parts or 'NULL'})"

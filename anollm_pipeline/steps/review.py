@@ -102,7 +102,8 @@ def _reviewable(views: Views, among: str | None = None) -> str:
     wanted = f"_row_id IN (SELECT _row_id FROM {among})" if among else "true"
     return f"""
         FROM (
-            FROM ({views.newest("scores")}) UNION ALL BY NAME FROM ({views.typed()}) WHERE _source = 'normal'
+            SELECT *, 'incoming' AS _source FROM ({views.newest("scores")})
+            UNION ALL BY NAME FROM ({views.typed()}) WHERE _source = 'normal'
         )
         WHERE {wanted}
         QUALIFY row_number() OVER (PARTITION BY _row_id ORDER BY _model IS NULL, _seq DESC) = 1"""

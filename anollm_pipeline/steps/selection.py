@@ -17,23 +17,31 @@ def training_rows(table: Table, typing: Typing, db: sql.Connection) -> pa.Table:
     They are the rows of normal/ and those with a verdict or a true label, each in its newest version.
     """
     views, limit = Views(table.layout), table.settings.retrain.max_rows
-    labelled = f"coalesce(typed.{sql.name(typing.label)}, false)" if typing.label else "false"
+    label = f"typed.{sql.name(typing.label)}" if typing.label else "NULL::BOOLEAN"
     batches = table.stored()
     outgrown = {batch.extends for batch in batches}
     batches = [batch for batch in batches if batch.source == "incoming" or batch.id not in outgrown]
     db.execute(f"CREATE TABLE verdicts AS {views.standing_verdicts()}")
-    # A file may be renamed on its way to normal/, which gives its rows new ids. So a confirmed anomaly is
-    # also known by its cells.
     db.execute(f"""
-        CREATE TABLE marked AS
-        SELECT _row_id, _seq, {_time(table, typing)} AS happened_at,
-            coalesce(verdicts.verdict = 'normal', false) AS _cleared,
-            coalesce(verdicts.verdict = 'anomaly',
-                {labelled} OR _cells IN (SELECT _cells FROM verdicts WHERE verdict = 'anomaly')
-                ) AS _is_anomaly
+        CREATE TABLE eligible AS
+        SELECT _row_id, _seq, _cells, verdicts.verdict, {label} AS label,
+            {_time(table, typing)} AS happened_at, {_likeness(table, typing)} AS likeness
         FROM ({views.typed()}) AS typed LEFT JOIN verdicts USING (_row_id, _cells)
         WHERE _seq IN (SELECT unnest({[batch.seq for batch in batches]}))
-            AND (_source = 'normal' OR verdicts.verdict IS NOT NULL OR {labelled})
+            AND (_source = 'normal' OR verdicts.verdict IS NOT NULL OR {label})
+    """)
+    # On its way to normal/ a file may be renamed, saved in another format, or gain or lose its labels. Its
+    # rows then have new ids or cells, so an anomaly is also known by its likeness.
+    db.execute("""
+        CREATE TABLE marked AS
+        SELECT _row_id, _seq, happened_at, coalesce(verdict = 'normal', false) AS _cleared,
+            coalesce(verdict = 'anomaly',
+                _cells IN (SELECT _cells FROM verdicts WHERE verdict = 'anomaly')
+                OR likeness IN (SELECT likeness FROM eligible WHERE verdict = 'anomaly')
+                OR coalesce(label, likeness IN (SELECT likeness FROM eligible WHERE label AND verdict IS NULL))
+            ) AS _is_anomaly
+        FROM eligible;
+        DROP TABLE eligible
     """)
     # An id is a hash, so the lowest ids are a fair sample that changes little from one training to the next.
     db.execute(f"""
@@ -52,6 +60,13 @@ def training_rows(table: Table, typing: Typing, db: sql.Connection) -> pa.Table:
         FROM ({views.typed()}) AS typed JOIN chosen USING (_row_id, _seq)
         ORDER BY _seq, _line
     """).to_arrow_table()
+
+
+def _likeness(table: Table, typing: Typing) -> str:
+    """The same for two versions of a row in which nothing was corrected."""
+    columns = ["_row_id", *typing.features] if table.settings.key else typing.columns
+    values = ", ".join(f"typed.{sql.name(name)}" for name in columns if name != typing.label)
+    return f"md5_number_lower(row({values})::VARCHAR)"
 
 
 def _time(table: Table, typing: Typing) -> str:

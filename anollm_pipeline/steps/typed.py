@@ -21,21 +21,16 @@ from anollm_pipeline.store.table import Table
 def type_batches(table: Table) -> list[Batch]:
     """Returns the batches newly typed. Until there are normal rows, there are no types to give."""
     typing = table.typing()
-    if typing is None or typing.settings != headers.typing_settings(table.settings):
-        normal = [
-            b for b in table.batches() if b.source == "normal" and b.in_raw and b.rows and not b.dropped
-        ]
-        if normal:
-            typing = _draft(table, normal, typing)
-            _rebuild(table, typing)
+    stale = typing is None or typing.settings != headers.typing_settings(table.settings)
+    if stale and (normal := [b for b in table.batches() if b.source == "normal" and b.in_raw and b.rows]):
+        typing = _draft(table, normal, typing)
+        _rebuild(table, typing)
     if typing is None:
         return []
     untyped = [
         batch
         for batch in table.batches()
-        if batch.in_raw
-        and not batch.dropped
-        and (batch.held or not table.layout.derived.typed(batch.id).exists())
+        if batch.in_raw and (batch.held or not table.layout.derived.typed(batch.id).exists())
     ]
     return [batch for batch in untyped if _type_or_hold(table, batch, typing)]
 
@@ -50,7 +45,7 @@ def _type_or_hold(table: Table, batch: Batch, typing: Typing) -> bool:
     except UserError as error:
         fault = str(error)
     if fault != batch.held:
-        table.save(batch.but(held=fault, changed_at=now()), table.layout.batch(batch.id) / "batch.json")
+        table.update(batch.but(held=fault, changed_at=now()))
     return fault is None
 
 

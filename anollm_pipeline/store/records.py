@@ -49,7 +49,7 @@ class Batch(Record, frozen=True):
     arrived_at: datetime
     changed_at: datetime
     extends: str | None = None  # an earlier batch that is the start of this file, which has grown since
-    in_raw: bool = False
+    in_raw: bool = False  # False if it was held before its rows could be read, and after a drop
     columns: list[str] = []
     usual_decimal: Literal["."] | None = "."
     new_columns: list[str] = []
@@ -61,7 +61,7 @@ class Batch(Record, frozen=True):
     @property
     def stored(self) -> bool:
         """Whether its rows are in `raw` and fit for use."""
-        return self.in_raw and not self.held and not self.dropped
+        return self.in_raw and not self.held
 
     @property
     def rows(self) -> int:

@@ -11,7 +11,10 @@ ROW: Shape = {
     "_cells": "VARCHAR",  # a hash of the cells, to which a verdict binds
 }
 TYPED: Shape = ROW | {"_unreadable": "MAP(VARCHAR, VARCHAR)"}
-BINNED: Shape = {"_row_id": "VARCHAR", "_batch": "VARCHAR", "_source": "VARCHAR"} | {
+BINNED: Shape = {
+    "_row_id": "VARCHAR",
+    "_batch": "VARCHAR",
+    "_source": "VARCHAR",
     "_is_anomaly": "BOOLEAN",
     "_held_out": "BOOLEAN",
 }
@@ -29,6 +32,7 @@ SCORES: Shape = {
     "anomaly_reason": "VARCHAR",
     "_row_id": "VARCHAR",
     "_batch": "VARCHAR",
+    "_line": "BIGINT",
     "_model": "VARCHAR",
     "_scored_at": "TIMESTAMP",
     "_seq": "BIGINT",

@@ -55,6 +55,9 @@ class Table:
     def save(self, record: Record, path: Path) -> None:
         self.work.write(path, record.model_dump_json())
 
+    def update(self, batch: Batch) -> None:
+        self.save(batch, self.layout.batch(batch.id) / "batch.json")
+
     def batches(self) -> list[Batch]:
         """Every batch that ever arrived, oldest first."""
         found = map(Batch.read, _files(self.layout.batch(""), "batch.json"))
@@ -65,7 +68,7 @@ class Table:
         return [batch for batch in self.batches() if batch.stored and source in (None, batch.source)]
 
     def held(self) -> list[Batch]:
-        return [batch for batch in self.batches() if batch.held and not batch.dropped]
+        return [batch for batch in self.batches() if batch.held]
 
     def waiting(self) -> list[Batch]:
         scored = set(_names(self.layout.derived.scored("")))
@@ -95,6 +98,11 @@ class Table:
 
     def ledger(self) -> Ledger:
         return Ledger.read(self.layout.ledger) or Ledger()
+
+    def live_model(self) -> str:
+        if (live := self.ledger().live) is None:
+            raise UserError(f"{self.name} has no model yet. Train one with `anollm run`.")
+        return live
 
     def plan(self) -> Plan | None:
         """The newest training's, finished or not."""

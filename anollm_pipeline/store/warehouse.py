@@ -15,6 +15,18 @@ from anollm_pipeline.store.records import SOURCES, Ledger, digest
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
+# A project often lies in a team's repository, and its rows must not be committed with it.
+_GIT_IGNORED = [
+    ".gitignore",
+    "anollm.duckdb*",
+    "dagster",
+    "landing",
+    "locks",
+    "tables",
+    "views.stamp",
+    "work",
+]
+
 
 def database(project: Project) -> Path:
     return project.warehouse / "anollm.duckdb"
@@ -40,6 +52,8 @@ def prepare(project: Project) -> None:
     if _stamp(tables) == _stamped(project):
         return
     with shared_work(project) as work:
+        if not (ignored := project.warehouse / ".gitignore").exists():
+            work.write(ignored, "".join(f"/{name}\n" for name in _GIT_IGNORED))
         for table in tables:
             if not table.layout.path.exists():
                 for source in SOURCES:

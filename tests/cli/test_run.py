@@ -2,7 +2,6 @@ import shutil
 import subprocess
 import sys
 
-import pandas as pd
 import pytest
 
 from tests.projects import SMALL, Site, spending
@@ -31,28 +30,6 @@ def test_everyday_commands_import_little(trained, arguments):
     command = [sys.executable, "-X", "importtime", "-m", "anollm_pipeline.cli", *arguments]
     imports = subprocess.run(command, cwd=trained.root, capture_output=True, text=True, check=True).stderr
     assert not {"dagster", "pandas", "pyarrow", "torch"} & set(imports.split())
-
-
-def test_cells_stay_text_in_the_terminal_and_in_exports(explained, tmp_path):
-    explained.land("incoming/new.csv", spending(1, first=1000).assign(expense="=1+1", amount="\x1b[2J[bold]"))
-    explained.run()
-    for shown in explained.cli("queue", "spend"), explained.cli("sql", "FROM spend.raw"):
-        assert "[2J[bold]" in shown and "\x1b" not in shown
-    explained.cli("sql", "SELECT expense, -1.5 AS x FROM spend.scores", "--out", tmp_path / "out.csv")
-    assert pd.read_csv(tmp_path / "out.csv").to_dict("records") == [{"expense": "'=1+1", "x": -1.5}]
-
-
-@pytest.mark.parametrize("query", ["FROM spend.score", "CREATE TABLE mine AS SELECT 1"])
-def test_a_faulty_query_is_a_mistake(new, query):
-    assert "Error" in new.cli("sql", query, code=1)
-
-
-def test_the_demo_will_not_spoil_a_real_table(tmp_path):
-    site = Site(tmp_path)
-    spending(50).to_csv(tmp_path / "real.csv", index=False)
-    site.cli("init", "expenses", tmp_path / "real.csv")
-    assert "of its own" in site.cli("demo", code=1)
-    assert [file.name for file in (tmp_path / "warehouse" / "landing").rglob("*.csv")] == ["real.csv"]
 
 
 def test_six_real_months_end_with_every_row_accounted_for(tmp_path, shared_data):

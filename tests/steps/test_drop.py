@@ -42,7 +42,7 @@ def test_the_next_run_finishes_a_drop_that_was_cut_short(trained):
     trained.run()
     table = trained.table
     batch = table.find_batch("secret.csv")
-    table.save(batch.but(dropped=True), table.layout.batch(batch.id) / "batch.json")
+    table.update(batch.but(dropped=True, in_raw=False))
     trained.run()
     assert traces(trained) == []
 

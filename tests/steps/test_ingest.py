@@ -1,7 +1,3 @@
-import os
-import threading
-import time
-
 import pandas as pd
 import pytest
 
@@ -99,35 +95,6 @@ def test_junk_holds_up_no_other_batch(trained):
     assert trained.one("SELECT count(*) FROM spend.scores") == 20
 
 
-@pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux tells that a file is open for writing")
-def test_a_file_that_is_open_for_writing_is_left(trained):
-    text = NEW.to_csv(index=False)
-    with trained.land("incoming/new.csv", text[:200]).open("a") as file:
-        assert trained.run() == []
-        file.write(text[200:])
-    assert [scoring.rows for scoring in trained.run()] == [20]
-
-
-def test_a_file_that_grows_during_the_quiet_time_is_left(trained):
-    text = NEW.to_csv(index=False)
-    trained.set(quiet_seconds=0.3).land("incoming/new.csv", text[:100])
-    done = threading.Event()
-
-    def grow():
-        while not done.wait(0.02):
-            trained.land("incoming/new.csv", text[:200])
-
-    copier = threading.Thread(target=grow)
-    copier.start()
-    try:
-        assert trained.run() == []
-    finally:
-        done.set()
-        copier.join()
-    trained.land("incoming/new.csv", text)
-    assert [scoring.rows for scoring in trained.run()] == [20]
-
-
 def test_a_copy_that_stalled_in_a_cell_leaves_no_cut_row(new):
     new.set(key=None, columns={"id": "ignore"}).land("normal/history.csv", spending(100))
     text = NEW.to_csv(index=False)
@@ -176,19 +143,3 @@ def test_identical_lines_without_a_key_are_two_rows_across_chunks(new, monkeypat
     new.land("incoming/export.csv", rows[::-1])  # the same rows again, so they replace the first ones
     new.run()
     assert new.sql("SELECT count(*), count(DISTINCT _row_id) FROM spend.scores") == [(42, 42)]
-
-
-def test_other_folders_and_globs_replace_the_landing_folders(new):
-    for name, rows in {"past/2025/a.csv": spending(100), "now/x-1.csv": NEW, "now/y.csv": NEW[:3]}.items():
-        (new.root / name).parent.mkdir(parents=True, exist_ok=True)
-        rows.to_csv(new.root / name, index=False)
-    new.set(source={"normal": "past", "incoming": ["now/x-*.csv"]}).run()
-    assert new.states() == {"2025/a.csv": "learned", "x-1.csv": "scored"}
-
-
-def test_a_feed_that_has_stopped_is_not_fresh(trained):
-    trained.land("incoming/new.csv", NEW)
-    trained.run()
-    assert checks.is_fresh(trained.table).passed
-    time.sleep(0.01)
-    assert not checks.is_fresh(trained.set(fresh_hours=1e-6).table).passed

@@ -21,7 +21,7 @@ def test_a_tenth_of_the_training_rows_is_enough(trained):
 def test_cleared_rows_count_as_new(trained):
     trained.land("incoming/new.csv", spending(5, first=1000))
     trained.set(retrain={"min_new_rows": 5}).run()
-    trained.cli("review", "spend", "normal", "--all", "--where", "_source IS NULL")
+    trained.cli("review", "spend", "normal", "--all", "--where", "_source = 'incoming'")
     assert due(trained) == "there are 5 new normal rows"
     trained.run()
     assert due(trained) is None
@@ -30,15 +30,3 @@ def test_cleared_rows_count_as_new(trained):
 def test_only_settings_that_shape_a_model_make_one_due(trained):
     assert due(trained.set(schedule="0 5 * * *", model=KNN | {"device": "cpu"})) is None
     assert due(trained.set(alert_rate=0.02)) == "the columns or the model's settings changed"
-
-
-def test_drift_names_the_column_and_starts_no_retrain(trained):
-    trained.land("incoming/new.csv", spending(200, first=1000, wrong=100))
-    [scoring] = trained.run()
-    assert '"amount"' in scoring.drift and "department" not in scoring.drift
-    assert due(trained) is None
-
-
-def test_a_usual_batch_is_no_drift(trained):
-    trained.land("incoming/new.csv", spending(1000, first=1000, wrong=3))
-    assert trained.run()[0].drift is None

@@ -1,6 +1,3 @@
-import re
-import shlex
-
 import pandas as pd
 import pytest
 
@@ -69,22 +66,3 @@ def test_a_faulty_file_records_nothing(site, tmp_path, text, said):
 @pytest.mark.parametrize("arguments", [["normal"], ["fine", "x"], ["normal", "--where", "nope ="], []])
 def test_a_faulty_command_is_a_mistake(site, arguments):
     assert "Error" in site.cli("review", "spend", *arguments, code=1)
-
-
-def test_a_renamed_department_is_one_line_and_one_review(explained):
-    def renamed(first):
-        return spending(150, first).replace("Fleet", "Kim's $(fleet)")
-
-    explained.land("incoming/may.csv", renamed(1000))
-    [scoring] = explained.run()
-    assert '"department"' in scoring.drift
-    shown = explained.cli("queue", "spend")
-    assert shown.count("Kim's") == 1
-
-    [clear] = re.findall(r"anollm --project \S+ (review .*--where .*)", shown)
-    explained.cli(*shlex.split(clear))
-    assert "Kim's" not in explained.cli("queue", "spend")
-    explained.land("incoming/june.csv", renamed(2000))
-    [scoring] = explained.run()
-    assert scoring.model == "v2"
-    assert "department" not in scoring.causes

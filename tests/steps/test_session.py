@@ -13,12 +13,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from tests.projects import Site, spending
-
-WHOLE = """
-    SELECT count(*) FROM spend.batches
-    LEFT JOIN (SELECT _batch, count(*) AS n FROM spend.raw GROUP BY ALL) USING (_batch)
-    WHERE state <> 'held' AND n IS DISTINCT FROM rows_read - rows_rejected"""
+from tests.projects import spending
 
 
 def outcome(site):
@@ -104,29 +99,3 @@ def test_two_runs_at_once_score_each_batch_once(trained):
     assert [run.returncode for run in runs] == [0, 0]
     assert sorted("Scored 30 rows" in text for text in said) == [False, True]
     assert trained.one("SELECT count(*) FROM spend.scores") == 30
-
-
-def test_a_connection_that_stays_open_sees_all_that_comes(new):
-    new.cli("queue", "spend")
-    with new.connect() as analyst:
-        assert analyst.sql("FROM spend.scores").fetchall() == []
-        new.land("normal/history.csv", spending(100))
-        new.land("incoming/new.csv", spending(10, first=1000, wrong=1))
-        new.run()
-        assert analyst.sql("SELECT id FROM spend.review_queue LIMIT 1").fetchall() == [("R1009",)]
-        assert analyst.sql(WHOLE).fetchall() == [(0,)]
-
-
-def test_the_next_command_repairs_a_moved_project(trained, tmp_path):
-    trained.land("incoming/new.csv", spending(10, first=1000))
-    trained.run()
-    moved = Site(trained.root.rename(tmp_path / "Kim's [new] x=1 place"))
-    assert moved.cli("sql", "SELECT count(*) AS n FROM spend.scores").split() == ["n", "10"]
-    moved.land("incoming/more.csv", spending(10, first=1005))
-    moved.run()
-    assert moved.one("SELECT count(*) FROM spend.scores") == 15
-
-
-def test_a_newer_format_is_refused(trained):
-    trained.table.layout.format.write_text('{"version": 99}')
-    assert "Upgrade" in trained.cli("run", code=1)

@@ -1,0 +1,30 @@
+import re
+import shlex
+
+from tests.projects import spending
+
+
+def test_a_renamed_department_is_one_line_and_one_review(explained):
+    def renamed(first):
+        return spending(150, first).replace("Fleet", "Kim's $(fleet)")
+
+    explained.land("incoming/may.csv", renamed(1000))
+    [scoring] = explained.run()
+    assert '"department"' in scoring.drift
+    shown = explained.cli("queue", "spend")
+    assert shown.count("Kim's") == 1
+
+    [clear] = re.findall(r"anollm --project \S+ (review .*--where .*)", shown)
+    explained.cli(*shlex.split(clear))
+    assert "Kim's" not in explained.cli("queue", "spend")
+    explained.land("incoming/june.csv", renamed(2000))
+    [scoring] = explained.run()
+    assert scoring.model == "v2"
+    assert "department" not in scoring.causes
+
+
+def test_a_row_with_no_key_is_shown_by_its_file_and_line(new):
+    new.set(key=None, columns={"id": "ignore"}).land("normal/history.csv", spending(100))
+    new.land("incoming/june.csv", spending(10, first=1000, wrong=1))
+    new.run()
+    assert "june.csv:11" in new.cli("queue", "spend").splitlines()[1]
