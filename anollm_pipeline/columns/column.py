@@ -1,6 +1,6 @@
 """One column: its role, what training settled about it, and how its cells are read."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from anollm_pipeline.columns import numbers, times
+from anollm_pipeline.columns import numbers, sides, times, zones
 from anollm_pipeline.columns.text import TEXT, as_text, without_blanks
+from anollm_pipeline.columns.units import without_unit
 from anollm_pipeline.settings import Role
 
 # False and true in turn, as programs and spreadsheets in several languages write them.
@@ -22,13 +23,13 @@ class Column(BaseModel, frozen=True):
     decimal: numbers.Mark = "."  # for numbers such as 1.234
     decimal_given: bool = False  # by the user
     unit: str | None = None  # written beside every number, such as kg
+    negative: sides.Side | None = None  # for amounts such as 12.50 CR
     hours: bool = False  # a number written as 14:30
     boolean: bool = False  # so 1 and true are one value
-    missing_words: list[
-        str
-    ] = []  # such as Unknown, which normal rows often hold in place of a number or time
+    missing_words: list[str] = []  # such as Unknown, which normal rows often hold for a number or time
     date_order: times.Order | None = None  # for dates such as 01/02/2026
     date_format: str | None = None
+    zone: str | None = None  # whose clock the times were written on, if they have offsets
 
     @property
     def sql_type(self) -> Literal["DOUBLE", "TIMESTAMP", "VARCHAR"]:
@@ -39,6 +40,9 @@ class Column(BaseModel, frozen=True):
         if self.role == "number" and not self.hours:
             return "DOUBLE"
         return "TIMESTAMP" if self.role == "time" else "VARCHAR"
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
     def native(self, series: pd.Series) -> np.ndarray | None:
         """The values of a number or time column that needs no reading, else None."""
@@ -55,6 +59,10 @@ class Column(BaseModel, frozen=True):
         else:
             values = series.to_numpy(dtype=float, na_value=np.nan)
         return None if np.isinf(values).any() else values + 0.0
+
+    def bare(self, cells: pa.Array) -> pa.Array:
+        """The cells without the words that this column writes beside its numbers."""
+        return sides.with_signs(without_unit(cells, self.unit), self.negative)
 
     def read_words(self, cells: pa.Array) -> pa.Array:
         cells = without_blanks(cells)
@@ -78,7 +86,7 @@ class Column(BaseModel, frozen=True):
         values = times.read_times(cells, order, self.date_format)
         if (unread := np.isnat(values)).sum() > cells.null_count:
             values[unread] = times.read_counted(numbers.read_numbers(cells.filter(unread)))
-        return values
+        return zones.in_utc(values, cells, self.zone) if self.zone else values
 
 
 def is_boolean(cells: pa.Array, role: Role) -> bool:

@@ -14,9 +14,8 @@ def named_frame(rows: Any, namings: Sequence[Sequence[str]] = ()) -> pd.DataFram
     """Unnamed columns take the first of `namings` that has their number, or are lettered if none is given."""
     frame = _frame(rows)
     labels = list(frame.columns)
-    if all(isinstance(label, int | np.integer) for label in labels) and set(labels) == set(
-        range(len(labels))
-    ):
+    numbered = all(isinstance(label, int | np.integer) for label in labels)
+    if numbered and set(labels) == set(range(len(labels))):
         fitting = [names for names in namings if len(names) == len(labels)]
         if namings and not fitting:
             raise UserError(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from anollm_pipeline.columns.glossary import in_english
 from anollm_pipeline.columns.names import words
 
 
@@ -10,16 +11,16 @@ def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_IDS = _set("id uuid guid key pk no nr nbr num number numero nummer ref reference code cd seq serial")
+_IDS = _set("id uuid guid key pk no nr nbr num number ref reference code cd seq serial")
 _CODES = _IDS | _set(
-    "zip zipcode postcode plz type status category class kind group sku mcc sic naics ean upc isbn iban "
-    "ssn phone tel telephone fax account acct konto gl port"
+    "zip zipcode postcode type status category class kind group sku mcc sic naics ean upc isbn iban "
+    "ssn phone tel telephone fax account acct gl port"
 )
 # Things that come back in row after row, against things that are new with every night's rows.
 _PARTIES = _set(
     "merchant vendor supplier payee payer customer client employee user company employer store shop "
     "branch department dept centre center card product location city country region address name brand "
-    "manufacturer counterparty beneficiary fournisseur lieferant proveedor"
+    "manufacturer counterparty beneficiary"
 )
 _EVENTS = _set(
     "order invoice transaction trans txn tx doc document receipt voucher journal entry ticket request "
@@ -28,18 +29,14 @@ _EVENTS = _set(
 _MEASURES = _set(
     "amount amt price cost total sum value qty quantity count balance salary wage pay income revenue sales "
     "spend fee fare tax profit age weight height length size distance duration score reading odometer "
-    "per days hours minutes years rank mileage volume population bytes cents seconds ms temperature "
-    "betrag preis montant prix importe"
+    "per days hours minutes years rank mileage volume population bytes cents seconds ms temperature"
 )
 _FREE_TEXT = _set(
     "memo note notes comment comments remark remarks text message body narrative review feedback post tweet "
-    "content justification commentaire kommentar bemerkung verwendungszweck 备注 评论"
+    "content justification"
 )
-_DESCRIPTIONS = _set(
-    "description desc descr title subject summary reason purpose detail details libelle beschreibung "
-    "descripcion 描述 摘要"
-)
-_TIMES = _set("date time timestamp datetime ts at on dt day epoch datum fecha")
+_DESCRIPTIONS = _set("description desc descr title subject summary reason purpose detail details")
+_TIMES = _set("date time timestamp datetime ts at on dt day epoch")
 _LOADS = _set(
     "load loaded loading ingest ingested ingestion etl elt extract extracted export exported import "
     "imported inserted sync synced snapshot refresh refreshed batch fivetran airbyte sdc dbt dw dwh"
@@ -56,12 +53,12 @@ class Hints:
     free_text: bool  # memo
     description: bool  # which may be free text or the label of a code
     time: bool
-    date: bool
+    date: bool  # a point in time for certain, which a response time is not
     load: bool  # loaded_at, _etl_time
 
     @classmethod
     def of(cls, name: str) -> Self:
-        parts = words(name) or [""]
+        parts = in_english(words(name)) or [""]
         for suffix in ("id", "code", "no", "number"):  # run together, as in vendorid
             if (stem := parts[-1].removesuffix(suffix)) != parts[-1] and stem in _PARTIES | _EVENTS | _CODES:
                 parts[-1:] = [stem, suffix]
@@ -71,8 +68,9 @@ class Hints:
         code = not counted and (last in _CODES or parts[0] in ("id", "code"))
         event = last in _EVENTS - {"claim", "payment", "expense", "load"}  # those also name amounts
         thing = (event or last in _PARTIES) and "per" not in every  # as in sales order
+        measure = not code and (counted or (not thing and bool(every & _MEASURES)))
         return cls(
-            measure=not code and (counted or (not thing and bool(every & _MEASURES))),
+            measure=measure,
             code=code,
             party=last in _PARTIES,
             event=event,
@@ -80,6 +78,6 @@ class Hints:
             free_text=last in _FREE_TEXT,
             description=bool(every & _DESCRIPTIONS),
             time=last in _TIMES or parts[0] in ("date", "time"),
-            date=bool({last, parts[0]} & {"date", "datum", "fecha"}),
+            date="date" in (last, parts[0]) or (last in _TIMES - {"time"} and not measure),
             load=bool(every & _LOADS),
         )

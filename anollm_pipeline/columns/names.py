@@ -34,4 +34,4 @@ def letters(position: int) -> str:
 def words(name: str) -> list[str]:
     """A name's words in lower case and without accents: `PULocationID` gives pu, location and id."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return [word.lower() for word in _WORD_BREAK.split(plain.replace("#", " no ")) if word]
+    return [word.lower() for word in _WORD_BREAK.split(re.sub(r"#|\b[Nn]°", " no ", plain)) if word]

@@ -14,8 +14,12 @@ from anollm_pipeline.columns.text import matches, sample, without_missing_marks
 
 Mark = Literal[".", ","]
 
-_CODES = "USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|CNY|RMB|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|AED|KRW|TRY"
-_CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{_CODES}|kr\.?|zł|Kč|Fr\.|Rs\.?|元|円)"
+CURRENCY_WORDS = (
+    "USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|CNY|RMB|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|SGD|HKD|AED|KRW|TRY|"
+    "RUB|UAH|RON|BGN|ISK|ILS|SAR|EGP|NGN|KES|THB|IDR|MYR|PHP|VND|TWD|PKR|ARS|CLP|COP|"
+    r"kr\.?|zł|Kč|Fr\.|Rs\.?|Ft|lei|руб\.?|грн\.?|元|円|원"
+)
+_CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY_WORDS})"
 _DRESSED = (
     rf"^(?P<before>(?:[-+('\s]|{_CURRENCY})*)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
@@ -108,6 +112,10 @@ def _undress(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
             cells = pc.replace_substring_regex(cells, odd, plain)
         if matches(cells, "[０-９]").any():  # full-width digits, from East Asian keyboards
             cells = pc.utf8_normalize(cells, "NFKC")
+    # A dash can stand for zeros: 12,- on the Continent, and $ - in a spreadsheet's accounting format.
+    if matches(cells, r"(?:[.,]|\p{Sc} *)-(?:\D*)$|^- *\p{Sc}$").any():
+        cells = pc.replace_substring_regex(cells, r"(\d[.,])--?(\D*)$", r"\100\2")
+        cells = pc.replace_substring_regex(cells, r"^\p{Sc} *-$|^- *\p{Sc}$", "0")
     before, digits, after = pc.extract_regex(cells, _DRESSED).flatten()
     around = pc.binary_join_element_wise(before, after, pa.scalar("", before.type))
     encoded = around.dictionary_encode(null_encoding="encode")

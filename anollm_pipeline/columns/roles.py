@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from anollm_pipeline.columns import times
 from anollm_pipeline.columns.hints import Hints
 from anollm_pipeline.columns.numbers import read_hours, read_numbers
+from anollm_pipeline.columns.sides import negative_side, with_signs
 from anollm_pipeline.columns.text import matches, sample, without_blanks, without_missing_marks
 from anollm_pipeline.columns.units import unit_of
 from anollm_pipeline.settings import Role
@@ -133,6 +134,10 @@ def _stamped_in_bulk(stamps: np.ndarray) -> bool:
 def _as_number(cells: _Cells, hints: Hints) -> Guess | None:
     if holds_hours(cells.some):
         return "number", "it holds times of day or durations, which are read as hours"
+    if (side := negative_side(cells.some)) and not hints.code:
+        amounts = read_numbers(with_signs(cells.some, side))
+        if cells.mostly(~np.isnan(amounts)):
+            return "number", f"it holds amounts, of which the {side}s are read as negative"
     # 12B may as well be a seat, and "3 years" one of a few labels.
     varied = len(cells.counts) > (min(20, len(cells.all) / 4) if hints.measure else 20)
     measured = varied and cells.share(r"\d[.,]\d|^[-\d.,]+ [^ ]+$") > 0.5

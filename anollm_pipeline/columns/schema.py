@@ -10,14 +10,15 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from anollm_pipeline.columns import notation
+from anollm_pipeline.columns import notation, zones
 from anollm_pipeline.columns.column import Column, is_boolean
 from anollm_pipeline.columns.frames import named_frame
 from anollm_pipeline.columns.names import letters, match_names
 from anollm_pipeline.columns.numbers import Mark
 from anollm_pipeline.columns.roles import Guess, draft_role, holds_hours
+from anollm_pipeline.columns.sides import negative_side
 from anollm_pipeline.columns.text import as_text, fold, to_pandas, without_missing_marks
-from anollm_pipeline.columns.units import unit_of, without_unit
+from anollm_pipeline.columns.units import unit_of
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.settings import Role
 
@@ -31,7 +32,7 @@ _USUAL_SHARE = 0.005  # of the training rows, for a word in a number column to m
 class Typed:
     """Rows as detectors take them: the features alone, each in the type of its role."""
 
-    values: pd.DataFrame  # number: float64; time: datetime64[us]; category and text: str, as typed
+    values: pd.DataFrame  # number: float64; time: datetime64[us], in its zone if any; others: str, as typed
     unreadable: dict[str, pd.Series] = field(default_factory=dict)  # by position, the text that is NaN or NaT
 
     def __len__(self) -> int:
@@ -80,25 +81,14 @@ class Schema(BaseModel, frozen=True):
                 if name in roles
                 else draft_role(hint, cells[name], date_format)
             )
-        units = {name: unit_of(cells[name]) for name, (role, _) in guesses.items() if role == "number"}
-        amounts = {name: without_unit(cells[name], unit) for name, unit in units.items()}
-        dates = {name: cells[name] for name, (role, _) in guesses.items() if role == "time"}
-        marks = notation.settle_marks(amounts, decimal, usual_decimal)
-        orders = notation.settle_orders(dates, date_format)
-        columns = {
-            name: Column(
-                role=role,
-                why=why,
-                decimal=marks.get(name, "."),
-                decimal_given=name in amounts and decimal is not None,
-                unit=units.get(name),
-                boolean=name in cells and is_boolean(cells[name], role),
-                hours=name in amounts and holds_hours(cells[name]),
-                date_order=orders.get(name),
-                date_format=date_format if name in dates else None,
-            )
-            for name, (role, why) in guesses.items()
-        }
+        columns = {name: _settled(guess, cells.get(name)) for name, guess in guesses.items()}
+        amounts = {name: c.bare(cells[name]) for name, c in columns.items() if c.role == "number"}
+        for name, mark in notation.settle_marks(amounts, decimal, usual_decimal).items():
+            columns[name] = columns[name].but(decimal=mark, decimal_given=decimal is not None)
+        dates = {name: cells[name] for name, column in columns.items() if column.role == "time"}
+        for name, order in notation.settle_orders(dates, date_format).items():
+            zone = zones.zone_of(dates[name], order, date_format)
+            columns[name] = columns[name].but(date_order=order, date_format=date_format, zone=zone)
         schema = cls(columns=columns)
         if not schema.features:
             reasons = "".join(f' "{name}" is left out: {column.why}.' for name, column in columns.items())
@@ -106,7 +96,7 @@ class Schema(BaseModel, frozen=True):
         for name, texts in schema.apply(frame.iloc[:: len(frame) // _SAMPLE_ROWS + 1]).unreadable.items():
             counts = fold(texts).value_counts()
             usual = counts.index[counts >= max(3, _USUAL_SHARE * min(len(frame), _SAMPLE_ROWS))]
-            columns[name] = columns[name].model_copy(update={"missing_words": sorted(usual)})
+            columns[name] = columns[name].but(missing_words=sorted(usual))
         return cls(columns=columns)
 
     @property
@@ -125,7 +115,7 @@ class Schema(BaseModel, frozen=True):
             else:
                 values[name] = column.native(series)
                 if values[name] is None:
-                    written[name] = without_unit(as_text(series, exact=True), column.unit)
+                    written[name] = column.bare(as_text(series, exact=True))
         for name, mark in notation.marks_in_use(written, self.columns).items():
             values[name] = self.columns[name].read_numbers(written[name], mark)
         for name, order in notation.orders_in_use(written, self.columns).items():
@@ -133,6 +123,10 @@ class Schema(BaseModel, frozen=True):
         unreadable = {
             name: _unreadable(cells, values[name], self.columns[name]) for name, cells in written.items()
         }
+        if any(column.zone for column in self.columns.values()):
+            # Every time gets a zone then, since pandas takes no gap between one with a zone and one without.
+            for name in [name for name, role in self.features.items() if role == "time"]:
+                values[name] = zones.in_zone(values[name], self.columns[name].zone or "UTC")
         return Typed(
             pd.DataFrame(values, index=pd.RangeIndex(len(frame)), copy=False),
             {name: cells for name, cells in unreadable.items() if cells is not None},
@@ -156,6 +150,16 @@ def as_frame(rows: Any, like: Schema | None = None) -> pd.DataFrame:
     Unnamed columns become A, B, ..., AA, or take the names of `like` by position.
     """
     return named_frame(rows, [list(like.columns), list(like.features)] if like else [])
+
+
+def _settled(guess: Guess, cells: pa.Array | None) -> Column:
+    """What a column's own cells settle. Its notation may depend on the other columns too."""
+    role, why = guess
+    column = Column(role=role, why=why, boolean=cells is not None and is_boolean(cells, role))
+    if role != "number":
+        return column
+    negative = negative_side(cells)
+    return column.but(negative=negative, unit=None if negative else unit_of(cells), hours=holds_hours(cells))
 
 
 def _checked(given: Mapping[Any, Role], names: list[str]) -> dict[str, Role]:

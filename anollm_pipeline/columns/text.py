@@ -14,7 +14,11 @@ import pyarrow.compute as pc
 TEXT = pa.large_string()
 _STR = pd.StringDtype("pyarrow", na_value=np.nan)
 _NOTHING = pa.scalar(None, TEXT)
-_MISSING_MARKS = pa.array(["", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "\\n", "-", "–", "—"], TEXT)
+MISSING_MARKS = (
+    *("", "na", "n/a", "#n/a", "#nv", "nan", "nat", "<na>", "null", "(null)", "[null]", "\\n", "-", "–", "—"),
+    *("0000-00-00", "0000-00-00 00:00:00", "00.00.0000"),  # no date, to MySQL and SAP
+)
+_MISSING_MARKS = pa.array(MISSING_MARKS, TEXT)
 # A number that would be read as thousands under a decimal comma.
 _LIKE_THOUSANDS = r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$"
 _FOLDS = (
@@ -81,6 +85,11 @@ def spell(cell: Any, *, exact: bool = False) -> str | None:
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     return str(cell)
+
+
+def spell_offset(minutes: int) -> str:
+    """Minutes east of UTC, as in +05:30."""
+    return "{}{:02}:{:02}".format("-" if minutes < 0 else "+", *divmod(abs(minutes), 60))
 
 
 def without_empties(cells: pa.Array) -> pa.Array:
@@ -154,12 +163,17 @@ def _spell_fractions(cells: pa.Array) -> pa.Array:
 
 
 def _spell_times(cells: pa.Array) -> pa.Array:
-    zoned = cells.type.tz is not None
-    cells = cells.cast(pa.timestamp("us"), safe=False)
-    seconds = cells.cast(pa.timestamp("s"), safe=False)
+    """A time that has a zone is spelled on that zone's clock, with its offset."""
+    zone = cells.type.tz
+    utc = clock = cells.cast(pa.timestamp("us"), safe=False)
+    if zone not in (None, "UTC"):
+        clock = pc.local_timestamp(utc.cast(pa.timestamp("us", zone)))
+    seconds = clock.cast(pa.timestamp("s"), safe=False)
     text = seconds.cast(TEXT)
-    if (fractional := pc.not_equal(seconds, cells)).true_count:
-        text = pc.if_else(fractional, cells.cast(TEXT), text)
-    if zoned:
-        return pc.binary_join_element_wise(text, pa.scalar("+00:00", TEXT), pa.scalar("", TEXT))
-    return pc.if_else(pc.ends_with(text, " 00:00:00"), pc.utf8_slice_codeunits(text, 0, 10), text)
+    if (fractional := pc.not_equal(seconds, clock)).true_count:
+        text = pc.if_else(fractional, clock.cast(TEXT), text)
+    if zone is None:
+        return pc.if_else(pc.ends_with(text, " 00:00:00"), pc.utf8_slice_codeunits(text, 0, 10), text)
+    east = pc.minutes_between(utc, clock).dictionary_encode()
+    offsets = pa.array(map(spell_offset, east.dictionary.to_pylist()), TEXT).take(east.indices)
+    return pc.binary_join_element_wise(text, offsets, pa.scalar("", TEXT))

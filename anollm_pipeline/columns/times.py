@@ -35,12 +35,18 @@ _MONTHS = {
     for length in (3, 4, None)
     if name[:length] != "jui"
 }
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
 _WRITTEN = (
-    r"^'?(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-    r"(?P<a>\d{1,4}|[a-zà-ÿ]{3,10})(?:st|nd|rd|th|er)?(?: de |[-/. 年]+)"
-    r"(?P<b>\d{1,2}|[a-zà-ÿ]{3,10})(?:st|nd|rd|th)?(?: de |[-/., 月]+)(?P<c>\d{4}|\d{1,2})日?"
-    r"(?:(?:t|,? +(?:at )?|:)(?P<hour>\d{1,2})[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
-    r" *(?:(?P<half>[ap])\.?m\.?)? *(?:z|utc|gmt)?(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?)?$"
+    rf"^'?(?:{_WEEKDAY})?"
+    r"(?P<a>\d{1,4}|[a-zà-ÿ]{3,10})(?:st|nd|rd|th|er)?(?: de |[-/. 年년]+)"
+    r"(?P<b>\d{1,2}|[a-zà-ÿ]{3,10})(?:st|nd|rd|th)?(?: de |[-/., 月월]+)(?P<c>\d{4}|\d{1,2})[日일.]?"
+    r"(?:(?:t|,? +(?:at |à |um |- )?|:)(?P<hour>\d{1,2})[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
+    r" *(?:(?P<half>[ap])\.? ?m\.?)? *(?:z|utc|gmt)?(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
+    # A zone's short name may mean several, as CST and IST do, so the time stays as it is written.
+    r"(?: *[a-z]{1,3}t| *uhr| \(.*\))?)?$"
+)
+_YEAR_LAST = (
+    rf"^{_WEEKDAY}([a-z]{{3}} +\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{{4}})$"  # as Unix's date writes it
 )
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)"
 _YEAR_FIRST = r"^\s*\d{4}-\d\d-\d\d"
@@ -109,6 +115,7 @@ def _read_written(cells: pa.Array, order: Order | None) -> np.ndarray:
         cells, _COMPACT + r"[t _]?(\d\d)(\d\d)(\d\d)(z?)$", r"\1-\2-\3 \4:\5:\6"
     )
     cells = pc.replace_substring_regex(cells, _COMPACT + "($|[t ])", r"\1-\2-\3\4")
+    cells = pc.replace_substring_regex(cells, _YEAR_LAST, r"\1 \3 \2")
     found = pc.extract_regex(cells, _WRITTEN)
     parts = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
     if order:

@@ -20,9 +20,9 @@ def unit_of(cells: pa.Array) -> str | None:
     around = pc.utf8_trim_whitespace(pc.replace_substring_regex(some, f"^ *{_NUMBER}|{_NUMBER} *$", ""))
     unit, count = max(pc.value_counts(around).to_pylist(), key=lambda found: found["counts"]).values()
     unchanged = pc.index(some, unit).as_py() >= 0
-    return (
-        unit if count >= 0.9 * len(some) and re.fullmatch(r"[^\d\s]{1,8}", unit) and not unchanged else None
-    )
+    if count < 0.9 * len(some) or unchanged or not re.fullmatch(r"[^\d\s]{1,8}", unit):
+        return None
+    return unit if np.isnan(read_numbers(without_unit(some, unit))).mean() < 0.5 else None
 
 
 def without_unit(cells: pa.Array, unit: str | None) -> pa.Array:

@@ -24,9 +24,7 @@ class Chunk:
     """A stretch of a file. It may hold rejects and no rows."""
 
     rows: pa.RecordBatch  # every cell is large_string, as typed, and null where empty
-    lines: (
-        np.ndarray
-    )  # int64, counted from 1: each row's first line, its row in the sheet, or its Parquet row
+    lines: np.ndarray  # from 1: each row's first line, its row in the sheet, or its Parquet row
     rejects: list[Reject]
 
 

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import re
 from pathlib import Path
 from typing import IO, TextIO
 
@@ -10,21 +9,15 @@ from charset_normalizer import from_bytes
 
 from anollm_pipeline.errors import UserError
 
+_CERTAIN = ["utf_8", "utf_16"]  # other text is next to never valid in these
+_RIVAL = "gb18030"  # fits Japanese and Korean bytes too, so it is asked about and never assumed
+_GARBLED = 0.7  # the library's measure of chaos, which Western text stays below
 _BLOCK = 1 << 18
 
 
 def open_text(path: Path, encoding: str | None) -> TextIO:
     """The file's text, after any byte-order mark, with every line ending as a newline."""
-    if encoding is None:
-        sample = _telling_bytes(path)
-        likely = _likely_encodings(sample)
-        # Codes and names look chaotic to the library, so only its verdict on the bytes counts.
-        fits = from_bytes(sample, cp_isolation=likely, threshold=float("inf"), preemptive_behaviour=False)
-        encoding = next((e for e in likely for fit in fits if e in fit.could_be_from_charset), None)
-        if encoding is None:
-            raise UserError(
-                "it is corrupt, or its encoding is mixed or unusual. Save it as UTF-8, or set encoding."
-            )
+    encoding = encoding or _encoding_of(_first_line_beyond_ascii(path))
     text = io.TextIOWrapper(_open(path), encoding)
     rewind(text)
     return text
@@ -37,24 +30,27 @@ def rewind(text: TextIO) -> None:
         text.seek(0)
 
 
-def _likely_encodings(sample: bytes) -> list[str]:
-    """Left to choose, the library takes a lone Müller for Chinese. Western text has no runs of accents."""
-    if sample.count(0) > len(sample) / 20 or sample.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return ["utf_32", "utf_16", "utf_16_le"]
-    if re.search(rb"[\xb0-\xf7][\xa1-\xfe]{3}", sample):
-        return ["utf_8", "gb18030"]
-    # One stray byte must not turn a UTF-8 file's every é into Ã©.
-    return ["utf_8"] if re.search(rb"\xc3[\x80-\xbf]|\xe2\x80", sample) else ["utf_8", "cp1252"]
+def _encoding_of(line: bytes) -> str:
+    likely = [*_CERTAIN, "cp1252", _RIVAL]
+    fits = from_bytes(line, cp_isolation=likely, threshold=float("inf"), preemptive_behaviour=False)
+    fit = min(fits, key=lambda f: (f.encoding not in _CERTAIN, f.chaos, f.encoding == _RIVAL), default=None)
+    if fit is None or fit.encoding == _RIVAL or (fit.encoding == "cp1252" and fit.chaos > _GARBLED):
+        raise UserError(
+            "it is corrupt, or its bytes do not show their encoding. Save it as UTF-8, or set encoding, "
+            'such as to "cp1252", "cp1251", "gb18030" or "utf-16-le".'
+        )
+    return fit.encoding
+
+
+def _first_line_beyond_ascii(path: Path) -> bytes:
+    """A file's only accent may be on its last line."""
+    with _open(path) as file:
+        while block := file.read(_BLOCK) + file.readline(_BLOCK * 64):
+            if not block.isascii():
+                line = next(line for line in block.splitlines() if not line.isascii())
+                return line + b" " * (len(line) % 2)  # whole UTF-16 units
+    return b""
 
 
 def _open(path: Path) -> IO[bytes]:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
-
-
-def _telling_bytes(path: Path) -> bytes:
-    """The first stretch that is not plain ASCII: a file's only accent may be on its last line."""
-    with _open(path) as file:
-        while block := file.read(_BLOCK) + file.readline(_BLOCK * 64):
-            if not block.isascii() or b"\0" in block:
-                return block[: len(block) // 4 * 4] if b"\0" in block[-4:] else block  # whole UTF-16 units
-    return b"\n"

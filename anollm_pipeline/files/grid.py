@@ -10,18 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anollm_pipeline.columns.names import letters
-from anollm_pipeline.columns.numbers import read_numbers
 from anollm_pipeline.columns.text import TEXT, matches
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.files import totals
 from anollm_pipeline.files.content import Chunk, Reject
-from anollm_pipeline.files.header import Record, filled, find_header, is_value, looks_like_data, name_columns
+from anollm_pipeline.files.header import find_header, looks_like_data, name_columns, units_line
+from anollm_pipeline.files.records import Cells, Record, filled, value_columns
 
-_TOTAL = (
-    r"(?:(?:grand|sub|overall)[- ]?)?"
-    r"(?:totals?|totale|totaal|sum|summe|gesamt(?:summe|betrag|ergebnis)?|somme|合计|总计|小计)"
-    r"(?: (?:général|general|amount|spend|rows|records|for .*|\(.*\)))?"
-)
 _RULE = r"[-=_+]{3,}"
+_TOTAL = "it is a total"
 _FOOT = 10  # the lines at a table's end that may be its footer
 
 
@@ -29,10 +26,11 @@ _FOOT = 10  # the lines at a table's end that may be its footer
 class Grid:
     """A table's layout, as its first lines show it."""
 
-    header: Sequence[str | None]
+    header: Cells
     names: list[str | None]  # None for a margin
     first_line: int  # the first that may hold a row
     dense: list[int]  # the columns that nearly every row fills
+    valued: list[int]  # the columns of numbers, dates or times
     units_line: int | None  # the line below the header, if it says such as kg or GBP
     separator: str  # between the cells of a reject's text
 
@@ -52,7 +50,8 @@ class Grid:
         body = [record for record in body if len(record[1]) == len(header)]
         counts = np.sum([[bool(cell) for cell in cells] for _, cells in body], axis=0)
         dense = np.flatnonzero(counts > max(0.9 * len(body) - 3, len(body) / 2)).tolist()
-        return cls(header, name_columns(header, body), line + 1, dense, _units_line(body), separator)
+        valued = value_columns([cells for _, cells in body[:20]])
+        return cls(header, name_columns(header, body), line + 1, dense, valued, units_line(body), separator)
 
     def chunk(self, records: Sequence[Record], rejects: Sequence[Reject] = ()) -> Chunk:
         """Records of the header's width as a chunk, with its columns by position."""
@@ -79,41 +78,67 @@ class Grid:
         reasons = dict.fromkeys(
             np.flatnonzero(chunk.lines == self.units_line).tolist(), "it holds the columns' units"
         )
-        first = pc.coalesce(*chunk.rows.columns)
-        suspect = matches(first, rf"(?i)^\s*(?:{_TOTAL}|{_RULE})[\s:]*$")
-        suspect |= pc.ends_with(first, filled(self.header)[0]).to_numpy(zero_copy_only=False)
-        for row, cells in zip(
-            np.flatnonzero(suspect).tolist(), _cells(chunk.rows.filter(suspect)), strict=True
-        ):
-            if _trimmed(cells) == _trimmed(self.header):
-                if len(self.names) > 1:  # in a single column, a cell may well equal the name
-                    reasons[row] = "it repeats the header"
-            elif len(self.names) > 1 and all(re.fullmatch(_RULE, cell.strip()) for cell in filled(cells)):
-                reasons[row] = "it is a ruled line"
-            elif _is_total(cells) and self._is_sparse(cells):  # Total also sells fuel
-                reasons[row] = "it is a total"
+        suspects = self._suspects(chunk.rows)
+        for row, cells in zip(suspects.tolist(), _cells(chunk.rows.take(suspects)), strict=True):
+            if len(self.names) > 1 and (reason := self._why_no_row(cells, chunk.rows)):
+                reasons[row] = reason
         for name, column in zip(self.names, chunk.rows.columns, strict=True):
             if name is None and column.null_count < len(column):
                 outside = np.flatnonzero(matches(column, r"\S"))
                 reasons |= dict.fromkeys(outside, "it has a cell outside the named columns")
         return reasons
 
+    def _suspects(self, rows: pa.RecordBatch) -> np.ndarray:
+        """The few positions that are worth a look in Python."""
+        first = pc.coalesce(*rows.columns)
+        suspect = matches(first, rf"(?i)^\s*(?:{totals.TOTAL}|{_RULE})[\s:]*$")
+        suspect |= pc.ends_with(first, filled(self.header)[0]).to_numpy(zero_copy_only=False)
+        gaps = [rows[i].is_null().to_numpy(zero_copy_only=False) for i in self.dense if rows[i].null_count]
+        if len(gaps) > 1:
+            sparse = np.sum(gaps, axis=0) > 1
+            suspect[sparse] |= matches(first.filter(sparse), f"(?i){totals.TOTAL_WORD}")
+        return np.flatnonzero(suspect)
+
+    def _why_no_row(self, cells: Cells, rows: pa.RecordBatch) -> str | None:
+        if _trimmed(cells) == _trimmed(self.header):
+            return "it repeats the header"
+        if all(re.fullmatch(_RULE, cell.strip()) for cell in filled(cells)):
+            return "it is a ruled line"
+        if totals.says_total(cells):
+            in_place_of_a_value = cells.index(filled(cells)[0]) in self.valued
+            is_total = in_place_of_a_value or (self._is_sparse(cells) and totals.holds_only_figures(cells))
+        else:
+            is_total = self._is_sparse(cells) and totals.is_subtotal(cells, rows)
+        return _TOTAL if is_total else None
+
     def _footers(self, chunk: Chunk) -> dict[int, str]:
+        """At the table's end, less is proof enough."""
         start = max(len(chunk.lines) - _FOOT, 1)
         reasons = {}
         for row, cells in reversed(list(enumerate(_cells(chunk.rows[start:]), start))):
             above = chunk.rows[:row]
-            sparse = self._is_sparse(cells)
-            if (_is_total(cells) and not _has_occurred(cells, above)) or (sparse and _adds_up(cells, above)):
-                reasons[row] = "it is a total"
-            elif sparse and _is_note(cells) and not _has_occurred(cells, above):
+            if self._is_last_total(cells, above):
+                reasons[row] = _TOTAL
+            elif self._is_sparse(cells) and totals.is_note(cells) and not totals.has_occurred(cells, above):
                 reasons[row] = "it is a note below the table"
             else:
                 break
         return reasons
 
-    def _is_sparse(self, cells: Sequence[str | None]) -> bool:
-        return sum(not filled([cells[position]]) for position in self.dense) >= max(2, len(self.dense) / 3)
+    def _is_last_total(self, cells: Cells, above: pa.RecordBatch) -> bool:
+        says_so = totals.says_total(cells)
+        if says_so and totals.holds_only_figures(cells) and not totals.has_occurred(cells, above):
+            return True
+        if self._is_sparse(cells):
+            return totals.adds_up(cells, above, fewest=2)
+        # In a fuller line a sum of few numbers may be chance.
+        return (says_so or self._gaps(cells) > 0) and totals.adds_up(cells, above, fewest=5)
+
+    def _gaps(self, cells: Cells) -> int:
+        return sum(not filled([cells[position]]) for position in self.dense)
+
+    def _is_sparse(self, cells: Cells) -> bool:
+        return self._gaps(cells) >= max(2, len(self.dense) / 3)
 
     def _reject(self, chunk: Chunk, reasons: dict[int, str]) -> Chunk:
         if not reasons:
@@ -128,25 +153,13 @@ class Grid:
         return Chunk(chunk.rows.filter(~out), chunk.lines[~out], sorted(chunk.rejects + rejects))
 
 
-def _with_trailing_separators(header: Sequence[str | None], body: Sequence[Record]) -> Sequence[str | None]:
+def _with_trailing_separators(header: Cells, body: Sequence[Record]) -> Cells:
     """Some programs end the rows with a separator and not the header, or the other way round."""
     if sum(len(cells) == len(header) + 1 and not filled(cells[-1:]) for _, cells in body) > 0.8 * len(body):
         return [*header, None]
     if not filled(header[-1:]) and sum(len(cells) == len(header) - 1 for _, cells in body) > len(body) / 2:
         return header[:-1]
     return header
-
-
-def _units_line(body: Sequence[Record]) -> int | None:
-    """The first line, if it has a short word above each of several columns of numbers."""
-    if len(body) < 4:
-        return None
-    (line, first), *rest = body[:12]
-    above = [
-        cell for i, cell in enumerate(first) if sum(is_value(cells[i]) for _, cells in rest) > len(rest) / 2
-    ]
-    wordy = len(filled(above)) > 1 and not any(map(is_value, first))
-    return line if wordy and all(len(cell) <= 12 for cell in filled(first)) else None
 
 
 def _without_blank_lines(chunk: Chunk) -> Chunk:
@@ -162,33 +175,5 @@ def _cells(rows: pa.RecordBatch) -> list[tuple[str | None, ...]]:
     return list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
 
 
-def _trimmed(cells: Sequence[str | None]) -> list[str]:
+def _trimmed(cells: Cells) -> list[str]:
     return [cell.strip("\ufeff ") for cell in filled(cells)]
-
-
-def _is_note(cells: Sequence[str | None]) -> bool:
-    """A few words in the first column, and nothing else."""
-    return len(filled(cells)) == 1 and len((cells[0] or "").split()) > 1 and not is_value(cells[0])
-
-
-def _is_total(cells: Sequence[str | None]) -> bool:
-    first, *rest = filled(cells)
-    return (
-        bool(re.fullmatch(rf"(?i)\s*{_TOTAL}[\s:]*", first)) and len(cells) > 1 and all(map(is_value, rest))
-    )
-
-
-def _has_occurred(cells: Sequence[str | None], above: pa.RecordBatch) -> bool:
-    """Whether the line's first word is an ordinary value of its column."""
-    first = filled(cells)[0]
-    return pc.index(above.column(cells.index(first)), first).as_py() >= 0
-
-
-def _adds_up(cells: Sequence[str | None], above: pa.RecordBatch) -> bool:
-    """Whether one of the line's cells is the sum of its column."""
-    for cell, column in zip(cells, above.columns, strict=True):
-        if is_value(cell):
-            values = np.nan_to_num(read_numbers(pa.concat_arrays([column, pa.array([cell], TEXT)])))
-            if np.count_nonzero(values) > 2 and abs(values[:-1].sum() - values[-1]) < 0.006:
-                return True
-    return False

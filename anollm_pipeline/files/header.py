@@ -1,26 +1,15 @@
 """Where the table starts in a sheet or a text file, and what its columns are called."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import median_high
 
-from anollm_pipeline.columns.names import fold_name, letters
+from anollm_pipeline.columns.names import letters
+from anollm_pipeline.columns.text import MISSING_MARKS
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.files.options import MAX_COLUMNS
-
-Record = tuple[int, Sequence[str | None]]  # a line's number and its cells
+from anollm_pipeline.files.records import Cells, Record, filled, is_value, value_columns
 
 HEAD = 200  # the records that are looked at to find the table
-_VALUE = re.compile(r"\W*\d[-+\d.,:/' \xa0\u202fTZe]*\W*")
-
-
-def is_value(cell: str | None) -> bool:
-    """Whether a cell looks like a number, a date or a time, as a column's name seldom does."""
-    return cell is not None and len(cell) < 50 and _VALUE.fullmatch(cell) is not None
-
-
-def filled(cells: Sequence[str | None]) -> list[str]:
-    return [cell for cell in cells if cell and not cell.isspace()]
 
 
 def find_header(head: Sequence[Record], header_row: int | None) -> int:
@@ -35,7 +24,7 @@ def find_header(head: Sequence[Record], header_row: int | None) -> int:
     return lines.index(header_row) if header_row else -1
 
 
-def looks_like_data(header: Sequence[str | None], body: Sequence[Record]) -> bool:
+def looks_like_data(header: Cells, body: Sequence[Record]) -> bool:
     """Whether the supposed header has numbers or dates wherever the rows below it have them."""
     values = [cell.strip() for cell in filled(header) if is_value(cell)]
     if all(re.fullmatch(r"(19|20)\d\d", value) for value in values):  # none at all, or years
@@ -49,7 +38,7 @@ def looks_like_data(header: Sequence[str | None], body: Sequence[Record]) -> boo
     return True
 
 
-def name_columns(header: Sequence[str | None], body: Sequence[Record]) -> list[str | None]:
+def name_columns(header: Cells, body: Sequence[Record]) -> list[str | None]:
     """A name for each position, with None for a margin: a column that has no name and is not in use."""
     last = max((position for position, name in enumerate(header) if filled([name])), default=-1)
     names: list[str | None] = []
@@ -64,21 +53,22 @@ def name_columns(header: Sequence[str | None], body: Sequence[Record]) -> list[s
     return names
 
 
-def group_columns(names: Sequence[str | None], aliases: Mapping[str, str]) -> dict[str, list[int]]:
-    """The table's columns, each with the positions that bear its name or an alias of it."""
-    renamed = {fold_name(header): name for header, name in aliases.items()}
-    groups: dict[str, tuple[str, list[int]]] = {}
-    for position, header in enumerate(names):
-        if header is not None:
-            name = renamed.get(fold_name(header), header.replace("\ufeff", "").strip())
-            name = name or f"column {letters(position)}"
-            groups.setdefault(fold_name(name), (name, []))[1].append(position)
-    return dict(groups.values())
-
-
-def check_width(count: int) -> None:
-    if count > MAX_COLUMNS:
-        raise UserError(f"it has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer columns.")
+def units_line(body: Sequence[Record]) -> int | None:
+    """The first line below the header, if it has words such as kg or GBP above the columns of numbers."""
+    if len(body) < 4:
+        return None
+    line, first = body[0]
+    rest = [cells for _, cells in body[1:]]
+    words = filled([first[position] for position in value_columns(rest[:20])])
+    if not words or any(is_value(cell) or len(cell) > 12 for cell in filled(first)):
+        return None
+    # A row may lack its numbers, too. Its cells then say NULL, or come back further down.
+    if any(word.strip().lower() in MISSING_MARKS for word in words):
+        return None
+    if any(cell and cell in column for cell, column in zip(first, zip(*rest, strict=True), strict=True)):
+        return None
+    alone, bracketed = len(words) == len(filled(first)), words[0].strip().startswith(("(", "["))
+    return line if len(words) > 1 or alone or bracketed else None
 
 
 def _fullest_above_data(head: Sequence[Record]) -> int:

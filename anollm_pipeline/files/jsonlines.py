@@ -15,33 +15,38 @@ from anollm_pipeline.columns.text import TEXT, spell
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.content import Chunk, Content, Reject
 from anollm_pipeline.files.decoding import open_text, rewind
-from anollm_pipeline.files.header import check_width
+from anollm_pipeline.files.limits import check_width
 from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.shaping import shape
 
 _CELLS = 500_000  # in a chunk
 _BROKEN = "it is not a JSON object with one value for each key"
+_EXPORT_AGAIN = "Export it again as JSON Lines, with one row on each line."
 
 
 def read_json(path: Path, options: ReadOptions) -> Content:
     # A key may first appear on the last line, so the file is read twice.
     keys: dict[str, None] = {}
-    broken = False
+    count, row = 0, {}
     for item in _items(path, options.encoding):
-        if isinstance(item, Reject):
-            broken = True
-        elif not item[1].keys() <= keys.keys():
-            keys |= dict.fromkeys(item[1])
+        count += 1
+        if not isinstance(item, Reject) and not (row := item[1]).keys() <= keys.keys():
+            keys |= dict.fromkeys(row)
             check_width(len(keys))
-    if broken and not keys:
-        raise UserError(
-            "no line of it is a JSON object. Export it again as JSON Lines, with one row on each line."
-        )
+    if count and not keys:
+        raise UserError(f"no line of it is a JSON object. {_EXPORT_AGAIN}")
+    if count == 1 and _wraps_a_table(row):
+        raise UserError(f"it is one JSON object with the whole table inside. {_EXPORT_AGAIN}")
     columns: dict[str, list[str]] = {}
     for key in keys:
         columns.setdefault(fold_name(options.aliases.get(key, key)), []).append(key)
     spellings = list(columns.values())
     return shape([keys[0] for keys in spellings], _chunks(path, options.encoding, spellings), options)
+
+
+def _wraps_a_table(row: dict[str, Any]) -> bool:
+    """As in {"data": [...]}, or in the columns that pandas writes by default."""
+    return all(isinstance(value, dict | list) for value in row.values())
 
 
 def _items(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]] | Reject]:

@@ -1,4 +1,4 @@
-"""The settings for reading a table's files, the limits on them, and which files hold no data at all."""
+"""The settings for reading a table's files, and which files hold no data at all."""
 
 import re
 from pathlib import Path
@@ -7,9 +7,6 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from anollm_pipeline.settings import Settings
-
-MAX_COLUMNS = 2000
-MAX_CELL_BYTES = 1_000_000
 
 _JUNK_NAMES = {"thumbs.db", "desktop.ini", "_success", "_metadata", "_common_metadata"}
 _JUNK_ENDINGS = (

@@ -1,15 +1,16 @@
 """From a file's columns by position to the table's columns by name, whatever the format."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from anollm_pipeline.columns.names import fold_name, letters
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.content import Chunk, Content
-from anollm_pipeline.files.header import check_width, group_columns
-from anollm_pipeline.files.options import MAX_CELL_BYTES, ReadOptions
+from anollm_pipeline.files.limits import MAX_CELL_BYTES, cell_too_long, check_width
+from anollm_pipeline.files.options import ReadOptions
 
 
 def shape(
@@ -19,17 +20,23 @@ def shape(
     usual_decimal: Literal["."] | None = ".",
 ) -> Content:
     """Apply the aliases, merge repeated columns and hold the cells to their limit."""
-    groups = group_columns(names, options.aliases)
+    groups = _group_columns(names, options.aliases)
     check_width(len(groups))
     if not groups:
         raise UserError("it is empty. Export it again.")
     return Content(list(groups), _named(chunks, groups), usual_decimal)
 
 
-def cell_too_long(line: int, more: str = "") -> UserError:
-    return UserError(
-        f"line {line} has a cell of over {MAX_CELL_BYTES:,} bytes, which is the limit. Shorten it.{more}"
-    )
+def _group_columns(names: Sequence[str | None], aliases: Mapping[str, str]) -> dict[str, list[int]]:
+    """The table's columns, each with the positions that bear its name or an alias of it."""
+    renamed = {fold_name(header): name for header, name in aliases.items()}
+    groups: dict[str, tuple[str, list[int]]] = {}
+    for position, header in enumerate(names):
+        if header is not None:
+            name = renamed.get(fold_name(header), header.replace("\ufeff", "").strip())
+            name = name or f"column {letters(position)}"
+            groups.setdefault(fold_name(name), (name, []))[1].append(position)
+    return dict(groups.values())
 
 
 def _named(chunks: Iterable[Chunk], groups: dict[str, list[int]]) -> Iterator[Chunk]:

@@ -19,8 +19,10 @@ from anollm_pipeline.columns.text import spell
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.content import Chunk, Content
 from anollm_pipeline.files.grid import Grid
-from anollm_pipeline.files.header import HEAD, Record, check_width, filled
+from anollm_pipeline.files.header import HEAD
+from anollm_pipeline.files.limits import check_width
 from anollm_pipeline.files.options import ReadOptions
+from anollm_pipeline.files.records import Record, filled
 from anollm_pipeline.files.shaping import shape
 
 _CELLS = 1_000_000  # in a chunk

@@ -51,6 +51,8 @@ CASES = [
     ("posted", events.strftime("%Y%m%d").astype(int), "time"),
     ("event_time", events.as_unit("s").astype("int64"), "time"),
     ("Invoice date", random.integers(45000, 45400, N), "time"),
+    ("posted_on", random.integers(45000, 45400, N), "time"),
+    ("sales per day", random.integers(45000, 45400, N), "number"),
     ("response time", random.integers(45000, 45400, N), "number"),
     ("amount", np.arange(N), "number"),
     ("x", np.sort(random.normal(size=N)), "number"),

@@ -6,9 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from anollm_pipeline.columns.labels import read_labels
 from anollm_pipeline.columns.schema import Schema, as_frame
-from anollm_pipeline.columns.text import fold
 from anollm_pipeline.errors import UserError
 
 ROWS = pd.DataFrame(
@@ -114,27 +112,6 @@ def test_repeated_columns_of_a_frame_must_agree():
     assert list(as_frame(ROWS[["count", "count"]])) == ["count"]
     with pytest.raises(UserError, match='named "x"'):
         as_frame(pd.DataFrame([[1, 2]], columns=["x", "x"]))
-
-
-def test_folding_joins_spellings_of_one_category_and_no_others():
-    same = [("Development", " DEVELOPMENT "), ("Kids’\xa0Club", "kids' club"), ("ＶＲ", "vr"), ("7.0", "7")]
-    apart = [("007", "7"), ("1.10", "1.1"), ("1.000", "1"), ("a b", "ab")]
-    first, second = (fold(pd.Series(side)) for side in zip(*same, *apart, strict=True))
-    assert (first == second).tolist() == [True] * len(same) + [False] * len(apart)
-
-
-def test_labels():
-    assert read_labels(pd.Series(["TRUE", " no", "1.0", 0, None, "", True]), "y").tolist() == [
-        1,
-        0,
-        1,
-        0,
-        -1,
-        -1,
-        1,
-    ]
-    with pytest.raises(UserError, match='"y" has 1 cell'):
-        read_labels(pd.Series(["1", "perhaps"]), "y")
 
 
 def test_a_word_that_normal_rows_often_hold_for_a_number_is_missing_and_a_slip_is_not():

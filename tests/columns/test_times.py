@@ -34,9 +34,16 @@ def test_spellings_of_one_day():
     assert read(cells) == [datetime(2026, 2, 3)] * len(cells)
 
 
+def test_spellings_of_one_time():
+    cells = ["2026-02-03 14:30:00 CET", "Feb 3, 2026 2:30:00 PM PST", "Tue Feb  3 14:30:00 2026"]
+    cells += ["03.02.2026. 14:30", "2026. 02. 03. 14:30", "2026년 2월 3일 14:30", "03/02/2026 2:30 p. m."]
+    cells += ["03.02.2026 14:30 Uhr", "Tue Feb 03 2026 15:30:00 GMT+0100 (Central European Standard Time)"]
+    assert read(cells, ["31/01/2026"]) == [datetime(2026, 2, 3, 14, 30)] * len(cells)
+
+
 def test_what_is_no_time_is_kept_as_text():
-    bad = ["2026-02-30", "31/04/2026", "2026-13-01", "2026-01-01 25:00", "soon", "12", "0000-00-00"]
-    result = typed([*bad, "", "NULL", "2026-01-01"])
+    bad = ["2026-02-30", "31/04/2026", "2026-13-01", "2026-01-01 25:00", "soon", "12"]
+    result = typed([*bad, "", "NULL", "0000-00-00", "2026-01-01"])
     assert result.unreadable["x"].to_dict() == dict(enumerate(bad))
     assert result.values["x"].notna().sum() == 1
 

@@ -1,0 +1,25 @@
+from datetime import date
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from anollm_pipeline.files import read_frame
+
+
+def test_parquet_types(tmp_path):
+    cells = {
+        "id": pa.array([1234567890123456789, None]),
+        "money": pa.array([Decimal("10.50"), Decimal("100.00")]),
+        "small": pa.array([0.1, float("nan")], pa.float32()),
+        "day": pa.array([date(2026, 1, 2), None]),
+        "at": pa.array([0, 1500], pa.timestamp("ms", "Europe/Paris")),
+        "kind": pa.array(["a", ""]).dictionary_encode(),
+        "tags": pa.array([["é"], None]),
+        "nothing": pa.nulls(2),
+    }
+    pq.write_table(pa.table(cells), tmp_path / "a.parquet")
+    assert read_frame(tmp_path / "a.parquet").fillna("-").to_numpy().tolist() == [
+        ["1234567890123456789", "10.5", "0.1", "2026-01-02", "1970-01-01 01:00:00+01:00", "a", '["é"]', "-"],
+        ["-", "100", "-", "-", "1970-01-01 01:00:01.500000+01:00", "-", "-", "-"],
+    ]
