@@ -10,7 +10,7 @@ from anollm_pipeline.cli.terminal import say
 from anollm_pipeline.errors import UserError
 
 if TYPE_CHECKING:
-    from anollm_pipeline.scan import Scan
+    from anollm_pipeline.scan.score import Scan
 
 _FILE = click.Path(path_type=Path)
 _SHOWN_CELLS, _CELL_WIDTH = 12, 40
@@ -67,7 +67,7 @@ def scan(
         ):
             raise UserError(f"--out would overwrite {out.name}, which is being read. Give it another name.")
 
-    from anollm_pipeline.scan import scan as scan_file
+    from anollm_pipeline.scan.score import scan as scan_file
 
     result = scan_file(file, normal, model, options, label=label, columns=_pairs("--column", roles))
     if out:

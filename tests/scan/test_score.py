@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from anollm_pipeline.cli import main
-from anollm_pipeline.scan import ADDED, on_one_scale
+from anollm_pipeline.scan.score import ADDED
 
 SMALL = ("--preset", "small", "--steps", "60")
 KNN = ("--detector", "knn")
@@ -67,12 +67,6 @@ def test_a_label_is_no_feature(scan):
     rows.to_csv("new.csv", index=False)
     auc = float(re.search(r"AUC (\d\.\d+)", scan("new.csv", "--label", "BAD", *KNN).stdout)[1])
     assert 0.35 < auc < 0.65
-
-
-def test_two_folds_come_to_one_scale():
-    scores = np.random.default_rng(0).exponential(size=500)
-    joined = on_one_scale(np.concatenate([scores, 1.3 * scores + 5]), np.repeat([0, 1], 500))
-    np.testing.assert_allclose(joined[:500], joined[500:])
 
 
 def test_a_renamed_column_is_named_with_its_alias(scan):

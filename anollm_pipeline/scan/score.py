@@ -13,15 +13,14 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from anollm_pipeline.columns.labels import read_labels
 from anollm_pipeline.columns.names import fold_name, match_names
+from anollm_pipeline.columns.numbers import Mark
 from anollm_pipeline.columns.schema import Schema, Typed
-from anollm_pipeline.detectors import make_detector
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.files import ReadOptions, Reject, read_file, write_file
 from anollm_pipeline.files.parquet import native_rows
 from anollm_pipeline.files.read import report_rejects
-from anollm_pipeline.scoring.calibration import Calibration
-from anollm_pipeline.scoring.detector import Detector
-from anollm_pipeline.scoring.split import ANOMALY, MIN_ROWS, NORMAL, UNKNOWN, hold_out, row_hashes
+from anollm_pipeline.scan.fitting import cross_fitted, trained
+from anollm_pipeline.scoring.split import ANOMALY, NORMAL, UNKNOWN
 from anollm_pipeline.settings import ModelSettings, Role
 
 ADDED = ["anomaly_score", "anomaly_percentile", "anomaly_flag", "anomaly_reason"]
@@ -62,7 +61,7 @@ class _File:
     rows: pd.DataFrame
     lines: np.ndarray
     rejects: list[Reject]
-    usual_decimal: str | None
+    usual_decimal: Mark | None
 
     def labels(self, label: str | None) -> np.ndarray | None:
         found = match_names([label] if label else [], self.rows.columns)
@@ -92,7 +91,7 @@ def scan(
         given,
         decimal=options.decimal,
         date_format=options.date_format,
-        usual_decimal="." if training.usual_decimal else None,
+        usual_decimal=training.usual_decimal,
     )
     _report_columns(schema, given, scored)
 
@@ -101,56 +100,10 @@ def scan(
         np.full(len(training.rows), NORMAL) if known is None else np.where(known == ANOMALY, ANOMALY, NORMAL)
     )
     if normal:
-        scores = _trained(settings, schema, _typed(schema, training), taught).assess(rows).scores
+        scores = trained(settings, schema, _typed(schema, training), taught).assess(rows).scores
     else:
-        scores = _cross_fitted(settings, schema, rows, taught)
+        scores = cross_fitted(settings, schema, rows, taught)
     return Scan(path, scored.rows, scored.lines, scored.rejects, schema, scores[ADDED], labels)
-
-
-def folds(rows: Typed, labels: np.ndarray) -> np.ndarray:
-    """Fold 0 or 1 for each row, by its hash. Each fold gets half of the known anomalies."""
-    fold = np.empty(len(rows), dtype=int)
-    fold[np.lexsort((row_hashes(rows.values), labels))] = np.arange(len(rows)) % 2
-    return fold
-
-
-def on_one_scale(scores: np.ndarray, fold: np.ndarray) -> np.ndarray:
-    """Shift and stretch each fold's scores, so that the folds' medians and upper deciles agree.
-
-    The folds are random halves of one file, so what differs between their scores is the models' doing.
-    """
-    middle, high = np.transpose([np.quantile(scores[fold == side], [0.5, 0.9]) for side in (0, 1)])
-    spread = high - middle
-    # Where most rows tie, the spread is noise and stretching by it would do harm.
-    stretch = np.clip(spread.mean() / spread, 2 / 3, 3 / 2) if spread.min() > 0 else np.ones(2)
-    return middle.mean() + (scores - middle[fold]) * stretch[fold]
-
-
-def _cross_fitted(settings: ModelSettings, schema: Schema, rows: Typed, labels: np.ndarray) -> pd.DataFrame:
-    if (count := int((labels == NORMAL).sum())) < 2 * MIN_ROWS:
-        raise UserError(
-            f"Learning from the file itself needs at least {2 * MIN_ROWS} normal rows, and there are "
-            f"{count}. Add more rows, or name a file of normal rows with --normal."
-        )
-    fold = folds(rows, labels)
-    parts = []
-    for side in (0, 1):
-        detector = _trained(settings, schema, rows.take(fold != side), labels[fold != side])
-        parts.append(detector.assess(rows.take(fold == side)).scores.set_axis(np.flatnonzero(fold == side)))
-    table = pd.concat(parts).sort_index().reset_index(drop=True)
-    scores = on_one_scale(table["anomaly_score"].to_numpy(), fold)
-    # Every row was held out from the model that scored it, so all of them calibrate one threshold.
-    calibration = Calibration.fit(scores[labels == NORMAL], settings.alert_rate)
-    return table.assign(
-        anomaly_score=scores,
-        anomaly_percentile=calibration.percentile(scores),
-        anomaly_flag=calibration.flag(scores),
-    )
-
-
-def _trained(settings: ModelSettings, schema: Schema, rows: Typed, labels: np.ndarray) -> Detector:
-    held_out = hold_out(row_hashes(rows.values), labels == NORMAL)
-    return make_detector(settings).fit_typed(schema, rows, labels, held_out)
 
 
 def _read(path: Path, options: ReadOptions) -> _File:

@@ -1,0 +1,1 @@
+"""`anollm scan`: one file in, its rows' scores out, with no project."""
