@@ -58,9 +58,8 @@ class Summary:
             table[f"{name}_se"] = np.sqrt(variances) / len(self.common_sets)
         # Rounded, so that the same mean read back from the file still ties.
         ranks = self.grid(self.metric).dropna().round(10).rank(axis=1, ascending=False)
-        return table.assign(mean_rank=ranks.mean().reindex(table.index)).sort_values(
-            "mean_rank", kind="stable"
-        )
+        table["mean_rank"] = ranks.mean()
+        return table.sort_values("mean_rank", kind="stable")
 
     @property
     def critical_difference(self) -> float:

@@ -16,7 +16,7 @@ NAMES = ("anollm", *CATALOGUE)
 
 
 def check_table_detector(name: str) -> None:
-    """Refuse a detector that is unknown or not installed. Every known one is steady enough for a table."""
+    """Refuse a detector that is unknown or not installed."""
     if name not in NAMES:
         raise UserError(f'There is no detector "{name}".{did_you_mean(name.lower(), NAMES)}')
     if name == "xgbod" and find_spec("xgboost") is None:

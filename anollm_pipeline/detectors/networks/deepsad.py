@@ -26,9 +26,8 @@ class DeepSAD(Network):
     def loss(self, batch: Batch) -> Tensor:
         if batch.progress < _PRETRAINING:
             codes = self.encoder_(batch.rows)
-            self.centre_ = self.centre_.lerp(
-                codes.detach().mean(dim=0), 0.1
-            )  # a running mean, fixed afterwards
+            # A running mean, which is fixed afterwards.
+            self.centre_ = self.centre_.lerp(codes.detach().mean(dim=0), 0.1)
             return nn.functional.mse_loss(self.decoder_(codes), batch.rows)
         pushed = (self.score(batch.anomalies) + 1e-6).reciprocal().sum() / self.batch_size
         return self.score(batch.rows).mean() + self.eta * pushed

@@ -36,9 +36,8 @@ class GOAD(Network):
 
     def score(self, rows: Tensor) -> Tensor:
         # In double precision, since the softmax takes small differences between large distances.
-        return matching_loss(-_squared_distances(self._codes(rows).double(), self.centres_.double())).sum(
-            dim=1
-        )
+        distances = _squared_distances(self._codes(rows).double(), self.centres_.double())
+        return matching_loss(-distances).sum(dim=1)
 
     def _codes(self, rows: Tensor) -> Tensor:
         return self.encoder_(rows @ self.projections_).transpose(0, 1)  # [rows, transformations, width]
