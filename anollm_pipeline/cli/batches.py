@@ -15,7 +15,7 @@ from anollm_pipeline.cli.terminal import say
 @click.pass_obj
 def rescore(folder: Path, table: str, batches: tuple[str, ...]) -> None:
     """Score batches again with the live model. Name each by its id or its file."""
-    from anollm_pipeline.steps.policy import scorable
+    from anollm_pipeline.steps.pending import scorable
 
     opened = open_table(folder, table)
     ids = list(dict.fromkeys(scorable(opened, name).id for name in batches))

@@ -41,7 +41,7 @@ def run(folder: Path, table: str | None, retrain: bool) -> None:
 def run_table(table: "Table", retrain: bool = False, rescore: Sequence[str] = ()) -> None:
     """Says what it found. Raises UserError at the end if a step failed."""
     from anollm_pipeline.detectors import check_table_detector
-    from anollm_pipeline.steps import alerts, news, policy
+    from anollm_pipeline.steps import alerts, news, pending, policy
     from anollm_pipeline.steps.session import writing
     from anollm_pipeline.store.records import now
 
@@ -53,10 +53,10 @@ def run_table(table: "Table", retrain: bool = False, rescore: Sequence[str] = ()
         started, failures = now(), []
         killed = table.layout.running.exists()  # then a Dagster run is needed, if only to clear the dead one
         table.layout.running.touch()
-        if retrain or (not rescore and (policy.has_intake(table, "normal") or policy.retrain_due(table))):
+        if retrain or (not rescore and (pending.has_intake(table, "normal") or policy.retrain_due(table))):
             failures += _execute(table, "train", if_due=not retrain)
         scorable = table.ledger().live and table.waiting()
-        if killed or rescore or scorable or policy.has_intake(table, "incoming"):
+        if killed or rescore or scorable or pending.has_intake(table, "incoming"):
             failures += _execute(table, "score", rescore=rescore)
         table.layout.running.unlink()
         alerts.send(table, list(dict.fromkeys(failure.brief for failure in failures)))

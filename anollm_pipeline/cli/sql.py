@@ -1,7 +1,9 @@
 """`anollm sql`: query the warehouse."""
 
+import shutil
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
@@ -23,7 +25,11 @@ def sql(folder: Path, query: str, out: Path | None) -> None:
 
     database = warehouse.database(open_project(folder))
     try:
-        with duckdb.connect(database, read_only=True) as db:
+        # A copy, since a client that opened the file for writing would lock us out. It holds only views.
+        with (
+            TemporaryDirectory() as scratch,
+            duckdb.connect(shutil.copy(database, scratch), read_only=True) as db,
+        ):
             rows = db.sql(sys.stdin.read() if query == "-" else query)
             if rows is None:  # a statement such as COPY
                 return

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import dagster as dg
+import duckdb
 
 from anollm_pipeline.errors import UserError
 
@@ -21,8 +22,8 @@ def explained() -> Iterator[None]:
         yield
     except UserError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
-    except OSError as error:
-        if error.errno is None:
+    except (OSError, duckdb.IOException) as error:
+        if isinstance(error, OSError) and error.errno is None:
             raise
         raise dg.Failure(f"{error}. Nothing is lost, and the next run finishes the work.") from None
 

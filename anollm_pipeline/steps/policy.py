@@ -1,12 +1,11 @@
-"""When a table needs a run or a retrain. Drift is no reason: a flood of bad rows must not become normal."""
+"""When a table needs a retrain. Drift is no reason: a flood of bad rows must not become normal."""
 
 import math
 from datetime import datetime, timedelta
 
-from anollm_pipeline.errors import UserError
-from anollm_pipeline.steps import arrivals, headers, queries
+from anollm_pipeline.steps import arrivals, pending
 from anollm_pipeline.store import sql
-from anollm_pipeline.store.records import Batch, Source, digest, now
+from anollm_pipeline.store.records import digest, now
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
@@ -51,29 +50,13 @@ def retrain_due(table: Table) -> str | None:
     return None
 
 
-def has_intake(table: Table, source: Source) -> bool:
-    """Whether `raw` or `typed` may have something to do for a source. It reads no file's content."""
-    if queries.query_of(table, source) or any(batch.source == source for batch in table.held()):
-        return True
-    return bool(arrivals.unseen(table, source)) or has_typing(table, source)
-
-
-def has_typing(table: Table, source: Source) -> bool:
-    typing = table.typing()
-    if typing is None:
-        return source == "normal" and any(batch.rows for batch in table.stored(source))
-    if typing.settings != headers.typing_settings(table.settings):
-        return True
-    return any(not table.layout.derived.typed(batch.id).exists() for batch in table.stored(source))
-
-
 def sensor_objection(table: Table) -> str | None:
     """Why the sensor should not start a run now. Its run takes in the files, and trains if that is due."""
     rules, ledger = table.settings.retrain, table.ledger()
     if ledger.held:
         return f"{ledger.live} is held live by a rollback."
     unseen = arrivals.unseen(table, "normal")
-    if not (unseen or has_typing(table, "normal") or retrain_due(table)):
+    if not (unseen or pending.has_typing(table, "normal") or retrain_due(table)):
         return "No retrain is due."
     quiet = min((arrival.quiet_seconds() for arrival in arrivals.listing(table, "normal")), default=math.inf)
     if quiet < rules.settle_minutes * 60 or not all(arrival.is_whole() for arrival in unseen):
@@ -93,17 +76,6 @@ def occasion(table: Table) -> str:
     return digest(
         table.settings.model_dump(), files, others, table.verdict_files(), table.ledger().model_dump()
     )
-
-
-def scorable(table: Table, name: str) -> Batch:
-    """The batch that a user named, or the reason that it cannot be scored."""
-    batch = table.find_batch(name)
-    if batch.source == "normal":
-        raise UserError(f"{batch.id} came from normal/, so it is learned from and not scored.")
-    if not batch.stored:
-        raise UserError(f"{batch.id} was dropped." if batch.dropped else f"{batch.id} is held. {batch.held}")
-    table.live_model()  # refuses if there is none
-    return batch
 
 
 def _cleared_since(table: Table, time: datetime) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from anollm_pipeline.progress import track
 from anollm_pipeline.scoring.manifest import Manifest
-from anollm_pipeline.steps import chunks, headers, policy
+from anollm_pipeline.steps import chunks, headers, pending
 from anollm_pipeline.steps.cluster import scorer
 from anollm_pipeline.steps.drift import describe_drift
 from anollm_pipeline.steps.repeats import Repeats
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def score(table: Table, again: Iterable[str] = (), waiting: bool = True) -> Iterator[Scoring]:
     """Score the waiting batches and those named in `again`, yielding each once it is published."""
     type_batches(table)
-    named = {policy.scorable(table, name).id for name in again}
+    named = {pending.scorable(table, name).id for name in again}
     typing, model = table.typing(), table.ledger().live
     if typing is None or model is None:
         return

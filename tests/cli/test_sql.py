@@ -1,3 +1,4 @@
+import duckdb
 import pandas as pd
 import pytest
 
@@ -22,3 +23,9 @@ def test_a_faulty_query_is_a_mistake(new, query):
 def test_an_export_keeps_columns_of_one_name_apart(new, tmp_path, name, read):
     new.cli("sql", "SELECT i AS a, -i AS a FROM range(3) AS t(i) ORDER BY i DESC", "--out", tmp_path / name)
     assert read(tmp_path / name).to_numpy().tolist() == [[2, -2], [1, -1], [0, 0]]
+
+
+def test_a_client_that_holds_the_file_for_writing_stops_nothing(trained):
+    (file := trained.root / "warehouse" / "anollm.duckdb").chmod(0o644)  # root may write to it as it is
+    with duckdb.connect(file):
+        assert trained.cli("sql", "SELECT count(*) AS n FROM spend.raw").split() == ["n", "300"]
