@@ -44,7 +44,7 @@ def print_queue(table: "Table", limit: int) -> None:
         say(f"{line.priority:8,.1f}  {rows:17}  {key:{width}}{reason}")
         if line.rows > 1:
             clear = f"{anollm} review {table.name} normal --where \"_cause = '{line.cause}'\""
-            say(f"{'':29}{'':{width}}All have the first cause. To clear them: {clear}", dim=True)
+            say(f"{'':29}{'':{width}}All share the first cause. If that is fine: {clear}", dim=True)
     more = f", of which --limit shows the first {limit}" if found.lines > limit else ""
     say()
     say(

@@ -7,7 +7,7 @@ from anollm_pipeline.store import sql
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
-_LEAST_ROWS = 3  # with one cause, to be shown as one line
+_LEAST_ROWS = 5  # to be shown as one line. Fewer may share a cause by chance, and would hide other faults
 
 
 class Line(NamedTuple):

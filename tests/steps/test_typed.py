@@ -111,3 +111,13 @@ def test_a_misspelt_label_is_refused(new):
     new.land("normal/history.csv", spending(100).assign(is_fraud=0))
     with pytest.raises(UserError, match='Did you mean "is_fraud"'):
         new.set(label="fraud").run()
+
+
+def test_times_with_an_offset_are_stored_in_utc_and_read_on_their_own_clock(new):
+    days = pd.date_range("2026-01-05 09:30", periods=300, tz="America/New_York")
+    new.land("normal/history.csv", dated(spending(300), days.astype(str)))
+    new.land("incoming/new.csv", dated(spending(2, 1000), [f"2026-12-01 {h}:30-05:00" for h in ("09", "03")]))
+    new.set(time="day", model=SMALL).run()
+    [usual, odd] = new.sql("SELECT hour(day), anomaly_flag, anomaly_reason FROM spend.scores ORDER BY id")
+    assert usual[:2] == (14, False)
+    assert odd[:2] == (8, True) and "03:30" in odd[2]
