@@ -37,7 +37,8 @@ def zone_of(cells: pa.Array, order: Order | None, date_format: str | None) -> st
     utc = read_times(some, order, date_format)
     clock = read_times(pc.replace_substring_regex(some, _OFFSET, r"\1"), order)
     read = ~np.isnat(utc - clock)
-    if not read.any():
+    # pandas cannot count on from 9999-12-31 in a zone, and such a column has no time of day to learn anyway.
+    if not read.any() or utc[read].max() >= np.datetime64("9999"):
         return None
     utc, clock = utc[read], clock[read]
     fixed = spell_offset(int(np.median((clock - utc) // np.timedelta64(1, "m"))))

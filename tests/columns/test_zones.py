@@ -37,3 +37,8 @@ def test_cells_with_no_offset_and_the_ends_of_the_calendar(zone):
     assert [time.year for time in values["at"][:4]] == [2026, 9999, 9999, 1]
     assert values["at"].dt.hour[0] == 9 and (values["due"] - values["at"])[0].days == 30
     assert pd.isna(values["at"][4])
+
+
+def test_a_column_that_says_never_stays_in_utc():
+    rows = pd.DataFrame({"until": ["2026-01-05T09:00+01:00", "9999-12-31T23:59+01:00"]})
+    assert Schema.draft(rows, {"until": "time"}).columns["until"].zone is None
