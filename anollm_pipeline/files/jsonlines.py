@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -54,7 +54,7 @@ def _items(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, An
     with open_text(path, encoding) as text:
         is_array = re.match(r"\s*\[\s*[{\]]", text.read(100))
         rewind(text)
-        for number, line in enumerate(map(json.dumps, json.load(text)) if is_array else text, 1):
+        for number, line in enumerate(_array_as_lines(text) if is_array else text, 1):
             if line.isspace():
                 continue
             try:
@@ -62,6 +62,15 @@ def _items(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, An
             except (ValueError, RecursionError):
                 row = None
             yield (number, row) if isinstance(row, dict) else Reject(number, _BROKEN, line.rstrip("\n"))
+
+
+def _array_as_lines(text: TextIO) -> Iterator[str]:
+    try:
+        return map(json.dumps, json.load(text))
+    except json.JSONDecodeError as error:
+        raise UserError(
+            f"it is corrupt or incomplete: its JSON breaks on line {error.lineno}. Mend it, or export it again."
+        ) from None
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

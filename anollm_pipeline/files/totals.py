@@ -56,7 +56,7 @@ def adds_up(cells: Cells, above: pa.RecordBatch, fewest: int) -> bool:
         if is_value(cell):
             values = np.nan_to_num(read_numbers(pa.concat_arrays([column, pa.array([cell], TEXT)])))
             if values[-1] and abs(values[:-1].sum() - values[-1]) < 0.006:
-                return np.count_nonzero(values[:-1]) >= fewest
+                return bool(np.count_nonzero(values[:-1]) >= fewest)
     return False
 
 

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks. A sheet is read whole, since the formats allow nothing else."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,9 @@ def _records(sheet: CalamineSheet) -> Iterator[Record]:
 
 
 def _text(cell: Any) -> str | None:
+    if isinstance(cell, timedelta):  # as the sheet shows it, and as it would be saved in CSV
+        minutes, seconds = divmod(round(abs(cell).total_seconds()), 60)
+        return f"{'-' * (cell.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return cell.value if isinstance(cell, CellError) else spell(cell, exact=True)
 
 

@@ -28,3 +28,8 @@ def test_json_lines_with_late_keys_and_broken_lines(tmp_path):
 def test_a_table_inside_one_object_is_not_taken_for_one_row(read, text):
     with pytest.raises(UserError, match="whole table inside"):
         read(text, "rows.json")
+
+
+def test_a_broken_array_names_its_line(read):
+    with pytest.raises(UserError, match="breaks on line 3"):
+        read('[\n{"n": 1},\n{"n": two}\n]', "rows.json")

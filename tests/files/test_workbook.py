@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from anollm_pipeline.columns.schema import Schema
@@ -42,3 +44,8 @@ def test_real_workbooks(shared_data):
     assert (len(september), lines[-1], rejects) == (4598, 4599, [])
     october = read_frame(months / "2017-10.xls", ReadOptions(aliases={"Directorates": "Directorate"}))
     assert not Schema.draft(august).apply(october).unreadable
+
+
+def test_a_duration_is_in_hours_as_it_is_in_csv(tmp_path):
+    rows = read_frame(workbook(tmp_path / "a.xlsx", rows=[["who", "worked"], ["Ada", timedelta(hours=36.5)]]))
+    assert rows["worked"][0] == "36:30:00" and Schema.draft(rows).apply(rows).values["worked"][0] == 36.5
