@@ -45,7 +45,7 @@ def print_queue(table: "Table", limit: int) -> None:
         if line.rows > 1:
             clear = f"{anollm} review {table.name} normal --where \"_cause = '{line.cause}'\""
             say(f"{'':29}{'':{width}}All share the first cause. If that is fine: {clear}", dim=True)
-    more = f", of which --limit shows the first {limit}" if found.lines > limit else ""
+    more = f", of which --limit shows {limit}" if found.lines > limit else ""
     say()
     say(
         f"{count(found.rows, 'row')} on {count(found.lines, 'line')}{more}. "

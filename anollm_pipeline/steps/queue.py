@@ -30,6 +30,7 @@ class Queue(NamedTuple):
 
 
 def read_queue(table: Table, limit: int) -> Queue:
+    """The worst lines. Up to a fifth go to the largest groups, since a renamed department is only just odd."""
     with sql.connect() as db:
         found = db.sql(f"""
             WITH queue AS (
@@ -39,9 +40,13 @@ def read_queue(table: Table, limit: int) -> Queue:
                 SELECT if(count(_cause) OVER same >= {_LEAST_ROWS}, count(*) OVER same, 1) AS size, *
                 FROM queue WINDOW same AS (PARTITION BY _cause)
                 QUALIFY size = 1 OR row_number() OVER (same ORDER BY priority DESC, _row_id) = 1
+            ), shown AS (
+                SELECT *, count(*) OVER () AS all_lines, sum(size) OVER () AS all_rows FROM counted
+                ORDER BY size > 1 AND row_number() OVER (ORDER BY size DESC, _row_id) <= {limit // 5} DESC,
+                    priority DESC, _row_id
+                LIMIT {limit}
             )
-            SELECT *, count(*) OVER (), sum(size) OVER ()
-            FROM counted ORDER BY priority DESC, _row_id LIMIT {limit}
+            FROM shown ORDER BY priority DESC, _row_id
         """).fetchall()
     return Queue([Line(*row[:-2]) for row in found], *(found[0][-2:] if found else (0, 0)))
 

@@ -1,6 +1,7 @@
 import re
 import shlex
 
+from anollm_pipeline.steps.queue import read_queue
 from tests.projects import spending
 
 
@@ -28,3 +29,12 @@ def test_a_row_with_no_key_is_shown_by_its_file_and_line(new):
     new.land("incoming/june.csv", spending(10, first=1000, wrong=1))
     new.run()
     assert "june.csv:11" in new.cli("queue", "spend").splitlines()[1]
+
+
+def test_a_large_group_is_shown_however_many_rows_are_worse(explained):
+    explained.land("incoming/renamed.csv", spending(90, first=1000).replace("Fleet", "Vehicles"))
+    explained.land("incoming/wrong.csv", spending(20, first=2000).assign(amount=range(10**9, 10**9 + 20)))
+    explained.run()
+    top = read_queue(explained.table, 5).top
+    assert [line.rows > 1 for line in top] == [False] * 4 + [True]
+    assert "Vehicles" in top[-1].reason
