@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint ui
+.PHONY: install demo test lint ui check-install
 
 install: .venv/.installed
 
+# With -qq, pip prints errors alone.
 .venv/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@
+	@echo "Installing into .venv. With PyTorch, that takes a few minutes."
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install -qq --constraint constraints.txt --editable ".[dev]"
+	@touch $@
 
 demo: install
 	$(BIN)/anollm demo
@@ -24,3 +26,6 @@ lint: install
 
 ui: install
 	$(BIN)/anollm ui
+
+check-install:
+	$(PYTHON) scripts/check_install.py
