@@ -12,6 +12,18 @@ from anollm_pipeline.store.views import Views
 
 Metadata = dict[str, Any]
 
+_MEANINGS = {
+    "anomaly_score": "Higher is odder. It compares only between rows of one model.",
+    "anomaly_percentile": "From 0 to 100, among the model's held-out normal rows.",
+    "anomaly_flag": "Whether the score is above the threshold that alert_rate sets.",
+    "anomaly_reason": "The cells that look wrong, and what was expected.",
+    "priority": "The distance above the threshold, in units of the held-out spread. It compares across models.",
+    "_row_id": "Identifies the row. Verdicts name it.",
+    "_line": "The row's line in its file.",
+    "_cause": "The same for rows whose top column and value are the same.",
+    "_unreadable": "The text of each cell that is no number or time.",
+}
+
 
 def raw(table: Table, taken: list[Batch]) -> Metadata:
     batches = [batch for batch in table.batches() if batch.in_raw]
@@ -135,8 +147,9 @@ def _view(table: Table, view: str, rows: int) -> Metadata:
 
 def _schema(table: Table, query: str) -> dg.TableSchema:
     typing = table.typing()
-    roles = {name: f"role: {typing.role(name)}" for name in typing.columns} if typing else {}
+    notes = {name: f"role: {typing.role(name)}" for name in typing.columns} if typing else {}
+    notes = _MEANINGS | notes
     with sql.connect() as db:
         relation = db.sql(query)
         columns = zip(relation.columns, map(str, relation.types), strict=True)
-    return dg.TableSchema([dg.TableColumn(name, sql_type, roles.get(name)) for name, sql_type in columns])
+    return dg.TableSchema([dg.TableColumn(name, sql_type, notes.get(name)) for name, sql_type in columns])
