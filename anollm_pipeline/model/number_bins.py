@@ -18,7 +18,9 @@ _LABELS = {
         *("significant", "substantial", "major", "extensive", "maximum"),
     ],
 }
-LARGEST = 1e100  # keeps a cube within float64
+LARGEST = 1e100  # keeps a square within float64
+_MANYFOLD = 4
+_LEAST_DEVIATION = 0.25  # of the plain one. Where most values are near zero, the rest are still normal
 _LAST_BIN = 1e6  # keeps a label short, and a squared loss within float32
 
 
@@ -46,10 +48,8 @@ class NumberBins(BaseModel, frozen=True):
             return bins.model_copy(update={"edges": np.linspace(low, high, 11)[1:-1].tolist()})
         unit = log_unit or (_log_unit(values) if robust else None)
         scaled = _signed_log(values, unit)
-        if robust:
-            scaled = _tamed(scaled)
-        deviation = scaled.std() if high > low else 0
-        fitted = {"log_unit": unit, "mean": float(scaled.mean()), "deviation": float(deviation) or 1.0}
+        mean, deviation = _robust_moments(scaled) if robust else (scaled.mean(), scaled.std())
+        fitted = {"log_unit": unit, "mean": float(mean), "deviation": float(deviation * (high > low)) or 1.0}
         return bins.model_copy(update=fitted)
 
     def label(self, values: np.ndarray) -> pd.Categorical:
@@ -78,23 +78,22 @@ def _signed_log(values: np.ndarray, unit: float | None) -> np.ndarray:
     return values if unit is None else np.arcsinh(values / unit)
 
 
-def _tamed(values: np.ndarray) -> np.ndarray:
-    """Pull in the values so far beyond the rest that they alone would set the scale."""
-    low = np.quantile(values, 0.01, method="higher")
-    high = np.quantile(values, 0.99, method="lower")
+def _robust_moments(values: np.ndarray) -> tuple[float, float]:
+    """A mean and deviation that neither one wild value nor a few percent of faults can set."""
+    most, bulk = _tamed(values, 0.01), _tamed(values, 0.1)
+    return most.mean(), np.clip(bulk.std(), _LEAST_DEVIATION * most.std(), most.std())
+
+
+def _tamed(values: np.ndarray, tail: float) -> np.ndarray:
+    """Pull in the values that lie beyond either tail by more than the distance between the two."""
+    low = np.quantile(values, tail, method="higher")
+    high = np.quantile(values, 1 - tail, method="lower")
     return values.clip(2 * low - high, 2 * high - low) if high > low else values
 
 
-def _skew(values: np.ndarray) -> float:
-    centred = values - values.mean()
-    return float(np.mean((centred / (centred.std() or 1)) ** 3))
-
-
 def _log_unit(values: np.ndarray) -> float | None:
-    """The unit for a signed log, if the column is skewed as money is and the log mends that."""
-    sizes = np.abs(values)
-    if not sizes.any():
+    """The unit for a signed log, if the column's sizes vary manyfold, as those of money do."""
+    if not values.any():
         return None
-    unit = float(np.median(sizes[sizes > 0]))
-    before = _skew(_tamed(sizes))
-    return unit if before > 3 else None
+    median, high = np.quantile(np.abs(values[values != 0]), [0.5, 0.9])
+    return float(median) if high > _MANYFOLD * median else None

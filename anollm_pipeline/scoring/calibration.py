@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 _LEVELS = np.linspace(0, 100, 1001)
 _TAIL_SHARE, _TAIL_ROWS = 0.1, 15  # the tail is at least this much of the scores, and at most half
-_WILD = 25  # times the tail's median. One score beyond it is taken for a fault, and others count for no more
-_EVEN = 4  # rows above the threshold at which counting them is trusted as much as the fitted tail
+_WILD = 25  # times the tail's median. One score beyond it is taken for a fault
+_HIGH = 6  # times the same. No score counts for more in the fit, so that faults in the history lift it little
+_EVEN = 2  # rows above the threshold at which counting them is trusted as much as the fitted tail
 
 
 class Calibration(BaseModel, frozen=True):
@@ -24,19 +25,18 @@ class Calibration(BaseModel, frozen=True):
         """
         share = max(_TAIL_SHARE, min(0.5, _TAIL_ROWS / len(scores)), alert_rate)
         base = float(np.quantile(scores, 1 - share))
-        least = 1e-4 * max(
-            abs(base), 1e-3
-        )  # so that rounding never flags a row that ties with the normal ones
+        least = 1e-4 * max(abs(base), 1e-3)  # so that rounding never flags a tie with the normal rows
         heights = np.sort(scores[scores > base + least] - base)
-        if len(heights) and heights[-1] > (wild := _WILD * np.median(heights)):
-            heights = heights[:-1].clip(max=wild)
-        spread, tail = (float(heights.mean()), len(heights)) if len(heights) else (least, 1)
+        if len(heights) and heights[-1] > _WILD * np.median(heights):
+            heights = heights[:-1]
+        spread = float(heights.clip(max=_HIGH * np.median(heights)).mean()) if len(heights) else least
+        tail = max(len(heights), 1)
 
         # The exponential's quantile, widened for a spread that was estimated from so few rows.
         above = len(scores) * alert_rate
         fitted = spread * tail * (max(len(heights) / above, 1) ** (1 / tail) - 1)
-        counted = min(float(np.quantile(scores, 1 - alert_rate)) - base, 2 * fitted)
-        trust = above / (above + _EVEN)
+        counted = min(float(np.quantile(scores, 1 - alert_rate)) - base, 4 * fitted)
+        trust = above**2 / (above**2 + _EVEN**2)
         threshold = base + (1 - trust) * fitted + trust * counted
         if above >= 2:  # bounded scores, such as a forest's, end before an exponential tail does
             threshold = min(threshold, scores.max())

@@ -54,9 +54,8 @@ class Mixture:
 
 def initial_parameters(bins: Tensor) -> Tensor:
     """[fields, PARAMETERS] that roughly fit each field of `bins` [rows, fields] with no context."""
-    levels = torch.linspace(
-        0.02, 0.98, COMPONENTS
-    )  # the outer two find a rare mode, such as a fee in 5% of rows
+    # The outer two find a rare mode, such as a fee in 5% of rows.
+    levels = torch.linspace(0.02, 0.98, COMPONENTS)
     weights = torch.tensor([0.25, *[1] * (COMPONENTS - 2), 0.25]).log()
     means = bins.nanquantile(levels, dim=0).T.nan_to_num()
     missing = (bins.isnan().sum(0) + 0.5) / (len(bins) + 1)

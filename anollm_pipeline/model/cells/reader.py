@@ -47,8 +47,13 @@ class CellReader:
         curve = predictor.train(normal.take(~is_held_out).table, held_out, checkpoint)
 
         anomalies = _observe(text_fields, predictor, _affordable(binner, lesson.anomalies))
-        losses = predictor.read(held_out).losses
-        panel, scores = Panel.fit(normal, is_held_out, losses, anomalies, settings.random_state)
+        panel, scores = Panel.fit(
+            normal,
+            is_held_out,
+            anomalies,
+            lambda rows: predictor.read(rows.table).losses,
+            settings.random_state,
+        )
         return cls(binner, text_fields, predictor, panel), curve, scores
 
     @classmethod

@@ -33,9 +33,8 @@ class TextFields:
             if field.kind == "text"
         }
         texts = cls(models, {}).read(cells)
-        return cls(
-            models, {field: Topics.fit(texts[field], settings.random_state) for field in models}
-        ), texts
+        topics = {field: Topics.fit(texts[field], settings.random_state) for field in models}
+        return cls(models, topics), texts
 
     def read(self, cells: pd.DataFrame) -> dict[int, Texts]:
         return {field: Texts.read(cells.iloc[:, field], model) for field, model in self.models.items()}

@@ -10,7 +10,11 @@ from anollm_pipeline.model.cells.signals.signal import Observed, softplus, sprea
 
 MIN_ANOMALIES = 5
 _KEPT_ROWS = 5000
-_WEIGHT = 4.0  # beside the other signals, when the labels can be told from normal rows without fault
+_ENOUGH = 20  # labels. Fewer count for less, and this many give a skill that is only half believed
+_WEIGHTS = (
+    3.0,
+    10.0,
+)  # at full skill: where the other signals find the known anomalies, and where they miss them
 _TEXT_SCALE = 3.0  # a text's vector has unit length, and would be held back too much by the penalty
 
 
@@ -24,29 +28,37 @@ class Resemblance:
     weight: np.ndarray
 
     @classmethod
-    def fit(cls, training: Observed, held_out: Observed, anomalies: Observed, seed: int) -> Self:
+    def fit(
+        cls, training: Observed, held_out: Observed, anomalies: Observed, unaided_auc: float, seed: int
+    ) -> Self:
+        """`unaided_auc` is how well the other signals tell the anomalies from the held-out rows."""
         # Slow to import, and scoring needs none of them.
         from sklearn.linear_model import LogisticRegression
         from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-        normal, known = _features(training.sample(_KEPT_ROWS)), _features(anomalies.sample(_KEPT_ROWS))
-        features, y = (
-            sparse.vstack([normal, known], "csr"),
-            np.repeat([0, 1], [normal.shape[0], known.shape[0]]),
-        )
+        classes = [_features(rows.sample(_KEPT_ROWS)) for rows in (training, anomalies)]
+        features, y = sparse.vstack(classes, "csr"), np.repeat([0, 1], [part.shape[0] for part in classes])
         regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000)
         folds = StratifiedKFold(MIN_ANOMALIES, shuffle=True, random_state=seed)
-        skill = 2 * cross_val_score(regression, features, y, cv=folds, scoring="roc_auc").mean() - 1
+        auc = cross_val_score(regression, features, y, cv=folds, scoring="roc_auc").mean()
         coefficients = regression.fit(features, y).coef_[0]
         parts = _parts(held_out, coefficients)
         unit = spread((parts - parts.mean(0)).sum(1), least=0.5)
-        return cls(coefficients, parts.mean(0), np.array(unit), np.array(_WEIGHT * max(skill, 0)))
+        return cls(
+            coefficients, parts.mean(0), np.array(unit), np.array(_weight(len(anomalies), auc, unaided_auc))
+        )
 
     def measure(self, rows: Observed) -> np.ndarray:
         parts = _parts(rows, self.coefficients) - self.centres
         strength = self.weight * softplus((parts.sum(1) - self.unit[0]) / self.unit[1], 2)
         blame = parts.clip(min=1e-9)
         return strength[:, None] * blame / blame.sum(1, keepdims=True)
+
+
+def _weight(labels: int, auc: float, unaided_auc: float) -> float:
+    """No more than is needed, since all weight given here lifts the threshold that new kinds must pass."""
+    skill = (labels * max(2 * auc - 1, 0) + _ENOUGH * 0.5) / (labels + _ENOUGH)
+    return skill * min(labels / _ENOUGH, 1) * float(np.interp(-unaided_auc, [-1, -0.5], _WEIGHTS))
 
 
 def _cell_slots(rows: Observed) -> sparse.csr_array:

@@ -1,10 +1,10 @@
-"""How far each cell lies from its column's middle, whatever the rest of its row.
+"""How far each cell lies from its column's middle.
 
 The other signals can be taught that a fault is normal, by a few faults among the training rows. A median cannot.
 A category counts by how much rarer it is than the commonest: nothing among merchants, much for a yes or no.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,9 @@ from anollm_pipeline.model.cells.signals.signal import REACH, Observed, spread
 
 _WEIGHT = 0.5
 _LEAST_UNIT = 2.0
+_EXPLAINED_REACH = (
+    4  # standard deviations, for a number that the rest of its row accounts for, such as the rent
+)
 
 
 @dataclass(frozen=True)
@@ -21,17 +24,16 @@ class Remoteness:
     unit: np.ndarray
 
     @classmethod
-    def fit(cls, normal: Observed) -> Self:
-        return cls(np.median(np.nan_to_num(normal.targets), axis=0), np.array(1.0))
+    def fit(cls, training: Observed, held_out: Observed, excess: np.ndarray) -> Self:
+        middles = np.median(np.nan_to_num(training.targets), axis=0)
+        raw = cls(middles, np.array(1.0)).measure(held_out, excess).sum(1)
+        return cls(middles, np.array(spread(raw, _LEAST_UNIT, level=0.9)[1] / _WEIGHT))
 
-    def scaled(self, held_out: Observed) -> Self:
-        return replace(self, unit=np.array(spread(self.measure(held_out).sum(1), _LEAST_UNIT)[1] / _WEIGHT))
-
-    def measure(self, rows: Observed) -> np.ndarray:
+    def measure(self, rows: Observed, excess: np.ndarray) -> np.ndarray:
+        """`excess` [rows, fields] is each cell's loss beyond the usual, in the order that expected it most."""
         targets = rows.targets
-        found = np.nan_to_num(np.square((targets - self.middles).clip(-REACH, REACH)), copy=False).astype(
-            float
-        )
+        limit = np.interp(excess, [1, 2], [_EXPLAINED_REACH**2, REACH**2])
+        found = np.nan_to_num(np.minimum(np.square(targets - self.middles), limit), copy=False)
         for field, outcomes in rows.vocabulary.categories.items():
             rarer = outcomes.shares.max() - outcomes.shares[targets[:, field].astype(int)]
             found[:, field] = 0 if field in rows.texts else 2 * rarer

@@ -1,6 +1,7 @@
 """What the signals read, and how each is brought to one scale."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -22,7 +23,7 @@ class Observed:
     def __len__(self) -> int:
         return len(self.table.cells)
 
-    @property
+    @cached_property
     def targets(self) -> np.ndarray:
         """[rows, fields]: a number's bin (NaN for missing), or a category's outcome."""
         return self.table.targets.numpy()[self.table.cells.numpy()]
@@ -36,14 +37,14 @@ class Observed:
         return self if len(self) <= most else self.take(np.linspace(0, len(self) - 1, most).astype(int))
 
 
-def spread(held_out: np.ndarray, least: float) -> tuple[float, float]:
-    """The median of a signal on held-out rows, and its unit: the way from there to the 95th percentile.
+def spread(held_out: np.ndarray, least: float, level: float = 0.95) -> tuple[float, float]:
+    """The median of a signal on held-out rows, and its unit: the way from there to the quantile at `level`.
 
     `least` keeps a signal that hardly varies in normal rows from being blown up into noise.
     """
     if not len(held_out):
         return 0.0, least
-    median, high = np.median(held_out), np.quantile(held_out, 0.95, method="lower")  # never the one wildest
+    median, high = np.median(held_out), np.quantile(held_out, level, method="lower")  # never the one wildest
     return float(median), max(float(high - median), least)
 
 

@@ -32,6 +32,9 @@ class Surprise:
         raw = cls(medians, np.array(1.0)).measure(held_out, losses)
         return cls(medians, np.array(spread(raw.sum(1), _LEAST_UNIT)[1]))
 
+    def least_excess(self, losses: np.ndarray) -> np.ndarray:
+        return losses.min(0) - self.medians
+
     def measure(self, rows: Observed, losses: np.ndarray) -> np.ndarray:
         """From `losses` [orders, rows, fields]."""
         excess, targets = losses - self.medians, rows.targets

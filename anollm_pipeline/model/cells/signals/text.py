@@ -12,7 +12,6 @@ from anollm_pipeline.model.cells.topics import Texts
 
 _KEPT_TEXTS = 2048
 _NEIGHBOURS = 3
-_SHRINKAGE = 0.3  # of the mean variance, added in every direction
 _PRIOR_TOKENS = 1000  # how many tokens of general language are mixed into the counts
 _MISSING_WEIGHT = 2.0
 _LEAST_UNITS = (0.15, 0.08, 2.0)  # of the three measures
@@ -37,7 +36,9 @@ class TextOddness:
         variances, axes = np.linalg.eigh(
             ((texts.vectors - mean).T * shares @ (texts.vectors - mean)).astype(float)
         )
-        whitening = axes / np.sqrt(width * (variances + _SHRINKAGE * max(variances.mean(), 0.1 / width)))
+        # A share of the mean variance is added in every direction: the fewer the texts, the more.
+        shrinkage = np.clip(20 / max(np.count_nonzero(counts), 1), 0.02, 0.3)
+        whitening = axes / np.sqrt(width * (variances + shrinkage * max(variances.mean(), 0.1 / width)))
 
         rows = np.repeat(np.arange(len(counts)), counts.clip(max=_NEIGHBOURS))
         kept = texts.vectors[rows[:: len(rows) // _KEPT_TEXTS + 1]] if len(rows) else mean[None]
