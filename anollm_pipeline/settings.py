@@ -100,3 +100,11 @@ class ModelSettings(Settings):
         if not isinstance(given, Mapping):
             return given
         return {**PRESETS.get(str(given.get("preset")), {}), **given}
+
+    @model_validator(mode="after")
+    def _refuse_what_would_do_nothing(self) -> Self:
+        if self.preset == "small" and self.pretrained:
+            raise ValueError('the preset "small" has no pretrained weights. Use "fast".')
+        if self.detector == "anollm" and self.options:
+            raise ValueError('options are for the other detectors. "anollm" takes each setting by its name.')
+        return self

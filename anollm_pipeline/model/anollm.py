@@ -59,10 +59,6 @@ class AnoLLM(Detector):
     ) -> Self:
         """Train on rows that `binner` has binned, as the pipeline does from its shards."""
         started, settings = time.perf_counter(), self.settings
-        if settings.detector != "anollm":
-            raise UserError(
-                f'AnoLLM is not "{settings.detector}". Use anollm_pipeline.detectors.make_detector.'
-            )
         cells = cells[[field.name for field in binner.fields]]
         known = labels == ANOMALY
         lesson = Lesson(cells[~known & ~held_out], cells[~known & held_out], cells[known])
@@ -131,6 +127,10 @@ class AnoLLM(Detector):
             yield block, evidence
 
     def _reader_type(self) -> type[Reader]:
+        if (detector := self.settings.detector) != "anollm":
+            raise UserError(
+                f'AnoLLM is not "{detector}". Use make_detector or load_detector from anollm_pipeline.detectors.'
+            )
         # Imported here because the paper's reader needs transformers, which takes seconds to load.
         if self.settings.preset == "paper":
             from anollm_pipeline.model.words.reader import WordReader
@@ -145,8 +145,9 @@ class AnoLLM(Detector):
         self.reader_.save(folder)
 
     def _load(self, folder: Path) -> None:
+        reader_type = self._reader_type()
         self.binner_ = Binner.model_validate_json((folder / "bins.json").read_bytes())
-        self.reader_ = self._reader_type().load(self.binner_, self.settings, folder)
+        self.reader_ = reader_type.load(self.binner_, self.settings, folder)
 
 
 def _index(rows: Rows) -> pd.Index | None:

@@ -91,9 +91,8 @@ class Binner(BaseModel, frozen=True):
         for index, field in enumerate(self.fields):
             if field.closed:
                 labels = cells[field.name].array
-                found[:, index] = ~np.append(labels.categories.isin(field.closed), None in field.closed)[
-                    labels.codes
-                ]
+                is_known = np.append(labels.categories.isin(field.closed), None in field.closed)
+                found[:, index] = ~is_known[labels.codes]
             if field.bins and field.bins.low == field.bins.high:  # its bin is wider than the constant
                 found[:, index] |= np.abs(field.numbers(rows) - field.bins.low) > 1e-6 * abs(field.bins.low)
         return found
@@ -151,9 +150,8 @@ def _fitted(field: Field, rows: Typed, settings: ModelSettings, max_characters: 
         field = field.model_copy(update={"bins": bins, "usual": usual})
     elif field.kind == "category":
         typed = rows.values[field.column].value_counts().index[:MAX_VALUES].to_series().iloc[::-1]
-        spellings = dict(
-            zip(fold(typed), typed.str.strip(), strict=True)
-        )  # the commonest comes last, and wins
+        # The commonest comes last, and wins.
+        spellings = dict(zip(fold(typed), typed.str.strip(), strict=True))
         learned["spellings"] = {label: text for label, text in spellings.items() if label != text}
     counts = pd.Series(field.cells(rows, max_characters)).value_counts(dropna=False)
     counts = counts[counts > 0]

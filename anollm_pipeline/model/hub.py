@@ -1,11 +1,15 @@
 """Finds a pretrained model's files: in a local folder, in the download cache, or on the Hugging Face hub."""
 
+import hashlib
+import logging
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils import logging as hub_logging
 from pydantic import BaseModel
 
 from anollm_pipeline.errors import UserError
@@ -18,39 +22,45 @@ _REMEDIES = {
     "text_model": 'Set text_model to a local folder that holds it, or give the text columns the role "category".',
 }
 
+log = logging.getLogger(__name__)
+
 
 class Pretrained(BaseModel, frozen=True):
-    """A model pinned to the revision that training saw."""
+    """A model pinned to the revision that training saw. A local folder's revision is a hash of its weights."""
 
     name: str
-    revision: str | None = None  # None for a local folder
+    revision: str | None = None  # None for whichever is there
 
     @classmethod
     def pin(cls, name: str, setting: str) -> Self:
         if Path(name).is_dir():
-            return cls(name=str(Path(name).resolve()))
+            return cls(name=str(Path(name).resolve()), revision=_revision(Path(name)))
         return cls(name=name, revision=cls(name=name).folder(setting).name)
 
     def near(self, saved_model: Path) -> Self:
         """A local folder that has moved together with a saved model is found from where that now lies."""
-        parts = Path(self.name).parts
-        if self.revision or Path(self.name).is_dir():
+        path = Path(self.name)
+        if not path.is_absolute():
             return self
-        places = (
-            up.joinpath(*parts[cut:]) for cut in range(1, len(parts)) for up in saved_model.resolve().parents
-        )
-        return next(
-            (type(self)(name=str(place)) for place in places if (place / "config.json").is_file()), self
-        )
+        ends = (Path(*path.parts[cut:]) for cut in range(1, len(path.parts)))
+        places = [path, *(up / end for end in ends for up in saved_model.resolve().parents)]
+        found = next((place for place in places if _revision(place) == self.revision), path)
+        return self.model_copy(update={"name": str(found)})
 
     def folder(self, setting: str) -> Path:
         """The cache comes first, so that a trained project never needs the network."""
-        if Path(self.name).is_dir():
-            return Path(self.name)
+        if (path := Path(self.name)).is_absolute() and self.revision:
+            if _revision(path) != self.revision:
+                raise UserError(
+                    f"{path} no longer holds the {setting} that training saw. Put it back, or retrain."
+                )
+            return path
         try:
             with suppress(LocalEntryNotFoundError):
                 if any((cached := self._snapshot(offline=True)).glob("*.safetensors")):
                     return cached
+            log.info("Downloading %s, once.", self.name)
+            hub_logging.set_verbosity_error()
             return self._snapshot(offline=False)
         except (OSError, ValueError) as error:
             raise UserError(
@@ -70,9 +80,20 @@ class Pretrained(BaseModel, frozen=True):
         )
 
 
+def _revision(folder: Path) -> str:
+    files = sorted(folder.glob("*.safetensors"))
+    return hashlib.sha256(b"".join(_digest(file, file.stat().st_mtime_ns) for file in files)).hexdigest()
+
+
+@cache
+def _digest(file: Path, _modified: int) -> bytes:
+    with file.open("rb") as weights:
+        return hashlib.file_digest(weights, "sha256").digest()
+
+
 def quiet_transformers() -> None:
     """Keep loading reports and bars out of the terminal and of Dagster's logs."""
-    from transformers.utils import logging
+    from transformers.utils import logging as transformers_logging
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()

@@ -7,11 +7,12 @@ from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.columns.text import fold
 from anollm_pipeline.model.bins import Field, cut
 from anollm_pipeline.model.reader import Evidence, Expectation
-from anollm_pipeline.model.wording import MISSING, describe_expected, describe_values, quoted
+from anollm_pipeline.model.wording import describe_expected, describe_values, quoted
 from anollm_pipeline.scoring.detector import REASON_TYPES, no_reasons
 
 _MOST = 3  # columns in one reason
 _LEAST_SHARE = 0.25  # of the first column's contribution, for another to be named
+_LEAST_VAGUE_SHARE = 0.6  # the same, where the sentence could offer no firm value in its place
 _SHOWN_CHARACTERS = 120
 
 
@@ -48,9 +49,11 @@ def explain_rows(fields: list[Field], rows: Typed, evidence: Evidence) -> tuple[
     table = table.reset_index(drop=True).assign(row=row, rank=rank + 1, contribution=sizes[row, rank])
 
     clauses = table["clause"].set_axis(row)
+    said = table["is_firm"].to_numpy() | (sizes[row, rank] > _LEAST_VAGUE_SHARE * sizes[row, 0])
     sentences = clauses[rank == 0]
     for later in range(1, rank.max() + 1):
-        sentences = sentences + ("; " + clauses[rank == later]).reindex(sentences.index, fill_value="")
+        more = "; " + clauses[said & (rank == later)]
+        sentences = sentences + more.reindex(sentences.index, fill_value="")
     return sentences.reset_index(drop=True).rename(None), table[list(REASON_TYPES)]
 
 
@@ -64,16 +67,26 @@ def _parts(field: Field, rows: Typed, positions: np.ndarray, expectation: Expect
     elif np.any(expectation.is_vague):
         wanted = wanted.mask(expectation.is_vague, "another, such as " + wanted)
     if field.kind == "gap":
-        wanted = wanted.mask(value.isna(), wanted + f" after {field.since}")
+        is_range = ~wanted.str.endswith(f" {field.since}")
+        wanted = wanted.mask(value.isna() & is_range, wanted + f" after {field.since}")
     if (unreadable := rows.unreadable.get(field.column)) is not None:
         typed = cut(unreadable.reindex(positions).reset_index(drop=True).astype("str"), _SHOWN_CHARACTERS)
         needed = "a number" if field.kind == "number" else "a time"
         value, said = typed.fillna(value), quoted(typed).fillna(said)
         expected, wanted = expected.mask(typed.notna(), needed), wanted.mask(typed.notna(), needed)
-    said, wanted = said.fillna(MISSING), wanted.fillna("no value")
+    said, wanted = said.fillna("missing"), wanted.fillna("no value")
     # A cell can count against a row and yet be the likeliest, if the row as a whole is far from any other.
     unremarkable = (fold(value) == fold(expected) if is_text else value == expected) | (
         value.isna() & expected.isna()
     )
     clause = f"{field.column} is " + said + (" (expected " + wanted + ")").mask(unremarkable, "")
-    return pd.DataFrame({"column_name": field.column, "value": value, "expected": expected, "clause": clause})
+    is_firm = ~(unremarkable.to_numpy() | expectation.is_vague) | (field.kind == "text")
+    return pd.DataFrame(
+        {
+            "column_name": field.column,
+            "value": value,
+            "expected": expected,
+            "clause": clause,
+            "is_firm": is_firm,
+        }
+    )

@@ -10,7 +10,6 @@ import pandas as pd
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.model.bins import Field
 
-MISSING = "missing"
 _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
@@ -19,15 +18,13 @@ def quoted(texts: pd.Series) -> pd.Series:
 
 
 def describe_values(field: Field, rows: Typed, positions: np.ndarray) -> pd.Series:
-    values = rows.values[field.column].iloc[positions].reset_index(drop=True)
-    if field.kind == "gap":
-        return _each(field.numbers(rows)[positions], lambda gap: f"{_duration(gap)} after {field.since}")
     if field.bins:
-        return _each(values, partial(_number, whole=field.bins.whole))
+        return _amounts(field, field.numbers(rows)[positions])
+    values = rows.values[field.column].iloc[positions].reset_index(drop=True)
     if field.kind == "weekday":
         return _each(values.dt.normalize(), lambda day: f"{day:%A %Y-%m-%d}")
     if field.kind == "part_of_day":
-        return _each(values - values.dt.normalize() + pd.Timestamp(0), lambda moment: f"{moment:%H:%M}")
+        return _each(60 * values.dt.hour + values.dt.minute, lambda at: f"{at // 60:02.0f}:{at % 60:02.0f}")
     return values if values.dtype == "str" else _each(values, str)
 
 
@@ -47,9 +44,15 @@ def describe_expected(field: Field, expectation: np.ndarray | None, count: int) 
     ends = _rounded(expectation, whole=field.bins.whole)
     low, high = (_each(end, _duration if field.kind == "gap" else lambda x: f"{x:,.12g}") for end in ends.T)
     single = low == high
-    if field.kind == "number" and single.any():  # written as the cells are, so that a match shows as one
-        low[single] = _each(ends[single, 0], partial(_number, whole=field.bins.whole)).array
+    if single.any():  # written as the cells are, so that a match shows as one
+        low[single] = _amounts(field, ends[single, 0]).array
     return low.where(single, low + " to " + high)
+
+
+def _amounts(field: Field, numbers: np.ndarray) -> pd.Series:
+    if field.kind == "gap":
+        return _each(numbers, partial(_gap, since=field.since))
+    return _each(numbers, partial(_number, whole=bool(field.bins and field.bins.whole)))
 
 
 def _each(values: Any, write: Callable[[Any], str]) -> pd.Series:
@@ -73,6 +76,10 @@ def _rounded(ends: np.ndarray, whole: bool) -> np.ndarray:
     step = 10 ** (np.floor(np.log10(np.where(exact, 1, np.maximum(size, width / 1000)))) - 1)
     rounded = np.where(exact, ends, np.round(ends / step) * step)
     return (rounded.round() if whole else rounded) + 0.0
+
+
+def _gap(seconds: float, since: str | None) -> str:
+    return f"{_duration(abs(seconds))} {'before' if seconds < 0 else 'after'} {since}"
 
 
 def _duration(seconds: float) -> str:

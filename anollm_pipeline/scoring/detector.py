@@ -125,11 +125,13 @@ class Detector(BaseEstimator, ABC):
         check_is_fitted(self, "calibration_")
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
+        # The manifest goes first and comes last, so that a half-written folder is not taken for a model.
+        Manifest.remove(folder)
         self._save(folder)
         manifest = Manifest(
             settings=self.settings, columns=self.schema_, calibration=self.calibration_, report=self.report_
         )
-        manifest.write(folder)  # last, so that a half-written folder is not taken for a model
+        manifest.write(folder)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -143,7 +145,12 @@ class Detector(BaseEstimator, ABC):
         detector.schema_ = manifest.columns
         detector.calibration_ = manifest.calibration
         detector.report_ = manifest.report
-        detector._load(Path(folder))
+        try:
+            detector._load(Path(folder))
+        except FileNotFoundError as error:
+            raise UserError(
+                f"The model in {folder} is incomplete: {error}. Restore it, or retrain."
+            ) from None
         return detector
 
     def _typed(self, rows: Rows) -> Typed:

@@ -1,9 +1,9 @@
-"""The JSON file that describes a saved model. Reading it needs no numerical library but NumPy."""
+"""The JSON file that describes a saved model."""
 
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.errors import UserError
@@ -37,14 +37,21 @@ class Manifest(_Versioned, frozen=True):
     def write(self, folder: Path) -> None:
         (folder / _FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
+    @staticmethod
+    def remove(folder: Path) -> None:
+        (folder / _FILE).unlink(missing_ok=True)
+
     @classmethod
     def read(cls, folder: Path) -> Self:
         if not (folder / _FILE).is_file():
             raise UserError(f"{folder} holds no saved model: it has no {_FILE}.")
         stored = (folder / _FILE).read_bytes()
-        if (version := _Versioned.model_validate_json(stored).format_version) > FORMAT_VERSION:
-            raise UserError(
-                f"The model in {folder} has format {version}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade anollm-pipeline."
-            )
-        return cls.model_validate_json(stored)
+        try:
+            if (version := _Versioned.model_validate_json(stored).format_version) <= FORMAT_VERSION:
+                return cls.model_validate_json(stored)
+        except ValidationError as error:
+            raise UserError(f"{folder / _FILE} is damaged. Restore it, or retrain.") from error
+        raise UserError(
+            f"The model in {folder} has format {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade anollm-pipeline."
+        )

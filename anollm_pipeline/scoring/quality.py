@@ -63,7 +63,7 @@ def _wrong_cells(cells: pd.Series, role: Role, rng: np.random.Generator) -> pd.S
         spread = cells.std() if cells.std() > 0 else 1
         return cells + spread * rng.uniform(2, 6, count) * rng.choice([-1, 1], count)
     if role == "time":
-        return cells + rng.integers(6, 6 * 24, count).astype("timedelta64[h]")
+        return cells - rng.integers(6, 6 * 24, count).astype("timedelta64[h]")
     if role == "text":  # a mere swap would leave a table of texts alone as it was
         return cells.str[::-1]
     codes, seen = pd.factorize(cells)

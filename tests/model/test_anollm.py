@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
@@ -20,6 +20,7 @@ from sklearn.metrics import roc_auc_score
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.model import anollm
+from anollm_pipeline.model.wording import describe_values
 from tests.model.expenses import expenses, fuel
 from tests.tiny_models import END, write_tiny_model
 
@@ -344,3 +345,66 @@ def test_a_model_from_a_later_release_is_refused(model, tmp_path):
     manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
     with pytest.raises(UserError, match="Upgrade"):
         AnoLLM.load(tmp_path)
+
+
+def test_a_few_percent_of_slipped_decimals_in_the_history_still_rank_first():
+    rng = np.random.default_rng(0)
+    history, rows = rng.normal(size=(2000, 4)), rng.normal(size=(600, 4))
+    history[::25, 0] += 10
+    rows[:100, 0] += 10
+    assert roc_auc_score(np.arange(600) < 100, quick(history, steps=80).decision_function(rows)) > 0.98
+
+
+def test_a_large_amount_that_its_row_accounts_for_hides_no_fault():
+    def bills(count, seed):
+        is_rent = np.arange(count) % 40 == 0
+        amounts = np.random.default_rng(seed).normal(100, 10, count) + 400 * is_rent
+        return pd.DataFrame({"kind": np.where(is_rent, "Rent", "Power"), "amount": amounts})
+
+    rows = pd.DataFrame({"kind": ["Power", "Rent", "Power"], "amount": [100.0, 500.0, 180.0]})
+    assert quick(bills(3000, 0), steps=300).predict(rows).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("days", "reason"),
+    [
+        (-7, "paid_at is 7 days before spent_at (expected "),
+        (400, "paid_at is 400 days after spent_at (expected "),
+    ],
+)
+def test_a_gap_reads_as_before_or_after(days, reason):
+    rows = NORMAL[:400][["spent_at"]].assign(paid_at=lambda rows: rows["spent_at"] + pd.Timedelta(days=7))
+    odd = rows[:1].assign(paid_at=rows["spent_at"][:1] + pd.Timedelta(days=days))
+    assert quick(rows).reasons(odd)[0].startswith(f"{reason}7 days after spent_at)")
+
+
+def test_an_hour_is_quoted_as_typed_on_the_day_that_the_clocks_change():
+    rows = NORMAL[["spent_at"]].assign(spent_at=NORMAL["spent_at"].dt.tz_localize("Europe/Berlin"))
+    night = pd.DataFrame({"spent_at": [pd.Timestamp("2026-03-29 04:30", tz="Europe/Berlin")]})
+    model = quick(rows)
+    field = next(field for field in model.binner_.fields if field.kind == "part_of_day")
+    assert describe_values(field, model.schema_.apply(night), np.array([0])).tolist() == ["04:30"]
+
+
+def test_a_local_base_model_that_has_changed_is_refused(tiny_base_model, tmp_path):
+    base = shutil.copytree(tiny_base_model, tmp_path / "base")
+    AnoLLM(base_model=str(base), steps=5).fit(NORMAL[:100]).save(tmp_path / "model")
+    weights = load_file(base / "model.safetensors")
+    save_file({name: 2 * weight for name, weight in weights.items()}, base / "model.safetensors")
+    with pytest.raises(UserError, match="no longer holds the base_model"):
+        AnoLLM.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(("name", "message"), [("model.json", "is damaged"), ("bins.json", "is incomplete")])
+def test_a_broken_folder_is_named(model, tmp_path, name, message):
+    model.save(tmp_path)
+    (tmp_path / name).unlink()
+    (tmp_path / "model.json").open("x" if name == "model.json" else "a").close()
+    with pytest.raises(UserError, match=message):
+        AnoLLM.load(tmp_path)
+
+
+@pytest.mark.parametrize("settings", [{"preset": "small", "pretrained": True}, {"options": {"steps": 5}}])
+def test_a_setting_that_would_do_nothing_is_refused(settings):
+    with pytest.raises(UserError, match=r"no pretrained weights|for the other detectors"):
+        AnoLLM(**settings)
