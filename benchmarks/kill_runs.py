@@ -2,26 +2,32 @@
 
 Each round copies a new project with a synthetic table, kills its first run, runs it again, and compares the
 warehouse with an undisturbed one. Meanwhile a connection polls it for any batch that shows only in part.
+Scoring is a small part of a run's time, so every other kill waits for it to begin.
 
     python benchmarks/kill_runs.py --kills 30
 """
 
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import click
 import dagster as dg
 import duckdb
 
-from anollm_pipeline.demo_data import expenses
+from anollm_pipeline.demo_data import INCOMING_ROWS, expenses
+from anollm_pipeline.project import Project
+from anollm_pipeline.store.table import Table
 
+_INCOMING_FILES = 10
 _PROJECT = """\
 [tables.expenses]
 key = ["expense_id"]
@@ -62,7 +68,10 @@ def ask(project: Path, queries: list[str]) -> list[list[tuple]]:
 def make_template(folder: Path) -> None:
     normal, incoming, _ = expenses()
     landing = folder / "warehouse" / "landing" / "expenses"
-    for source, rows, size in ("normal", normal, 1000), ("incoming", incoming, 100):
+    for source, rows, size in (
+        ("normal", normal, 1000),
+        ("incoming", incoming, INCOMING_ROWS // _INCOMING_FILES),
+    ):
         (landing / source).mkdir(parents=True)
         for start in range(0, len(rows), size):
             text = rows[start : start + size].drop(columns="memo").to_csv(index=False)
@@ -86,6 +95,15 @@ def poll(project: Path, whole: set[tuple], stop: threading.Event, tally: Counter
                 except duckdb.Error as error:
                     tally["failed queries"] += 1
                     click.echo(f"  {error}", err=True)
+
+
+def kill_in_scoring(run: "subprocess.Popen[bytes]", project: Path, moments: random.Random) -> None:
+    """Once some of the batches are scored, and part of the way into the next."""
+    table, count = Table(Project.load(project), "expenses"), moments.randrange(1, _INCOMING_FILES - 1)
+    while run.poll() is None and len(table.scorings()) < count:
+        time.sleep(0.005)
+    time.sleep(moments.uniform(0, 0.05))
+    run.kill()
 
 
 def unfinished_runs(project: Path) -> int:
@@ -112,14 +130,16 @@ def main(kills: int, seed: int) -> None:
             poller = threading.Thread(target=poll, args=(project, whole, stop, tally))
             poller.start()
             try:
-                run, moment, started = anollm(project, "run"), moments.uniform(0, seconds), time.monotonic()
-                try:
-                    run.wait(moment)
-                    seconds = time.monotonic() - started  # it ended first, so the machine is quicker now
-                except subprocess.TimeoutExpired:
+                run, started = anollm(project, "run"), time.monotonic()
+                if tally["kills"] % 2:
+                    kill_in_scoring(run, project, moments)
+                else:
+                    with suppress(subprocess.TimeoutExpired):
+                        run.wait(moments.uniform(0, seconds))
                     run.kill()
-                    run.wait()
-                    tally["kills"] += 1
+                killed, moment = run.wait() == -signal.SIGKILL, time.monotonic() - started
+                tally["kills"] += killed
+                seconds = seconds if killed else moment  # it ended first, so the machine is quicker now
                 states = Counter(
                     state for _, state in ask(project, ["SELECT _batch, state FROM expenses.batches"])[0]
                 )
