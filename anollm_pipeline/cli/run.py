@@ -46,9 +46,6 @@ def run_table(table: "Table", retrain: bool = False, rescore: Sequence[str] = ()
     from anollm_pipeline.store.records import now
 
     check_table_detector(table.settings.model.detector)
-    with table.locked_if_free() as free:
-        if not free:
-            click.echo(f"{table.name}: waiting for another run to finish.", err=True)
     with writing(table):
         started, failures = now(), []
         killed = table.layout.running.exists()  # then a Dagster run is needed, if only to clear the dead one

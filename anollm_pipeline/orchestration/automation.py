@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -13,16 +14,11 @@ from anollm_pipeline.project import TableSettings
 from anollm_pipeline.steps import alerts, arrivals, policy
 from anollm_pipeline.store.records import digest
 
-_TICK_SECONDS = 15
+_sensor = partial(dg.sensor, minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
 
 
 def intake_sensor(names: Names, job: Any) -> dg.SensorDefinition:
-    @dg.sensor(
-        name=names.of("intake_on_arrival"),
-        job=job,
-        minimum_interval_seconds=_TICK_SECONDS,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
+    @_sensor(name=names.of("intake_on_arrival"), job=job)
     def intake() -> dg.RunRequest | dg.SkipReason:
         """Takes in files as they come, so none is overwritten unread and a held one is known before night."""
         table = names.open()
@@ -36,12 +32,7 @@ def intake_sensor(names: Names, job: Any) -> dg.SensorDefinition:
 
 
 def retrain_sensor(names: Names, job: Any) -> dg.SensorDefinition:
-    @dg.sensor(
-        name=names.of("retrain"),
-        job=job,
-        minimum_interval_seconds=_TICK_SECONDS,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
+    @_sensor(name=names.of("retrain"), job=job)
     def retrain(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Retrains once new normal rows have settled or the settings have changed, after a cool-down."""
         table = names.open()

@@ -1,5 +1,6 @@
 """A spell as a table's one writer."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,10 +8,15 @@ from anollm_pipeline.steps.drop import finish_drops
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.table import Table
 
+log = logging.getLogger(__name__)
+
 
 @contextmanager
 def writing(table: Table) -> Iterator[Table]:
     """Wait for the lock and clear up after any writer that died. Afterwards, bring the views up to date."""
+    with table.locked_if_free() as free:
+        if not free:
+            log.info("%s: waiting for another run to finish.", table.name)
     with table.locked() as outermost:
         if outermost:
             warehouse.prepare(table.project)
