@@ -1,7 +1,7 @@
 """What the cases share: the clock, synthetic rows and the table's lines."""
 
-import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+# A child's peak memory starts at its parent's, so a small process stands between the two.
+_WATCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -38,12 +46,9 @@ def seconds(work: Callable[[], object], repeat: int = 1) -> float:
 
 def process(*command: object) -> tuple[float, float]:
     """A command's seconds and peak megabytes."""
-    started = time.perf_counter()
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
+    watched = [sys.executable, "-c", _WATCHER, *map(str, command)]
+    taken, kilobytes = map(float, subprocess.check_output(watched).split())
+    return taken, kilobytes / 1000
 
 
 def faster(work: str, rate: float, baseline: str, baseline_rate: float) -> str:
