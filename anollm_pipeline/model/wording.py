@@ -57,7 +57,8 @@ def _amounts(field: Field, numbers: np.ndarray) -> pd.Series:
 
 def _each(values: Any, write: Callable[[Any], str]) -> pd.Series:
     codes, distinct = pd.factorize(values)
-    return pd.Series(pd.array([write(value) for value in distinct], dtype="str").take(codes, allow_fill=True))
+    written = [write(value) for value in distinct.tolist()]  # Python's own floats format several times faster
+    return pd.Series(pd.array(written, dtype="str").take(codes, allow_fill=True))
 
 
 def _number(value: float, whole: bool) -> str:
