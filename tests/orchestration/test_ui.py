@@ -26,13 +26,18 @@ def ui(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "anollm_pipeline.cli", "--project", site.root, "ui", "--port", str(port)]
-    with site.connect() as analyst, subprocess.Popen(command, start_new_session=True) as process:
+    terminal = tmp_path_factory.mktemp("terminal") / "output"
+    with (
+        site.connect() as analyst,
+        terminal.open("w") as output,
+        subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True) as process,
+    ):
         try:
             site.land("normal/more.csv", spending(50, first=500))
             site.land("incoming/held.csv", spending(5, first=2000).rename(columns={"amount": "<b>*sum*"}))
             site.land("incoming/new.csv", spending(10, first=1000, wrong=1))
             wait_for(lambda: process.poll() or analyst.sql(LIVE_AND_SCORED).fetchall() == [("v2", 10)], 1)
-            yield SimpleNamespace(site=site, analyst=analyst, pid=process.pid, port=port)
+            yield SimpleNamespace(site=site, analyst=analyst, pid=process.pid, port=port, terminal=terminal)
         finally:
             process.terminate()
             try:
@@ -45,6 +50,11 @@ def ui(tmp_path_factory):
 def test_the_daemon_retrains_and_scores_while_the_warehouse_is_open(ui):
     assert ui.analyst.sql(LIVE_AND_SCORED).fetchall() == [("v2", 10)]
     assert ui.site.table.card("v2").plan.by_sensor
+
+
+def test_runs_that_succeed_print_no_events(ui):
+    said = ui.terminal.read_text()
+    assert "Starting the UI" in said and "DEBUG" not in said and "STEP_START" not in said
 
 
 def test_nothing_listens_beyond_loopback(ui):
