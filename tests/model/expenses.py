@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline import AnoLLM
+
 KINDS = {"Fuel": ("Shell", 50), "Hotels": ("Hilton", 400), "Meals": ("Pret", 12), "Rail": ("Trainline", 90)}
 
 
@@ -27,3 +29,10 @@ def fuel(count=1, **changes):
     """Ordinary fuel receipts, but for the changes."""
     row = {"kind": "Fuel", "merchant": "Shell", "amount": 50.0, "items": 3, "currency": "GBP"}
     return pd.DataFrame(row | {"spent_at": pd.Timestamp("2026-09-02 10:30")} | changes, index=range(count))
+
+
+def quick(rows, y=None, **settings):
+    return AnoLLM("small", **{"steps": 30, **settings}).fit(rows, y)
+
+
+NORMAL = expenses(3000)

@@ -1,0 +1,9 @@
+import pytest
+
+from anollm_pipeline import AnoLLM
+from tests.model.expenses import NORMAL
+
+
+@pytest.fixture(scope="session", params=["small", "fast"])
+def model(request, tiny_base_model):
+    return AnoLLM(request.param, base_model=str(tiny_base_model), steps=120).fit(NORMAL)
