@@ -37,7 +37,7 @@ class TextOddness:
             ((texts.vectors - mean).T * shares @ (texts.vectors - mean)).astype(float)
         )
         # A share of the mean variance is added in every direction: the fewer the texts, the more.
-        shrinkage = np.clip(20 / max(np.count_nonzero(counts), 1), 0.02, 0.3)
+        shrinkage = np.clip(20 / (counts > 0).sum().clip(min=1), 0.02, 0.3)
         whitening = axes / np.sqrt(width * (variances + shrinkage * max(variances.mean(), 0.1 / width)))
 
         rows = np.repeat(np.arange(len(counts)), counts.clip(max=_NEIGHBOURS))
