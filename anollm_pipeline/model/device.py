@@ -9,6 +9,8 @@ from torch.overrides import TorchFunctionMode
 
 from anollm_pipeline.errors import UserError
 
+_LARGE_BLOCK = 30 << 20  # bytes. It is never written, so it costs no memory
+
 
 def pick_device(name: str) -> torch.device:
     if name == "auto":
@@ -45,6 +47,8 @@ class _OneDnnProducts(TorchFunctionMode):
 @contextmanager
 def inference(device: torch.device) -> Iterator[None]:
     """For scoring. On a CPU it stays in fp32, so that a row's score does not depend on its batch."""
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse, and does not map each tensor anew.
+    torch.empty(_LARGE_BLOCK, dtype=torch.uint8)
     with torch.no_grad():
         if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_f"):
             with _OneDnnProducts():

@@ -42,7 +42,7 @@ def describe_expected(field: Field, expectation: np.ndarray | None, count: int) 
         )
         expectation = np.where(near, field.usual[0], expectation)
     ends = _rounded(expectation, whole=field.bins.whole)
-    low, high = (_each(end, _duration if field.kind == "gap" else lambda x: f"{x:,.12g}") for end in ends.T)
+    low, high = (_each(end, _duration if field.kind == "gap" else "{:,.12g}".format) for end in ends.T)
     single = low == high
     if single.any():  # written as the cells are, so that a match shows as one
         low[single] = _amounts(field, ends[single, 0]).array
@@ -52,21 +52,29 @@ def describe_expected(field: Field, expectation: np.ndarray | None, count: int) 
 def _amounts(field: Field, numbers: np.ndarray) -> pd.Series:
     if field.kind == "gap":
         return _each(numbers, partial(_gap, since=field.since))
-    return _each(numbers, partial(_number, whole=bool(field.bins and field.bins.whole)))
+    return _numbers(numbers, whole=bool(field.bins and field.bins.whole))
 
 
 def _each(values: Any, write: Callable[[Any], str]) -> pd.Series:
     codes, distinct = pd.factorize(values)
-    written = [write(value) for value in distinct.tolist()]  # Python's own floats format several times faster
-    return pd.Series(pd.array(written, dtype="str").take(codes, allow_fill=True))
+    return _spread(list(map(write, distinct.tolist())), codes)
 
 
-def _number(value: float, whole: bool) -> str:
-    if abs(value) >= 1e15:
-        return f"{value:.6g}"
-    if value == round(value, 2) and not (whole and value == round(value)):
-        return f"{value:,.2f}"
-    return f"{value:,.0f}" if value == round(value) else f"{value:,.{7 if abs(value) < 1e5 else 15}g}"
+def _numbers(values: np.ndarray, whole: bool) -> pd.Series:
+    codes, distinct = pd.factorize(values)
+    size, within = np.abs(distinct), distinct.clip(-1e15, 1e15)
+    cases = {
+        ".6g": size >= 1e15,
+        ",.0f": (within == within.round()) & whole,
+        ",.2f": within == within.round(2),
+        ",.7g": size < 1e5,
+    }
+    formats = np.select(list(cases.values()), list(cases), ",.15g")
+    return _spread(list(map(format, distinct.tolist(), formats.tolist())), codes)
+
+
+def _spread(texts: list[str], codes: np.ndarray) -> pd.Series:
+    return pd.Series(pd.array(texts, dtype="str").take(codes, allow_fill=True))
 
 
 def _rounded(ends: np.ndarray, whole: bool) -> np.ndarray:
