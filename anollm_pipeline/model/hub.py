@@ -9,6 +9,7 @@ from typing import Self
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils import disable_progress_bars
 from huggingface_hub.utils import logging as hub_logging
 from pydantic import BaseModel
 
@@ -61,7 +62,8 @@ class Pretrained(BaseModel, frozen=True):
                     return cached
             log.info("Downloading %s, once.", self.name)
             hub_logging.set_verbosity_error()
-            return self._snapshot(offline=False)
+            with disable_progress_bars():
+                return self._snapshot(offline=False)
         except (OSError, ValueError) as error:
             raise UserError(
                 f'{setting} "{self.name}" is not a folder and could not be downloaded '
