@@ -19,7 +19,7 @@ _LABELS = {
     ],
 }
 LARGEST = 1e100  # keeps a square within float64
-_MANYFOLD = 4
+_MANYFOLD = 4  # a 90th percentile over the median
 _LEAST_DEVIATION = 0.25  # of the plain one. Where most values are near zero, the rest are still normal
 _LAST_BIN = 1e6  # keeps a label short, and a squared loss within float32
 

@@ -11,10 +11,7 @@ from anollm_pipeline.model.cells.signals.signal import Observed, softplus, sprea
 MIN_ANOMALIES = 5
 _KEPT_ROWS = 5000
 _ENOUGH = 20  # labels. Fewer count for less, and this many give a skill that is only half believed
-_WEIGHTS = (
-    3.0,
-    10.0,
-)  # at full skill: where the other signals find the known anomalies, and where they miss them
+_WEIGHTS = 3.0, 10.0  # at full skill, where the other signals find the known anomalies and where they do not
 _TEXT_SCALE = 3.0  # a text's vector has unit length, and would be held back too much by the penalty
 
 
@@ -44,9 +41,8 @@ class Resemblance:
         coefficients = regression.fit(features, y).coef_[0]
         parts = _parts(held_out, coefficients)
         unit = spread((parts - parts.mean(0)).sum(1), least=0.5)
-        return cls(
-            coefficients, parts.mean(0), np.array(unit), np.array(_weight(len(anomalies), auc, unaided_auc))
-        )
+        weight = _weight(len(anomalies), auc, unaided_auc)
+        return cls(coefficients, parts.mean(0), np.array(unit), np.array(weight))
 
     def measure(self, rows: Observed) -> np.ndarray:
         parts = _parts(rows, self.coefficients) - self.centres
@@ -57,8 +53,10 @@ class Resemblance:
 
 def _weight(labels: int, auc: float, unaided_auc: float) -> float:
     """No more than is needed, since all weight given here lifts the threshold that new kinds must pass."""
-    skill = (labels * max(2 * auc - 1, 0) + _ENOUGH * 0.5) / (labels + _ENOUGH)
-    return skill * min(labels / _ENOUGH, 1) * float(np.interp(-unaided_auc, [-1, -0.5], _WEIGHTS))
+    missed = min(2 - 2 * unaided_auc, 1)
+    # A few labels measure skill poorly. They get the benefit of the doubt as far as nothing else finds them.
+    skill = (labels * max(2 * auc - 1, 0) + _ENOUGH * missed / 2) / (labels + _ENOUGH)
+    return skill * min(labels / _ENOUGH, 1) * float(np.interp(missed, [0, 1], _WEIGHTS))
 
 
 def _cell_slots(rows: Observed) -> sparse.csr_array:

@@ -13,9 +13,7 @@ from anollm_pipeline.model.cells.signals.signal import REACH, Observed, spread
 
 _WEIGHT = 0.5
 _LEAST_UNIT = 2.0
-_EXPLAINED_REACH = (
-    4  # standard deviations, for a number that the rest of its row accounts for, such as the rent
-)
+_EXPLAINED_REACH = 4  # deviations, for a number that the rest of its row accounts for, such as the rent
 
 
 @dataclass(frozen=True)
