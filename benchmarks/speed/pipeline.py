@@ -1,13 +1,10 @@
 """The pipeline through the command line, Dagster and SQL, with the `small` preset."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +19,7 @@ from anollm_pipeline.steps.session import writing
 from anollm_pipeline.steps.typed import type_batches
 from anollm_pipeline.store.table import Table
 from benchmarks.speed.timing import Bench, case, costs, faster, numbers, process, seconds
+from tests.dask_cluster import dask_cluster
 
 _MILLION = 1_000_000
 _ANOLLM = sys.executable, "-m", "anollm_pipeline.cli"
@@ -133,15 +131,8 @@ def cluster(bench: Bench) -> Iterator[str]:
     """Scoring alone, by workers that have the model loaded. The scheduler and the driver share their cores."""
     from distributed import Client
 
-    root, file, count = _project(bench, "cluster"), bench.scratch / "scheduler.json", 600_000
-    on_loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-    def start(*arguments: str) -> None:
-        command = [sys.executable, "-m", "dask", *arguments, *on_loopback, "--scheduler-file", file]
-        one_core = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        stack.callback(
-            stack.enter_context(subprocess.Popen(command, env=one_core, stderr=subprocess.DEVNULL)).kill
-        )
+    root, count, rates = _project(bench, "cluster"), 600_000, []
+    one_core = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
     def scoring(seed: int, rows: int) -> float:
         _land(root, str(seed), numbers(rows, seed=seed))
@@ -150,15 +141,11 @@ def cluster(bench: Bench) -> Iterator[str]:
             type_batches(table)
             return seconds(lambda: list(score(table)))
 
-    with ExitStack() as stack:
-        start("scheduler", "--port", "0")
-        while not (file.exists() and file.read_text().endswith("}")):
-            time.sleep(0.1)
-        address, rates = json.loads(file.read_text())["address"], []
+    with dask_cluster(bench.scratch, 1, env=one_core, stderr=subprocess.DEVNULL) as (address, start_worker):
         with (root / "dagster_project.toml").open("a") as project:
             project.write(f'scheduler = "{address}"\n')
         for workers in (1, 2):
-            start("worker", "--nthreads", "1", "--no-nanny")
+            start_worker()
             with Client(address) as client:
                 client.wait_for_workers(workers)
             scoring(workers, 200_000)

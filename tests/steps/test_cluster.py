@@ -1,9 +1,4 @@
-import json
 import socket
-import subprocess
-import sys
-import time
-from contextlib import ExitStack
 
 import pytest
 from distributed import Client
@@ -13,31 +8,14 @@ from anollm_pipeline.steps import cluster, raw
 from anollm_pipeline.steps.ingest import ingest
 from anollm_pipeline.steps.scoring import score
 from anollm_pipeline.steps.session import writing
+from tests.dask_cluster import dask_cluster
 from tests.projects import spending
-
-ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 @pytest.fixture
 def dask(tmp_path):
-    """A scheduler's address, and a function that starts a worker."""
-
-    def start(*arguments):
-        command = [sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK, "--scheduler-file", file]
-        process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path))
-        stack.callback(process.kill)
-        return process
-
-    file = tmp_path / "scheduler.json"
-    with ExitStack() as stack:
-        scheduler = start("scheduler", "--port", "0")
-        while not (file.exists() and file.read_text().endswith("}")):
-            assert scheduler.poll() is None
-            time.sleep(0.1)
-        yield (
-            json.loads(file.read_text())["address"],
-            lambda: start("worker", "--nthreads", "2", "--no-nanny"),
-        )
+    with dask_cluster(tmp_path, threads=2, cwd=tmp_path) as started:
+        yield started
 
 
 def test_two_workers_give_the_local_scores_though_one_is_killed(explained, dask, tmp_path, monkeypatch):
