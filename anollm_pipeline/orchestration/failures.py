@@ -26,6 +26,10 @@ def explained() -> Iterator[None]:
         if isinstance(error, OSError) and error.errno is None:
             raise
         raise dg.Failure(f"{error}. Nothing is lost, and the next run finishes the work.") from None
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":  # what DuckDB makes of a Ctrl+C that comes during a query
+            raise
+        raise dg.DagsterExecutionInterruptedError from None
 
 
 def step_failures(instance: dg.DagsterInstance, run_id: str) -> list[StepFailure]:
