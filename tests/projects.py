@@ -11,13 +11,13 @@ import tomlkit
 from click.testing import CliRunner
 
 from anollm_pipeline.cli import main
+from anollm_pipeline.pipeline.intake.ingest import ingest
+from anollm_pipeline.pipeline.score.scoring import score
+from anollm_pipeline.pipeline.train import policy, promotion
+from anollm_pipeline.pipeline.train.candidate import train
+from anollm_pipeline.pipeline.typed.batches import type_batches
+from anollm_pipeline.pipeline.write_lock import writing
 from anollm_pipeline.project import Project
-from anollm_pipeline.steps import policy, promotion
-from anollm_pipeline.steps.ingest import ingest
-from anollm_pipeline.steps.scoring import score
-from anollm_pipeline.steps.session import writing
-from anollm_pipeline.steps.training import train
-from anollm_pipeline.steps.typed import type_batches
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.table import Table
 

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from anollm_pipeline.bench.sets import LabelledRows
-from anollm_pipeline.detectors.catalogue import Group
+from anollm_pipeline.detectors.vector.catalogue import Group
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.settings import Role, Settings
 

@@ -14,9 +14,9 @@ import pandas as pd
 from anollm_pipeline.columns.labels import read_labels
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.columns.schema import as_frame
+from anollm_pipeline.detectors.split import ANOMALY, UNKNOWN
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.files import is_junk, read_frame
-from anollm_pipeline.scoring.split import ANOMALY, UNKNOWN
 
 _SUFFIXES = {".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".xls", ".xlsx", ".npz"}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anollm_pipeline.detectors import NAMES, check_table_detector
-from anollm_pipeline.detectors.catalogue import CATALOGUE, Group
+from anollm_pipeline.detectors.vector.catalogue import CATALOGUE, Group
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.settings import PRESETS, ModelSettings
 

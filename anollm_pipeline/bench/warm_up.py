@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from anollm_pipeline.bench.measure import Run
 from anollm_pipeline.columns.schema import Schema, as_frame
 from anollm_pipeline.detectors import detector_class
-from anollm_pipeline.detectors.catalogue import CATALOGUE
+from anollm_pipeline.detectors.vector.catalogue import CATALOGUE
 from anollm_pipeline.settings import ModelSettings
 
 # PyOD compiles parts of these with Numba on first use.

@@ -15,7 +15,7 @@ from anollm_pipeline.cli.terminal import say
 @click.pass_obj
 def rescore(folder: Path, table: str, batches: tuple[str, ...]) -> None:
     """Score batches again with the live model. Name each by its id or its file."""
-    from anollm_pipeline.steps.pending import scorable
+    from anollm_pipeline.pipeline.pending import scorable
 
     opened = open_table(folder, table)
     ids = list(dict.fromkeys(scorable(opened, name).id for name in batches))
@@ -33,9 +33,9 @@ def rescore(folder: Path, table: str, batches: tuple[str, ...]) -> None:
 @click.pass_obj
 def drop(folder: Path, table: str, batch: str) -> None:
     """Remove a batch from every table and shard, for good. Name it by its id or its file."""
-    from anollm_pipeline.steps import drop as steps
-    from anollm_pipeline.steps.news import count
-    from anollm_pipeline.steps.session import writing
+    from anollm_pipeline.pipeline.intake import drop as steps
+    from anollm_pipeline.pipeline.report.run_summary import count
+    from anollm_pipeline.pipeline.write_lock import writing
 
     with writing(open_table(folder, table)) as opened:
         dropped, models = steps.drop(opened, batch)

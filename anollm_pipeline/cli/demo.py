@@ -27,8 +27,8 @@ def demo(folder: Path, preset: str | None) -> None:
     from tempfile import TemporaryDirectory
 
     from anollm_pipeline.demo_data import expenses
+    from anollm_pipeline.pipeline.intake.new_table import add_table, land
     from anollm_pipeline.project import Project, project_file
-    from anollm_pipeline.steps.new_table import add_table, land
 
     normal, incoming, faults = expenses()
     file = project_file(folder)
@@ -58,11 +58,11 @@ def demo(folder: Path, preset: str | None) -> None:
 
 def _refuse_real_table(table: "Table") -> None:
     from anollm_pipeline.project import SourceSettings
-    from anollm_pipeline.steps import arrivals
+    from anollm_pipeline.sources import folders
     from anollm_pipeline.store.records import SOURCES
 
     files = {batch.file for batch in table.batches()}
-    files |= {arrival.name for source in SOURCES for arrival in arrivals.listing(table, source)}
+    files |= {arrival.name for source in SOURCES for arrival in folders.listing(table, source)}
     if table.settings.source != SourceSettings() or (files and _NORMAL not in files):
         raise UserError(
             f'This project has a table "{_TABLE}" of its own, which synthetic rows would spoil. '

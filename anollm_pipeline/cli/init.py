@@ -32,8 +32,8 @@ def init(
     **reading: Any,
 ) -> None:
     """Add a table that learns from FILE..., creating the project if need be."""
+    from anollm_pipeline.pipeline.intake.new_table import add_table
     from anollm_pipeline.project import project_file
-    from anollm_pipeline.steps.new_table import add_table
 
     given = {
         "key": list(key),

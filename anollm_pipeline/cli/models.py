@@ -43,8 +43,8 @@ def models(folder: Path, table: str) -> None:
 @click.pass_obj
 def rollback(folder: Path, table: str, model: str | None, release: bool) -> None:
     """Make an earlier model live, by default the one before, and hold it until --release."""
-    from anollm_pipeline.steps.promotion import roll_back
-    from anollm_pipeline.steps.session import writing
+    from anollm_pipeline.pipeline.train.promotion import roll_back
+    from anollm_pipeline.pipeline.write_lock import writing
 
     with writing(open_table(folder, table)) as opened:
         ledger = roll_back(opened, model, release)

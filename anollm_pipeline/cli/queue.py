@@ -24,8 +24,8 @@ def queue(folder: Path, table: str, limit: int) -> None:
 
 
 def print_queue(table: "Table", limit: int) -> None:
-    from anollm_pipeline.steps.news import count
-    from anollm_pipeline.steps.queue import read_queue
+    from anollm_pipeline.pipeline.report.run_summary import count
+    from anollm_pipeline.pipeline.review.queue import read_queue
 
     found, anollm = read_queue(table, limit), command(table.project)
     if not found.top:

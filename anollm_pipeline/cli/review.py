@@ -35,9 +35,9 @@ def review(
         raise UserError("With --from the file gives the rows and their verdicts. Leave the others out.")
     if not file and not (verdict and (row_ids or where)):
         raise UserError("Give normal or anomaly, and then row ids or --where SQL. Or give --from FILE.")
-    from anollm_pipeline.steps import review as steps
-    from anollm_pipeline.steps.news import count
-    from anollm_pipeline.steps.queue import read_queue
+    from anollm_pipeline.pipeline.report.run_summary import count
+    from anollm_pipeline.pipeline.review import verdicts as steps
+    from anollm_pipeline.pipeline.review.queue import read_queue
 
     opened = open_table(folder, table)
     if file:

@@ -12,7 +12,7 @@ from anollm_pipeline.errors import UserError
 
 if TYPE_CHECKING:
     from anollm_pipeline.orchestration.failures import StepFailure
-    from anollm_pipeline.steps.news import News
+    from anollm_pipeline.pipeline.report.run_summary import RunSummary
     from anollm_pipeline.store.records import Source
     from anollm_pipeline.store.table import Table
 
@@ -41,8 +41,10 @@ def run(folder: Path, table: str | None, retrain: bool) -> None:
 def run_table(table: "Table", retrain: bool = False, rescore: Sequence[str] = ()) -> None:
     """Says what it found. Raises UserError at the end if a step failed."""
     from anollm_pipeline.detectors import check_table_detector
-    from anollm_pipeline.steps import alerts, news, pending, policy
-    from anollm_pipeline.steps.session import writing
+    from anollm_pipeline.pipeline import pending
+    from anollm_pipeline.pipeline.report import alerts, run_summary
+    from anollm_pipeline.pipeline.train import policy
+    from anollm_pipeline.pipeline.write_lock import writing
     from anollm_pipeline.store.records import now
 
     check_table_detector(table.settings.model.detector)
@@ -57,7 +59,7 @@ def run_table(table: "Table", retrain: bool = False, rescore: Sequence[str] = ()
             failures += _execute(table, "score", rescore=rescore)
         table.layout.running.unlink()
         alerts.send(table, list(dict.fromkeys(failure.brief for failure in failures)))
-        found = news.since(table, started)
+        found = run_summary.since(table, started)
     _report(table, found, failed=bool(failures))
     if failures:
         raise UserError("\n".join(dict.fromkeys(failure.full for failure in failures)))
@@ -71,12 +73,15 @@ def _execute(
     return execute(table, job, if_due, rescore)
 
 
-def _report(table: "Table", found: "News", failed: bool) -> None:
-    from anollm_pipeline.steps import arrivals, news, queries
-    from anollm_pipeline.steps.queue import read_queue
+def _report(table: "Table", found: "RunSummary", failed: bool) -> None:
+    from anollm_pipeline.pipeline.report import run_summary
+    from anollm_pipeline.pipeline.review.queue import read_queue
+    from anollm_pipeline.sources import folders, queries
 
-    lines = news.sentences(table, found)
-    lines += news.held_sentences(table, [batch for batch in table.held() if batch not in found.batches])
+    lines = run_summary.sentences(table, found)
+    lines += run_summary.held_sentences(
+        table, [batch for batch in table.held() if batch not in found.batches]
+    )
     ledger, anollm = table.ledger(), command(table.project)
     if ledger.held:
         lines.append(
@@ -84,10 +89,10 @@ def _report(table: "Table", found: "News", failed: bool) -> None:
         )
     if waiting := table.waiting():
         until = "a run succeeds" if failed and ledger.live else "a model is trained"
-        lines.append(f"{news.count(len(waiting), 'batch')} cannot be scored until {until}.")
+        lines.append(f"{run_summary.count(len(waiting), 'batch')} cannot be scored until {until}.")
     if not failed and not found.scorings:
         source: Source = "incoming" if ledger.live else "normal"
-        where = ", ".join(map(shown, arrivals.places(table, source)))
+        where = ", ".join(map(shown, folders.places(table, source)))
         hint = (
             f"The {source}_query has no new rows."
             if queries.query_of(table, source)
@@ -95,6 +100,8 @@ def _report(table: "Table", found: "News", failed: bool) -> None:
         )
         lines.append(f"Nothing new to {'score' if ledger.live else 'learn from'}. {hint}")
     if rows := read_queue(table, 1).rows:
-        lines.append(f"The queue has {news.count(rows, 'row')}. To see them: {anollm} queue {table.name}")
+        lines.append(
+            f"The queue has {run_summary.count(rows, 'row')}. To see them: {anollm} queue {table.name}"
+        )
     for line in lines:
         say(f"{table.name}: {line}")

@@ -20,7 +20,7 @@ def sql(folder: Path, query: str, out: Path | None) -> None:
     """Query the warehouse, as in "FROM expenses.scores LIMIT 5". A QUERY of - is read from stdin."""
     import duckdb
 
-    from anollm_pipeline.steps.news import count
+    from anollm_pipeline.pipeline.report.run_summary import count
     from anollm_pipeline.store import warehouse
 
     database = warehouse.database(open_project(folder))

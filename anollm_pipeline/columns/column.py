@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from anollm_pipeline.columns import numbers, sides, times, zones
+from anollm_pipeline.columns import debit_credit, numbers, times, zones
 from anollm_pipeline.columns.text import TEXT, as_text, without_blanks
 from anollm_pipeline.columns.units import without_unit
 from anollm_pipeline.settings import Role
@@ -23,7 +23,7 @@ class Column(BaseModel, frozen=True):
     decimal: numbers.Mark = "."  # for numbers such as 1.234
     decimal_given: bool = False  # by the user
     unit: str | None = None  # written beside every number, such as kg
-    negative: sides.Side | None = None  # for amounts such as 12.50 CR
+    negative: debit_credit.Side | None = None  # for amounts such as 12.50 CR
     hours: bool = False  # a number written as 14:30
     boolean: bool = False  # so 1 and true are one value
     missing_words: list[str] = []  # such as Unknown, which normal rows often hold for a number or time
@@ -62,7 +62,7 @@ class Column(BaseModel, frozen=True):
 
     def bare(self, cells: pa.Array) -> pa.Array:
         """The cells without the words that this column writes beside its numbers."""
-        return sides.with_signs(without_unit(cells, self.unit), self.negative)
+        return debit_credit.with_signs(without_unit(cells, self.unit), self.negative)
 
     def read_words(self, cells: pa.Array) -> pa.Array:
         cells = without_blanks(cells)

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anollm_pipeline.columns import times
+from anollm_pipeline.columns.debit_credit import negative_side, with_signs
 from anollm_pipeline.columns.hints import Hints
 from anollm_pipeline.columns.numbers import read_hours, read_numbers
-from anollm_pipeline.columns.sides import negative_side, with_signs
 from anollm_pipeline.columns.text import matches, sample, without_blanks, without_missing_marks
 from anollm_pipeline.columns.units import unit_of
 from anollm_pipeline.settings import Role

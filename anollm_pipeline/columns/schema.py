@@ -12,11 +12,11 @@ from pydantic import BaseModel
 
 from anollm_pipeline.columns import notation, zones
 from anollm_pipeline.columns.column import Column, is_boolean
+from anollm_pipeline.columns.debit_credit import negative_side
 from anollm_pipeline.columns.frames import named_frame
 from anollm_pipeline.columns.names import letters, match_names
 from anollm_pipeline.columns.numbers import Mark
 from anollm_pipeline.columns.roles import Guess, draft_role, holds_hours
-from anollm_pipeline.columns.sides import negative_side
 from anollm_pipeline.columns.text import as_text, fold, to_pandas, without_missing_marks
 from anollm_pipeline.columns.units import unit_of
 from anollm_pipeline.errors import UserError, did_you_mean

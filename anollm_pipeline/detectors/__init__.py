@@ -5,12 +5,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from anollm_pipeline.detectors.catalogue import CATALOGUE
+from anollm_pipeline.detectors.vector.catalogue import CATALOGUE
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.settings import ModelSettings, Role
 
 if TYPE_CHECKING:
-    from anollm_pipeline.scoring.detector import Detector
+    from anollm_pipeline.detectors.base import Detector
 
 NAMES = ("anollm", *CATALOGUE)
 
@@ -30,7 +30,7 @@ def make_detector(settings: ModelSettings, columns: Mapping[str, Role] | None = 
 
 def load_detector(folder: str | Path) -> "Detector":
     """The saved detector in a folder, whichever kind it is."""
-    from anollm_pipeline.scoring.manifest import Manifest
+    from anollm_pipeline.detectors.manifest import Manifest
 
     return detector_class(Manifest.read(Path(folder)).settings.detector).load(folder)
 
@@ -42,6 +42,6 @@ def detector_class(name: str) -> "type[Detector]":
         from anollm_pipeline.model.anollm import AnoLLM
 
         return AnoLLM
-    from anollm_pipeline.detectors.vector_detector import VectorDetector
+    from anollm_pipeline.detectors.vector.detector import VectorDetector
 
     return VectorDetector

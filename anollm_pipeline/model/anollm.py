@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Schema, Typed
+from anollm_pipeline.detectors.base import Detector, Rows
+from anollm_pipeline.detectors.manifest import Report
+from anollm_pipeline.detectors.split import ANOMALY
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
-from anollm_pipeline.model.reader import Evidence, Lesson, Reader
 from anollm_pipeline.model.reasons import by_column, explain_rows
 from anollm_pipeline.model.rules import apply_rules
-from anollm_pipeline.scoring.calibration import Calibration
-from anollm_pipeline.scoring.detector import Detector, Rows
-from anollm_pipeline.scoring.manifest import Report
-from anollm_pipeline.scoring.split import ANOMALY
+from anollm_pipeline.model.scorer import Evidence, Scorer, TrainingData
 from anollm_pipeline.settings import Preset, Role
 
 _BLOCK_CELLS = 120_000  # scored at a time, which bounds memory
@@ -37,7 +37,7 @@ class AnoLLM(Detector):
     """
 
     binner_: Binner
-    reader_: Reader
+    scorer_: Scorer
 
     def __init__(
         self, preset: Preset = "fast", *, columns: Mapping[str, Role] | None = None, **settings: Any
@@ -61,16 +61,16 @@ class AnoLLM(Detector):
         started, settings = time.perf_counter(), self.settings
         cells = cells[[field.name for field in binner.fields]]
         known = labels == ANOMALY
-        lesson = Lesson(cells[~known & ~held_out], cells[~known & held_out], cells[known])
+        data = TrainingData(cells[~known & ~held_out], cells[~known & held_out], cells[known])
         folder = checkpoints or settings.checkpoints
-        checkpoint = Checkpoint(Path(folder), settings, lesson.training) if folder else None
-        self.reader_, curve, normal_scores = self._reader_type().learn(binner, settings, lesson, checkpoint)
+        checkpoint = Checkpoint(Path(folder), settings, data.training) if folder else None
+        self.scorer_, curve, normal_scores = self._scorer_type().learn(binner, settings, data, checkpoint)
         self.schema_, self.binner_ = schema, binner
         self.calibration_ = Calibration.fit(normal_scores, settings.alert_rate)
         self.report_ = Report(
-            training_rows=len(lesson.training),
-            held_out_rows=len(lesson.held_out),
-            known_anomalies=len(lesson.anomalies),
+            training_rows=len(data.training),
+            held_out_rows=len(data.held_out),
+            known_anomalies=len(data.anomalies),
             seconds=time.perf_counter() - started,
             loss_curve=curve,
         )
@@ -91,7 +91,7 @@ class AnoLLM(Detector):
     def embed(self, rows: Rows) -> np.ndarray:
         """The fine-tuned model's vector for each row."""
         blocks = self._blocks(self._typed(rows))
-        return np.concatenate([self.reader_.embed(self.binner_.transform(block)) for block in blocks])
+        return np.concatenate([self.scorer_.embed(self.binner_.transform(block)) for block in blocks])
 
     def _score(self, rows: Typed) -> np.ndarray:
         return np.concatenate([evidence.contributions.sum(1) for _, evidence in self._evidence(rows)])
@@ -122,32 +122,32 @@ class AnoLLM(Detector):
         as_published = self.settings.preset == "paper"
         for block in self._blocks(rows):
             cells = self.binner_.transform(block)
-            evidence = self.reader_.evidence(cells)
+            evidence = self.scorer_.evidence(cells)
             apply_rules(evidence.contributions, self.binner_, block, cells, self.calibration_, as_published)
             yield block, evidence
 
-    def _reader_type(self) -> type[Reader]:
+    def _scorer_type(self) -> type[Scorer]:
         if (detector := self.settings.detector) != "anollm":
             raise UserError(
                 f'AnoLLM is not "{detector}". Use make_detector or load_detector from anollm_pipeline.detectors.'
             )
-        # Imported here because the paper's reader needs transformers, which takes seconds to load.
+        # Imported here because the paper's scorer needs transformers, which takes seconds to load.
         if self.settings.preset == "paper":
-            from anollm_pipeline.model.words.reader import WordReader
+            from anollm_pipeline.model.paper.scorer import PaperScorer
 
-            return WordReader
-        from anollm_pipeline.model.cells.reader import CellReader
+            return PaperScorer
+        from anollm_pipeline.model.network.scorer import NetworkScorer
 
-        return CellReader
+        return NetworkScorer
 
     def _save(self, folder: Path) -> None:
         (folder / "bins.json").write_text(self.binner_.model_dump_json(), encoding="utf-8")
-        self.reader_.save(folder)
+        self.scorer_.save(folder)
 
     def _load(self, folder: Path) -> None:
-        reader_type = self._reader_type()
+        scorer_type = self._scorer_type()
         self.binner_ = Binner.model_validate_json((folder / "bins.json").read_bytes())
-        self.reader_ = reader_type.load(self.binner_, self.settings, folder)
+        self.scorer_ = scorer_type.load(self.binner_, self.settings, folder)
 
 
 def _index(rows: Rows) -> pd.Index | None:

@@ -5,10 +5,10 @@ import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.columns.text import fold
+from anollm_pipeline.detectors.base import REASON_TYPES, no_reasons
 from anollm_pipeline.model.bins import Field, cut
-from anollm_pipeline.model.reader import Evidence, Expectation
+from anollm_pipeline.model.scorer import Evidence, Expectation
 from anollm_pipeline.model.wording import describe_expected, describe_values, quoted
-from anollm_pipeline.scoring.detector import REASON_TYPES, no_reasons
 
 _MOST = 3  # columns in one reason
 _LEAST_SHARE = 0.25  # of the first column's contribution, for another to be named

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.model.bins import Binner
-from anollm_pipeline.scoring.calibration import Calibration
 
 
 def apply_rules(

@@ -70,7 +70,7 @@ class TextModel:
         """Texts of one length go together, so that no work is spent on padding."""
         vectors = np.zeros((len(tokens), self._model.get_embedding_dimension()), dtype=np.float32)
         lengths = np.array([len(text) for text in tokens], dtype=int)
-        with inference(self._device), track("Reading text", lengths.sum()) as advance:
+        with inference(self._device), track("Prediction text", lengths.sum()) as advance:
             for length in np.unique(lengths):
                 same = np.flatnonzero(lengths == length)
                 for batch in np.array_split(same, min(-(-len(same) * length // _BATCH_TOKENS), len(same))):

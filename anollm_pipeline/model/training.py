@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingLoop:
     """What to train on, and for how long."""
 
     network: nn.Module
@@ -43,30 +43,30 @@ class Course:
     adaptive: bool
 
 
-def train(course: Course, settings: ModelSettings, checkpoint: Checkpoint | None) -> Curve:
-    weights = [weight for weight in course.network.parameters() if weight.requires_grad]
+def train(loop: TrainingLoop, settings: ModelSettings, checkpoint: Checkpoint | None) -> Curve:
+    weights = [weight for weight in loop.network.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, settings.learning_rate, fused=True)
-    backward = _backward(course, settings, weights[0].device)
+    backward = _backward(loop, settings, weights[0].device)
     start, curve, best = checkpoint.restore(weights, optimizer) if checkpoint else (0, [], [])
-    _announce(lambda: backward(start), course.steps - start)
+    _announce(lambda: backward(start), loop.steps - start)
 
     recent: list[float] = []
-    with track("Training", course.steps - start) as advance:
-        for step in range(start, course.steps):
+    with track("Training", loop.steps - start) as advance:
+        for step in range(start, loop.steps):
             optimizer.zero_grad()
             recent.append(backward(step))
             nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-            optimizer.param_groups[0]["lr"] = settings.learning_rate * _rate(step, course)
+            optimizer.param_groups[0]["lr"] = settings.learning_rate * _rate(step, loop)
             optimizer.step()
             advance(1)
-            if (course.steps - step - 1) % max(course.steps // _CHECKS, 1) == 0:
-                course.network.eval()
-                curve.append((step + 1, float(np.mean(recent)), course.held_out_loss()))
+            if (loop.steps - step - 1) % max(loop.steps // _CHECKS, 1) == 0:
+                loop.network.eval()
+                curve.append((step + 1, float(np.mean(recent)), loop.held_out_loss()))
                 recent.clear()
                 stalled = len(curve) - 1 - int(np.argmin([held_out for _, _, held_out in curve]))
-                if course.adaptive and stalled == 0:
+                if loop.adaptive and stalled == 0:
                     best = [weight.detach().clone() for weight in weights]
-                if course.adaptive and stalled >= _PATIENCE:
+                if loop.adaptive and stalled >= _PATIENCE:
                     break
             if checkpoint:
                 checkpoint.save_if_due(step + 1, curve, best, weights, optimizer)
@@ -74,41 +74,41 @@ def train(course: Course, settings: ModelSettings, checkpoint: Checkpoint | None
     for weight, kept in zip(weights, best, strict=False):
         weight.data.copy_(kept)
     optimizer.zero_grad()
-    course.network.eval()
+    loop.network.eval()
     if checkpoint:
         checkpoint.discard()
     return curve
 
 
-def _backward(course: Course, settings: ModelSettings, device: torch.device) -> Callable[[int], float]:
+def _backward(loop: TrainingLoop, settings: ModelSettings, device: torch.device) -> Callable[[int], float]:
     """One step's gradients. They follow from the seed and the step alone, so a resumed training is exact."""
-    size = min(course.batch_size, course.rows)
+    size = min(loop.batch_size, loop.rows)
 
     @lru_cache(maxsize=1)
     def shuffled(epoch: int) -> np.ndarray:
-        return np.random.default_rng([settings.random_state, 0, epoch]).permutation(course.rows)
+        return np.random.default_rng([settings.random_state, 0, epoch]).permutation(loop.rows)
 
     def backward(step: int) -> float:
-        epoch, batch = divmod(step, course.rows // size)
+        epoch, batch = divmod(step, loop.rows // size)
         rng = np.random.default_rng([settings.random_state, 1, step])
-        rows, order = shuffled(epoch)[batch * size :][:size], draw_order(course.fields, settings, rng)
-        if not course.network.training:
-            course.network.train()
+        rows, order = shuffled(epoch)[batch * size :][:size], draw_order(loop.fields, settings, rng)
+        if not loop.network.training:
+            loop.network.train()
         total = 0.0
         with seeded(int(rng.integers(2**31)), device):
-            for loss in course.losses(rows, order):
+            for loss in loop.losses(rows, order):
                 loss.backward()
                 total += loss.item()
         return total
 
-    course.network.train()
+    loop.network.train()
     return backward
 
 
-def _rate(step: int, course: Course) -> float:
-    if not course.adaptive:
+def _rate(step: int, loop: TrainingLoop) -> float:
+    if not loop.adaptive:
         return 1.0
-    return min((step + 1) / max(0.05 * course.steps, 1), 1 - step / course.steps)
+    return min((step + 1) / max(0.05 * loop.steps, 1), 1 - step / loop.steps)
 
 
 def _announce(trial: Callable[[], float], steps: int) -> None:

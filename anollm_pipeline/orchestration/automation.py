@@ -10,8 +10,10 @@ import dagster as dg
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.orchestration.names import BY_SENSOR, IF_DUE, Names
 from anollm_pipeline.orchestration.resource import LAUNCHED, clear_dead_runs
+from anollm_pipeline.pipeline.report import alerts
+from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import TableSettings
-from anollm_pipeline.steps import alerts, arrivals, policy
+from anollm_pipeline.sources import folders
 from anollm_pipeline.store.records import digest
 
 _sensor = partial(dg.sensor, minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
@@ -23,7 +25,7 @@ def intake_sensor(names: Names, job: Any) -> dg.SensorDefinition:
         """Takes in files as they come, so none is overwritten unread and a held one is known before night."""
         table = names.open()
         quiet = table.settings.quiet_seconds
-        whole = [a for a in arrivals.unseen(table, "incoming") if a.quiet_seconds() >= quiet and a.is_whole()]
+        whole = [a for a in folders.unseen(table, "incoming") if a.quiet_seconds() >= quiet and a.is_whole()]
         if not whole:
             return dg.SkipReason("No new file is in incoming/.")
         return dg.RunRequest(run_key=digest([arrival.mark for arrival in whole]))  # the schedule retries

@@ -3,11 +3,11 @@
 import dagster as dg
 
 from anollm_pipeline.orchestration import metadata
-from anollm_pipeline.orchestration.assets import Results, check_result, table_asset
 from anollm_pipeline.orchestration.names import Names
+from anollm_pipeline.orchestration.table_asset import Results, check_result, table_asset
+from anollm_pipeline.pipeline.intake.ingest import ingest
+from anollm_pipeline.pipeline.report import health
 from anollm_pipeline.project import TableSettings
-from anollm_pipeline.steps import checks
-from anollm_pipeline.steps.ingest import ingest
 from anollm_pipeline.store.table import Table
 
 
@@ -32,13 +32,13 @@ def intake_assets(names: Names, settings: TableSettings) -> list[dg.AssetsDefini
     )
     def typed(context: dg.AssetExecutionContext, table: Table) -> Results:
         """The same rows, with the types that the normal rows settled."""
-        from anollm_pipeline.steps.typed import type_batches
+        from anollm_pipeline.pipeline.typed.batches import type_batches
 
         type_batches(table)
         _sync_partitions(context.instance, names, table)
         yield dg.MaterializeResult(metadata=metadata.typed(table))
-        yield check_result("no_held_batches", checks.no_held_batches(table))
-        yield check_result("is_fresh", checks.is_fresh(table), warn=True)
+        yield check_result("no_held_batches", health.no_held_batches(table))
+        yield check_result("is_fresh", health.is_fresh(table), warn=True)
 
     return [raw, typed]
 

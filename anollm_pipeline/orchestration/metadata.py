@@ -115,7 +115,7 @@ def scores(table: Table, scoring: Scoring, schema: dg.TableSchema) -> Metadata:
 
 
 def review_queue(table: Table) -> Metadata:
-    from anollm_pipeline.steps.queue import read_queue
+    from anollm_pipeline.pipeline.review.queue import read_queue
 
     queue = read_queue(table, 10)
     found = _view(table, "review_queue", queue.rows) | {"waiting batches": len(table.waiting())}

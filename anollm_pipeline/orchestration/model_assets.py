@@ -3,10 +3,10 @@
 import dagster as dg
 
 from anollm_pipeline.orchestration import metadata
-from anollm_pipeline.orchestration.assets import Results, check_result, table_asset
 from anollm_pipeline.orchestration.names import BY_SENSOR, IF_DUE, Names
-from anollm_pipeline.steps import policy, promotion
-from anollm_pipeline.steps.checks import Finding
+from anollm_pipeline.orchestration.table_asset import Results, check_result, table_asset
+from anollm_pipeline.pipeline.report.health import CheckResult
+from anollm_pipeline.pipeline.train import policy, promotion
 from anollm_pipeline.store.table import Table
 
 
@@ -22,7 +22,7 @@ def model_assets(names: Names) -> list[dg.AssetsDefinition]:
         if IF_DUE in context.run.tags and not reason:
             context.instance.report_engine_event("No retrain is due.", context.run)
             return
-        from anollm_pipeline.steps.shards import bin_rows
+        from anollm_pipeline.pipeline.train.shards import bin_rows
 
         plan = bin_rows(table, by_sensor=BY_SENSOR in context.run.tags)
         yield dg.MaterializeResult(
@@ -32,7 +32,7 @@ def model_assets(names: Names) -> list[dg.AssetsDefinition]:
     @table_asset(names, ["binned"], {"parquet"})
     def shards(context: dg.AssetExecutionContext, table: Table) -> Results:
         """The text that the model trains on: each binned row's cells, beside one readable sentence."""
-        from anollm_pipeline.steps.shards import write_shards
+        from anollm_pipeline.pipeline.train.shards import write_shards
 
         yield dg.MaterializeResult(metadata=metadata.shards(table, write_shards(table)))
 
@@ -46,13 +46,13 @@ def model_assets(names: Names) -> list[dg.AssetsDefinition]:
     @table_asset(names, ["shards"], {"pytorch", "huggingface"}, check_specs=[no_worse])
     def model(context: dg.AssetExecutionContext, table: Table) -> Results:
         """The newest model, tried beside a cheap baseline and the live model on the same held-out rows."""
-        from anollm_pipeline.steps.training import train
+        from anollm_pipeline.pipeline.train.candidate import train
 
         card = train(table)
         if objection := promotion.objection(table, card):
             promotion.decide(table)  # the failed check blocks `live_model`, so the refusal is recorded here
         yield dg.MaterializeResult(metadata=metadata.model(table, card))
-        yield check_result(no_worse.name, Finding(not objection, objection or metadata.comparison(card)))
+        yield check_result(no_worse.name, CheckResult(not objection, objection or metadata.comparison(card)))
 
     @table_asset(names, ["model"], {"python"})
     def live_model(context: dg.AssetExecutionContext, table: Table) -> Results:

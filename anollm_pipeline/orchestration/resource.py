@@ -7,8 +7,8 @@ import dagster as dg
 
 from anollm_pipeline.orchestration.failures import step_failures
 from anollm_pipeline.orchestration.names import BY_COMMAND, Names
-from anollm_pipeline.steps import alerts
-from anollm_pipeline.steps.session import writing
+from anollm_pipeline.pipeline.report import alerts
+from anollm_pipeline.pipeline.write_lock import writing
 from anollm_pipeline.store.records import now
 from anollm_pipeline.store.table import Table
 

@@ -5,10 +5,10 @@ from pydantic import Field
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.orchestration import metadata
-from anollm_pipeline.orchestration.assets import Results, check_result, table_asset
 from anollm_pipeline.orchestration.failures import explained
 from anollm_pipeline.orchestration.names import Names
-from anollm_pipeline.steps import checks
+from anollm_pipeline.orchestration.table_asset import Results, check_result, table_asset
+from anollm_pipeline.pipeline.report import health
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.table import Table
 
@@ -30,7 +30,7 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
 
         Materializing one scores it with the live model, unless that model has scored it already.
         """
-        from anollm_pipeline.steps.scoring import score
+        from anollm_pipeline.pipeline.score.scoring import score
 
         list(score(table, again=[context.partition_key], waiting=False))
         if not (scoring := table.scoring(context.partition_key)):
@@ -64,7 +64,7 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
         """
         again, scorings = context.op_execution_context.op_config["rescore"], []
         if again or table.waiting():
-            from anollm_pipeline.steps.scoring import score
+            from anollm_pipeline.pipeline.score.scoring import score
 
             schema = metadata.schema_of(table, "scores")
             for scoring in score(table, again):
@@ -72,8 +72,8 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
                 found = metadata.scores(table, scoring, schema)
                 context.log_event(dg.AssetMaterialization(names.key("scores"), None, found, scoring.batch))
         yield dg.MaterializeResult(metadata=metadata.review_queue(table))
-        yield check_result("rows_add_up", checks.rows_add_up(table))
-        yield check_result("no_drift", checks.no_drift(table, scorings), warn=True)
+        yield check_result("rows_add_up", health.rows_add_up(table))
+        yield check_result("no_drift", health.no_drift(table, scorings), warn=True)
 
     # It takes no lock, so a review never waits for a training.
     @dg.asset(
@@ -93,10 +93,10 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
 
 
 def _record(table: Table, config: VerdictConfig) -> int:
-    from anollm_pipeline.steps import review
+    from anollm_pipeline.pipeline.review import verdicts
 
     if bool(config.verdict) != bool(config.row_ids or config.where):
         raise UserError("Give both a verdict, which is normal or anomaly, and either row_ids or where.")
-    ids = [*config.row_ids, *(review.matching(table, config.where) if config.where else [])]
-    given = (review.Verdict(row_id, config.verdict, config.note or None) for row_id in ids)
-    return review.record(table, given, config.reviewer)
+    ids = [*config.row_ids, *(verdicts.matching(table, config.where) if config.where else [])]
+    given = (verdicts.Verdict(row_id, config.verdict, config.note or None) for row_id in ids)
+    return verdicts.record(table, given, config.reviewer)

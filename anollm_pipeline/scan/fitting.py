@@ -5,10 +5,10 @@ import pandas as pd
 
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors import make_detector
+from anollm_pipeline.detectors.base import Detector
+from anollm_pipeline.detectors.split import MIN_ROWS, NORMAL, hold_out, row_hashes
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.scoring.calibration import Calibration
-from anollm_pipeline.scoring.detector import Detector
-from anollm_pipeline.scoring.split import MIN_ROWS, NORMAL, hold_out, row_hashes
+from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.settings import ModelSettings
 
 

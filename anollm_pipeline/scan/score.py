@@ -15,12 +15,12 @@ from anollm_pipeline.columns.labels import read_labels
 from anollm_pipeline.columns.names import fold_name, match_names
 from anollm_pipeline.columns.numbers import Mark
 from anollm_pipeline.columns.schema import Schema, Typed
+from anollm_pipeline.detectors.split import ANOMALY, NORMAL, UNKNOWN
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.files import ReadOptions, Reject, read_file, write_file
 from anollm_pipeline.files.parquet import native_rows
 from anollm_pipeline.files.read import report_rejects
 from anollm_pipeline.scan.fitting import cross_fitted, trained
-from anollm_pipeline.scoring.split import ANOMALY, NORMAL, UNKNOWN
 from anollm_pipeline.settings import ModelSettings, Role
 
 ADDED = ["anomaly_score", "anomaly_percentile", "anomaly_flag", "anomaly_reason"]

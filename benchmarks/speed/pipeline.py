@@ -12,11 +12,11 @@ import duckdb
 import pandas as pd
 
 from anollm_pipeline import AnoLLM
+from anollm_pipeline.pipeline.intake.ingest import ingest
+from anollm_pipeline.pipeline.score.scoring import score
+from anollm_pipeline.pipeline.typed.batches import type_batches
+from anollm_pipeline.pipeline.write_lock import writing
 from anollm_pipeline.project import Project
-from anollm_pipeline.steps.ingest import ingest
-from anollm_pipeline.steps.scoring import score
-from anollm_pipeline.steps.session import writing
-from anollm_pipeline.steps.typed import type_batches
 from anollm_pipeline.store.table import Table
 from benchmarks.speed.timing import Bench, case, costs, faster, numbers, process, seconds
 from tests.dask_cluster import dask_cluster

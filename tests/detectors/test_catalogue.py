@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from anollm_pipeline.detectors import check_table_detector, load_detector, make_detector
-from anollm_pipeline.detectors.catalogue import CATALOGUE
+from anollm_pipeline.detectors.vector.catalogue import CATALOGUE
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.settings import ModelSettings
 

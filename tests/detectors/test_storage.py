@@ -7,7 +7,7 @@ import skops.io
 import torch
 from pyod.models.knn import KNN
 
-from anollm_pipeline.detectors.storage import load_estimator
+from anollm_pipeline.detectors.vector.storage import load_estimator
 from anollm_pipeline.errors import UserError
 
 

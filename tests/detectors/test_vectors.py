@@ -6,7 +6,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from anollm_pipeline.columns.schema import Schema
-from anollm_pipeline.detectors.vectors import Vectoriser
+from anollm_pipeline.detectors.vector.vectors import Vectoriser
 from anollm_pipeline.settings import ModelSettings
 
 

@@ -13,8 +13,8 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.model import checkpoint
+from anollm_pipeline.model.paper.packing import packs
 from anollm_pipeline.model.sentences import lines
-from anollm_pipeline.model.words.packing import packs
 from anollm_pipeline.settings import ModelSettings
 from tests.model.plain_method import plain_scores, standardised
 from tests.tiny_models import END, write_tiny_model
@@ -46,7 +46,7 @@ def binned(model, rows):
 
 
 def weights(model):
-    return model.reader_.model.network.state_dict()
+    return model.scorer_.model.network.state_dict()
 
 
 @pytest.fixture(scope="module", params=["llama", "llama with a start token", "gpt2", "bloom"])
@@ -66,12 +66,12 @@ def test_scores_equal_those_of_the_plain_method(base_model, memo):
     model = fit(base_model, memo=memo)
     rows = pd.concat([table(10, seed=1), table(10, seed=1).head(3)], ignore_index=True)
     rows.loc[1, "memo"] = f"a {END} b, amount is 0.1"
-    language_model = model.reader_.model
+    language_model = model.scorer_.model
     plain = plain_scores(
         language_model.network,
         language_model.tokenizer,
         standardised(table(40), rows),
-        model.reader_.orders,
+        model.scorer_.orders,
         text_columns=["memo"] if memo == "text" else [],
     )
     np.testing.assert_allclose(model.decision_function(rows), plain, atol=1e-4, rtol=0)
@@ -80,7 +80,7 @@ def test_scores_equal_those_of_the_plain_method(base_model, memo):
 @pytest.mark.parametrize("memo", ["category", "text"])
 def test_under_uniform_logits_a_cells_loss_is_its_token_count_times_ln_v(base_model, memo):
     model = fit(base_model, memo=memo, permute=False)
-    language_model = model.reader_.model
+    language_model = model.scorer_.model
     language_model.network.get_output_embeddings().weight.data.zero_()
     row = pd.DataFrame({"amount": [np.nan], "merchant": [f"Shell {END}"], "memo": ["fuel for the van"]})
 
@@ -125,16 +125,16 @@ def test_unnamed_columns_are_lettered(tiny_base_model):
 
 
 def test_a_fixed_order_holds_in_scoring_too(tiny_base_model):
-    assert fit(tiny_base_model, permute=False).reader_.orders.tolist() == [[0, 1, 2]]
+    assert fit(tiny_base_model, permute=False).scorer_.orders.tolist() == [[0, 1, 2]]
 
 
 def test_orders_are_seeded_and_stored(tiny_base_model, tmp_path):
     model = fit(tiny_base_model, orders=21)
     model.save(tmp_path)
     loaded = AnoLLM.load(tmp_path)
-    assert model.reader_.orders.shape == (21, 3)
-    assert len({tuple(order) for order in model.reader_.orders}) > 3
-    np.testing.assert_array_equal(loaded.reader_.orders, model.reader_.orders)
+    assert model.scorer_.orders.shape == (21, 3)
+    assert len({tuple(order) for order in model.scorer_.orders}) > 3
+    np.testing.assert_array_equal(loaded.scorer_.orders, model.scorer_.orders)
     for same in (loaded, fit(tiny_base_model, orders=21)):
         np.testing.assert_allclose(same.decision_function(table(5, 1)), model.decision_function(table(5, 1)))
 
@@ -165,14 +165,14 @@ def test_lora_and_fewer_layers_work_on_any_model(base_model, tmp_path):
     model = fit(base_model, lora=True, layers=1)
     model.save(tmp_path)
     loaded = AnoLLM.load(tmp_path)
-    assert loaded.reader_.model.network.config.num_hidden_layers == 1
+    assert loaded.scorer_.model.network.config.num_hidden_layers == 1
     np.testing.assert_allclose(loaded.decision_function(table(3, 1)), model.decision_function(table(3, 1)))
     assert loaded.embed(table(3, 1)).shape == (3, 32)
 
 
 def test_a_model_by_its_hub_name():
     model = fit("distilbert/distilgpt2", table(20)[["amount"]], layers=1, lora=True, steps=1)
-    assert len(model.reader_.base_model.revision) == 40
+    assert len(model.scorer_.base_model.revision) == 40
     assert np.isfinite(model.decision_function(table(2, 1))).all()
 
 

@@ -29,7 +29,7 @@ def model(tmp_path_factory):
 
 def test_a_text_on_another_subject_is_flagged_and_a_new_wording_is_not(model):
     rows = fuel(3, memo=["Diesel for the van, Exeter", None, "Casino chips and champagne for my birthday"])
-    assert model.reader_.text_fields.models[7].name == ENGLISH
+    assert model.scorer_.text_fields.models[7].name == ENGLISH
     assert model.predict(rows).tolist() == [0, 0, 1]
     assert model.reasons(rows)[2].startswith(
         'memo is "Casino chips and champagne for my birthday" (expected text like "'
@@ -83,5 +83,5 @@ def test_other_languages_are_understood_with_no_setting(wordings, places, simila
     memos = [wording.format(place) for wording in wordings for place in places] * 10
     model = AnoLLM("small", steps=5, columns={"memo": "text"}).fit(pd.DataFrame({"memo": memos}))
     known, near, far = model.decision_function(pd.DataFrame({"memo": [memos[0], similar, odd]}))
-    assert model.reader_.text_fields.models[0].name == MULTILINGUAL
+    assert model.scorer_.text_fields.models[0].name == MULTILINGUAL
     assert known < near < far / 2

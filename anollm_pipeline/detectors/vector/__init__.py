@@ -1,0 +1,1 @@
+"""The thirty detectors that work on vectors."""

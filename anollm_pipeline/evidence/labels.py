@@ -1,0 +1,93 @@
+"""How much a row resembles the known anomalies. It only ever adds, so new kinds of anomaly still stand out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from anollm_pipeline.evidence.signal import EncodedRows, softplus, spread
+
+MIN_ANOMALIES = 5
+_KEPT_ROWS = 5000
+_ENOUGH = 20  # labels. Fewer count for less, and this many give a skill that is only half believed
+_WEIGHTS = 3.0, 10.0  # at full skill, where the other signals find the known anomalies and where they do not
+_TEXT_SCALE = 3.0  # a text's vector has unit length, and would be held back too much by the penalty
+
+
+@dataclass(frozen=True)
+class Resemblance:
+    """A logistic regression on the cells' slots and the texts' vectors, so its logit is a sum over fields."""
+
+    coefficients: np.ndarray  # the slots', then each text field's
+    centres: np.ndarray  # [fields]: each field's mean part of the logit in normal rows
+    unit: np.ndarray  # the held-out median and unit of the logit
+    weight: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        training: EncodedRows,
+        held_out: EncodedRows,
+        anomalies: EncodedRows,
+        unaided_auc: float,
+        seed: int,
+    ) -> Self:
+        """`unaided_auc` is how well the other signals tell the anomalies from the held-out rows."""
+        # Slow to import, and scoring needs none of them.
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+        classes = [_features(rows.sample(_KEPT_ROWS)) for rows in (training, anomalies)]
+        features, y = sparse.vstack(classes, "csr"), np.repeat([0, 1], [part.shape[0] for part in classes])
+        regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000)
+        folds = StratifiedKFold(MIN_ANOMALIES, shuffle=True, random_state=seed)
+        auc = cross_val_score(regression, features, y, cv=folds, scoring="roc_auc").mean()
+        coefficients = regression.fit(features, y).coef_[0]
+        parts = _parts(held_out, coefficients)
+        unit = spread((parts - parts.mean(0)).sum(1), least=0.5)
+        weight = _weight(len(anomalies), auc, unaided_auc)
+        return cls(coefficients, parts.mean(0), np.array(unit), np.array(weight))
+
+    def measure(self, rows: EncodedRows) -> np.ndarray:
+        parts = _parts(rows, self.coefficients) - self.centres
+        strength = self.weight * softplus((parts.sum(1) - self.unit[0]) / self.unit[1], 2)
+        blame = parts.clip(min=1e-9)
+        return strength[:, None] * blame / blame.sum(1, keepdims=True)
+
+
+def _weight(labels: int, auc: float, unaided_auc: float) -> float:
+    """No more than is needed, since all weight given here lifts the threshold that new kinds must pass."""
+    missed = min(2 - 2 * unaided_auc, 1)
+    # A few labels measure skill poorly. They get the benefit of the doubt as far as nothing else finds them.
+    skill = (labels * max(2 * auc - 1, 0) + _ENOUGH * missed / 2) / (labels + _ENOUGH)
+    return skill * min(labels / _ENOUGH, 1) * float(np.interp(missed, [0, 1], _WEIGHTS))
+
+
+def _cell_slots(rows: EncodedRows) -> sparse.csr_array:
+    """[distinct cells, slots]"""
+    slots, weights = rows.table.slots.numpy(), rows.table.weights.numpy()
+    starts = np.arange(len(slots) + 1) * slots.shape[1]
+    return sparse.csr_array(
+        (weights.ravel(), slots.ravel(), starts), shape=(len(slots), rows.vocabulary.starts[-1])
+    )
+
+
+def _features(rows: EncodedRows) -> sparse.csr_array:
+    slots = _cell_slots(rows)
+    blocks = [sum(slots[cells] for cells in rows.table.cells.numpy().T)]
+    for texts in rows.texts.values():
+        with_missing = np.pad(texts.vectors, ((0, 1), (0, 0)))
+        blocks.append(sparse.csr_array(_TEXT_SCALE * with_missing[texts.codes]))
+    return sparse.hstack(blocks, "csr")
+
+
+def _parts(rows: EncodedRows, coefficients: np.ndarray) -> np.ndarray:
+    """[rows, fields] of the logit."""
+    start = rows.vocabulary.starts[-1]
+    parts = (_cell_slots(rows) @ coefficients[:start])[rows.table.cells.numpy()]
+    for field, texts in rows.texts.items():
+        end = start + texts.vectors.shape[1]
+        parts[:, field] += texts.for_rows(_TEXT_SCALE * texts.vectors @ coefficients[start:end])
+        start = end
+    return parts

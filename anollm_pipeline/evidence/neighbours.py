@@ -1,0 +1,68 @@
+"""How far a row lies from the normal rows nearest to it, field by field.
+
+It sees the fine shape of the data, which a network cannot learn from a few hundred rows. Numbers count by their
+bins. Of a category only the common values count, so that a rare value matters where values are few.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+
+from anollm_pipeline.evidence.signal import REACH, EncodedRows, spread
+from anollm_pipeline.model.device import inference
+
+_KEPT_ROWS = 4096
+_NEIGHBOURS = 3
+_COMMON = 0.01  # of the rows
+_LEAST_UNIT = 0.05
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    points: np.ndarray  # [kept rows, axes]
+    unit: np.ndarray
+
+    @classmethod
+    def fit(cls, normal: EncodedRows) -> Self:
+        return cls(_points(normal.sample(_KEPT_ROWS))[0], np.array(1.0))
+
+    def scaled(self, held_out: EncodedRows) -> Self:
+        return replace(self, unit=np.array(spread(self.measure(held_out).sum(1), _LEAST_UNIT)[1]))
+
+    def measure(self, rows: EncodedRows) -> np.ndarray:
+        points, starts = _points(rows)
+        squares = np.zeros(points.shape)
+        for start in range(0, len(points), 4096):
+            part = points[start : start + 4096]
+            nearest = self.points[nearest_rows(self.points, part, _NEIGHBOURS)]
+            squares[start : start + 4096] = np.square(nearest - part[:, None]).mean(1)
+        return np.add.reduceat(squares, starts, axis=1) / self.unit
+
+
+def nearest_rows(kept: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
+    """[points, count]: the positions of the nearest kept rows, by one matrix product for each few points."""
+    known, found = torch.from_numpy(kept), []
+    half_squares = known.square().sum(1) / -2
+    with inference(known.device):
+        for part in torch.from_numpy(points).split(128):
+            closeness = torch.nn.functional.linear(part, known, half_squares)
+            found.append(closeness.topk(min(count, len(known)), sorted=False).indices)
+    return torch.cat(found).numpy()
+
+
+def _points(rows: EncodedRows) -> tuple[np.ndarray, np.ndarray]:
+    """[rows, axes], and each field's first axis."""
+    parts = []
+    for field, (target, outcomes) in enumerate(zip(rows.targets.T, rows.vocabulary.outcomes, strict=True)):
+        if outcomes is None:
+            parts.append(np.column_stack([np.nan_to_num(target).clip(-REACH, REACH), np.isnan(target)]))
+        elif field in rows.texts:  # its content has signals of its own
+            missing = rows.texts[field].codes < 0
+            parts.append(np.column_stack([missing, ~missing]))
+        else:
+            common = outcomes.shares >= min(_COMMON, outcomes.shares.max())
+            parts.append(target[:, None] == np.flatnonzero(common))
+    starts = np.cumsum([0, *(part.shape[1] for part in parts[:-1])])
+    return np.concatenate(parts, axis=1, dtype=np.float32), starts

@@ -1,0 +1,166 @@
+"""Builds, trains and runs the network that predicts each cell from the rest of its row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from anollm_pipeline.model.bins import Binner
+from anollm_pipeline.model.checkpoint import Checkpoint
+from anollm_pipeline.model.device import inference, pick_device, seeded
+from anollm_pipeline.model.hub import Pretrained
+from anollm_pipeline.model.lora import tuning
+from anollm_pipeline.model.network.base_model import BaseModelFiles
+from anollm_pipeline.model.network.body import Shape
+from anollm_pipeline.model.network.cell_network import CellNetwork
+from anollm_pipeline.model.network.vocabulary import OTHER, Encoded, Vocabulary
+from anollm_pipeline.model.orders import scoring_orders
+from anollm_pipeline.model.scorer import Expectation
+from anollm_pipeline.model.sentences import predicate, subject
+from anollm_pipeline.model.training import Curve, TrainingLoop, train
+from anollm_pipeline.settings import ModelSettings, Settings
+
+_SMALL = Shape(layers=2, width=64, heads=2, head_width=32, inner_width=96)
+_STEP_POSITIONS = 1024
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 16, 150, 1000
+_CHECK_POSITIONS = 4096  # of held-out rows, for each point of the loss curve
+_VAGUE = 0.3  # the chance of the likeliest label, below which a reason gives it only as an example
+_WILD_LOSS = 15  # nats
+_PASS_NUMBERS = 500_000  # positions times width in one pass, which keeps it within the processor's cache
+
+
+class _Stored(Settings):
+    base_model: Pretrained | None
+    shape: Shape
+    vocabulary: Vocabulary
+    orders: list[list[int]]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    losses: np.ndarray  # [orders, rows, fields]
+    states: Tensor  # [orders, fields, rows, RANK]
+
+
+class Predictor:
+    def __init__(self, stored: _Stored, settings: ModelSettings) -> None:
+        self._stored, self._settings = stored, settings
+        self._base = BaseModelFiles(stored.base_model) if stored.base_model else None
+        self.vocabulary = stored.vocabulary
+        self.device = pick_device(settings.device)
+        with seeded(settings.random_state, self.device):
+            self.network = CellNetwork(stored.vocabulary, stored.shape).eval()
+
+    @classmethod
+    def build(cls, binner: Binner, settings: ModelSettings, training: pd.DataFrame) -> Self:
+        source, shape = None, _SMALL.model_copy(update={"layers": settings.layers or _SMALL.layers})
+        if settings.preset == "fast":
+            source = Pretrained.pin(settings.base_model, "base_model")
+            shape = BaseModelFiles(source).shape(settings.layers)
+        stored = _Stored(
+            base_model=source if settings.pretrained else None,
+            shape=shape,
+            vocabulary=Vocabulary.fit(binner, training),
+            orders=scoring_orders(len(binner.fields), settings).tolist(),
+        )
+        predictor = cls(stored, settings)
+        if predictor._base:
+            predictor._base.fill(predictor.network.body)
+            predictor.network.queries.data += predictor._base.embed([subject(name) for name in training])
+        return predictor
+
+    @classmethod
+    def load(cls, settings: ModelSettings, folder: Path) -> Self:
+        stored = _Stored.model_validate_json((folder / "network.json").read_bytes())
+        base_model = stored.base_model and stored.base_model.near(folder)
+        predictor = cls(stored.model_copy(update={"base_model": base_model}), settings)
+        predictor.network.load_state_dict(load_file(folder / "network.safetensors"))
+        predictor.network.to(predictor.device)
+        return predictor
+
+    def save(self, folder: Path) -> None:
+        (folder / "network.json").write_text(self._stored.model_dump_json(), encoding="utf-8")
+        save_file(self.network.state_dict(), folder / "network.safetensors")
+
+    def encode(self, cells: pd.DataFrame) -> Encoded:
+        table, distinct = self.vocabulary.encode(cells)
+        if self._base is None:
+            return table
+        return replace(
+            table, words=self._base.embed([subject(name) + predicate(label) for name, label in distinct])
+        )
+
+    def train(self, training: Encoded, held_out: Encoded, checkpoint: Checkpoint | None) -> Curve:
+        network, settings = self.network, self._settings
+        network.start_from_marginals(training)
+        network.to(self.device)
+        table = training.to(self.device)
+        rows, fields = table.cells.shape
+        check = replace(held_out, cells=held_out.cells[:: held_out.cells.numel() // _CHECK_POSITIONS + 1])
+
+        def losses(batch: np.ndarray, order: np.ndarray) -> Iterator[Tensor]:
+            distinct, cells = table.cells[batch].unique(return_inverse=True)
+            states = network.read(
+                network.cell_vectors(table, distinct), cells, torch.tensor(order, device=self.device)
+            )
+            yield _tempered_mean(network.losses(states, table.targets[distinct][cells.T]))
+
+        batch_size = settings.batch_size or min(max(_STEP_POSITIONS // fields, 8), 256)
+        steps = settings.steps or min(max(_EPOCHS * rows // batch_size, _FEWEST_STEPS), _MOST_STEPS)
+
+        def held_out_loss() -> float:
+            return float(_tempered_mean(torch.from_numpy(self.read(check).losses)))
+
+        loop = TrainingLoop(network, rows, fields, steps, batch_size, losses, held_out_loss, adaptive=True)
+        with seeded(settings.random_state, self.device), tuning(network.body, settings):
+            return train(loop, settings, checkpoint)
+
+    def read(self, table: Encoded) -> Prediction:
+        table = table.to(self.device)
+        orders = torch.tensor(self._stored.orders, device=self.device)
+        size = max(_PASS_NUMBERS // (self._stored.shape.width * orders.shape[1]), 1)
+        rows = len(table.cells)
+        losses = torch.empty(*orders.shape, rows, device=self.device)
+        states = torch.empty(*losses.shape, self.network.lower.out_features, device=self.device)
+        with inference(self.device):
+            vectors = self.network.cell_vectors(table, torch.arange(len(table.targets), device=self.device))
+            for start in range(0, rows, size):
+                part = slice(start, start + size)
+                cells = table.cells[part]
+                for index, order in enumerate(orders):
+                    states[index, :, part] = found = self.network.read(vectors, cells, order)
+                    losses[index, :, part] = self.network.losses(found, table.targets[cells.T])
+        return Prediction(losses.mT.cpu().double().numpy(), states)
+
+    def embed(self, table: Encoded) -> np.ndarray:
+        """[rows, RANK]. Each field's state has seen only the fields before it, so all of them are averaged."""
+        return self.read(table).states.mean((0, 1)).cpu().numpy()
+
+    def expected_ranges(self, field: int, states: Tensor) -> np.ndarray:
+        """[orders, rows, 2] of bins, from states [orders, rows, RANK]."""
+        place = self.vocabulary.numbers.index(field)
+        with inference(self.device):
+            ranges = self.network.mixture(states.flatten(0, 1)[None], slice(place, place + 1)).likely_range()
+        return ranges.unflatten(0, states.shape[:2]).cpu().double().numpy()
+
+    def expected_label(self, field: int, states: Tensor) -> Expectation:
+        """The likeliest known label for each of states [rows, RANK]."""
+        outcomes = self.vocabulary.categories[field]
+        if outcomes.is_new.all():
+            return Expectation()
+        head = self.network.category_heads[str(field)]
+        with inference(self.device):
+            best = [head(part).softmax(1)[:, OTHER + 1 :].max(1) for part in states.split(512)]
+        chances, likeliest = (torch.cat(parts).cpu().numpy() for parts in zip(*best, strict=True))
+        return Expectation(np.array(outcomes.labels, dtype=object)[likeliest], is_vague=chances < _VAGUE)
+
+
+def _tempered_mean(losses: Tensor) -> Tensor:
+    """A wild loss counts by its logarithm, or one mistyped amount would drown out all the other cells."""
+    return (losses.clamp(max=_WILD_LOSS) + (losses - _WILD_LOSS).relu().log1p()).mean()

@@ -1,0 +1,5 @@
+"""The stages from a landed file to a reviewed row, and the rules for when to retrain and to promote.
+
+Each step looks at the warehouse, does what is missing and publishes it whole. So a step may run twice, and
+the way to recover from a crash is to run again. Call those that write inside `write_lock.writing`.
+"""

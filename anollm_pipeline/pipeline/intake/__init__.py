@@ -1,0 +1,1 @@
+"""From a source to stored batches of raw rows."""

@@ -1,0 +1,34 @@
+"""What work awaits a table, told without reading any file's content."""
+
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.sources import folders, queries
+from anollm_pipeline.store import headers
+from anollm_pipeline.store.records import Batch, Source
+from anollm_pipeline.store.table import Table
+
+
+def has_intake(table: Table, source: Source) -> bool:
+    """Whether `raw` or `typed` may have something to do for a source."""
+    if queries.query_of(table, source) or any(batch.source == source for batch in table.held()):
+        return True
+    return bool(folders.unseen(table, source)) or has_typing(table, source)
+
+
+def has_typing(table: Table, source: Source) -> bool:
+    typing = table.typing()
+    if typing is None:
+        return source == "normal" and any(batch.rows for batch in table.stored(source))
+    if typing.settings != headers.typing_settings(table.settings):
+        return True
+    return any(not table.layout.derived.typed(batch.id).exists() for batch in table.stored(source))
+
+
+def scorable(table: Table, name: str) -> Batch:
+    """The batch that a user named, or the reason that it cannot be scored."""
+    batch = table.find_batch(name)
+    if batch.source == "normal":
+        raise UserError(f"{batch.id} came from normal/, so it is learned from and not scored.")
+    if not batch.stored:
+        raise UserError(f"{batch.id} was dropped." if batch.dropped else f"{batch.id} is held. {batch.held}")
+    table.live_model()  # refuses if there is none
+    return batch

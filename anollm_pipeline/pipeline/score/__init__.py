@@ -1,0 +1,1 @@
+"""From typed rows and the live model to scores."""

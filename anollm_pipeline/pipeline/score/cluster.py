@@ -1,0 +1,67 @@
+"""Where chunks are scored: in this process, or on the workers of a Dask cluster that share the warehouse."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.score.chunk import Result, Task, score_chunk
+
+_PATIENCE_SECONDS = 30  # for the scheduler to answer, and for a cluster with no worker to get one
+_SCORING = threading.Lock()
+
+
+@contextmanager
+def scorer(scheduler: str | None) -> Iterator[Callable[[Iterable[Task]], Iterator[list[Result]]]]:
+    """Yields a function from tasks to their results, in order."""
+    if scheduler is None:
+        yield partial(map, score_chunk)
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UserError(
+            'The setting scheduler needs Dask. Run: pip install "anollm-pipeline[dask]"'
+        ) from None
+    try:
+        client = Client(scheduler, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise UserError(
+            f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, or remove the setting "
+            "scheduler to score on this machine."
+        ) from None
+    with client:
+        yield partial(_on_workers, client)
+
+
+def _on_workers(client: Any, tasks: Iterable[Task]) -> Iterator[list[Result]]:
+    """Two tasks for each worker are under way, which keeps them busy and bounds the results that pile up."""
+    futures: deque[Any] = deque()
+    for task in tasks:
+        futures.append(client.submit(_score_alone, task, pure=False))
+        while len(futures) > 2 * len(client.nthreads()):
+            yield _result(client, futures.popleft())
+    while futures:
+        yield _result(client, futures.popleft())
+
+
+def _result(client: Any, future: Any) -> list[Result]:
+    """The scheduler gives a dead worker's tasks to the others, so only an empty cluster is a failure."""
+    while True:
+        try:
+            return future.result(timeout=_PATIENCE_SECONDS)
+        except TimeoutError:
+            if not client.nthreads():
+                raise UserError(
+                    f"The Dask cluster has no worker. Start one with `dask worker {client.scheduler.address}`."
+                ) from None
+
+
+def _score_alone(task: Task) -> list[Result]:
+    if not task.layout.path.exists():
+        raise UserError(f"A Dask worker cannot see {task.layout.path}. Mount it there at the same path.")
+    with _SCORING:  # a worker's threads share one loaded model, which uses all of its cores already
+        return score_chunk(task)

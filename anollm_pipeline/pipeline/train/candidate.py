@@ -1,0 +1,104 @@
+"""Trains a candidate, and tries it beside a cheap baseline and the live model on the same held-out rows."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from anollm_pipeline.columns.schema import Schema, Typed
+from anollm_pipeline.detectors import make_detector, quality
+from anollm_pipeline.detectors.base import Detector
+from anollm_pipeline.detectors.manifest import Manifest
+from anollm_pipeline.detectors.split import ANOMALY, NORMAL
+from anollm_pipeline.model.bins import Binner
+from anollm_pipeline.pipeline.score.chunk import loaded
+from anollm_pipeline.pipeline.train.shards import read_shards, write_shards
+from anollm_pipeline.pipeline.typed import chunks
+from anollm_pipeline.settings import ModelSettings
+from anollm_pipeline.store import parquet
+from anollm_pipeline.store.records import Card, Plan, Quality, now
+from anollm_pipeline.store.table import Table
+
+_BASELINE_ROWS = 5000
+
+
+def train(table: Table) -> Card:
+    """The candidate is published whole, and goes live only by `promotion.decide`."""
+    plan = write_shards(table)
+    if table.layout.model(plan.model).exists():
+        return table.card(plan.model)
+    typing = table.typing()
+    assert typing is not None
+    schema = chunks.model_schema(typing)
+    stored = parquet.read(table.layout.training / "typed.parquet")
+    rows = chunks.to_typed(stored, schema)
+    anomalous, held_out = stored["_is_anomaly"].to_numpy(), stored["_held_out"].to_numpy()
+
+    started = time.perf_counter()
+    detector = _fit(table, plan, schema, rows, anomalous, held_out)
+    seconds = time.perf_counter() - started
+    with table.work.folder(table.layout.model(plan.model)) as folder:
+        detector.save(folder / "detector")
+        card = Card(
+            plan=plan,
+            trained_at=now(),
+            seconds=seconds,
+            settings=table.settings.model.model_dump(mode="json"),
+            quality=_try(table, detector, rows, anomalous, held_out),
+            loss_curve=detector.report_.loss_curve,
+        )
+        card.write(folder / "card.json")
+    table.work.remove(table.layout.checkpoints)
+    return card
+
+
+def _fit(
+    table: Table, plan: Plan, schema: Schema, rows: Typed, anomalous: np.ndarray, held_out: np.ndarray
+) -> Detector:
+    detector = make_detector(_with_local_paths(table.settings.model, table.project.root))
+    shown = ~(anomalous & held_out)
+    labels = np.where(anomalous, ANOMALY, NORMAL)[shown]
+    if table.settings.model.detector != "anollm":
+        return detector.fit_typed(schema, rows.take(shown), labels, held_out[shown])
+    binner = Binner.model_validate_json((table.layout.training / "bins.json").read_bytes())
+    cells = read_shards(table, plan.model)[shown].reset_index(drop=True)
+    return detector.fit_binned(schema, binner, cells, labels, held_out[shown], table.layout.checkpoints)
+
+
+def _with_local_paths(settings: ModelSettings, root: Path) -> ModelSettings:
+    """A folder in the project file is relative to the project, wherever the process was started."""
+    names = {setting: getattr(settings, setting) for setting in ("base_model", "text_model")}
+    return settings.model_copy(
+        update={key: str(root / name) for key, name in names.items() if (root / name).is_dir()}
+    )
+
+
+def _try(
+    table: Table, detector: Detector, rows: Typed, anomalous: np.ndarray, held_out: np.ndarray
+) -> Quality:
+    settings, schema = table.settings.model, detector.schema_
+    known = rows.take(held_out & anomalous)
+    trial = quality.trial(rows.take(held_out & ~anomalous), known, schema.features, settings.random_state)
+    baseline = _baseline(settings, schema, rows, np.flatnonzero(~held_out & ~anomalous))
+    live = table.ledger().live
+    if live and Manifest.read(table.layout.detector(live)).columns.features != schema.features:
+        live = None
+    return Quality(
+        against="known anomalies" if len(known) >= quality.MIN_ANOMALIES else "corrupted copies",
+        wrong_rows=int(trial[1].sum()),
+        auc=quality.auc(detector, *trial),
+        baseline=baseline.settings.detector,
+        baseline_auc=quality.auc(baseline, *trial),
+        live_model=live,
+        live_auc=quality.auc(loaded(table.layout.detector(live)), *trial) if live else None,
+    )
+
+
+def _baseline(settings: ModelSettings, schema: Schema, rows: Typed, training: np.ndarray) -> Detector:
+    name = "iforest" if settings.detector == "knn" else "knn"
+    sample = np.random.default_rng(settings.random_state).permutation(training)[:_BASELINE_ROWS]
+    baseline = make_detector(
+        ModelSettings(detector=name, vectors="tfidf", random_state=settings.random_state)
+    )
+    calibrating = np.arange(len(sample)) % 8 == 0
+    return baseline.fit_typed(schema, rows.take(sample), np.full(len(sample), NORMAL), calibrating)

@@ -1,0 +1,100 @@
+"""The binned table of the rows that the next model learns from, and the text shards that it reads."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from anollm_pipeline.detectors import check_table_detector
+from anollm_pipeline.detectors.quality import MIN_ANOMALIES
+from anollm_pipeline.detectors.split import hold_out
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.model.bins import Binner
+from anollm_pipeline.model.sentences import lines
+from anollm_pipeline.pipeline.intake.row_ids import id_numbers
+from anollm_pipeline.pipeline.train import policy
+from anollm_pipeline.pipeline.train.selection import training_rows
+from anollm_pipeline.pipeline.typed import chunks
+from anollm_pipeline.pipeline.typed.batches import type_batches
+from anollm_pipeline.sources import folders
+from anollm_pipeline.store import parquet, shapes, sql, warehouse
+from anollm_pipeline.store.records import Plan, now
+from anollm_pipeline.store.table import Table
+
+_SHARD_ROWS = 50_000
+
+
+def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
+    """Plan a training and bin its rows. An unfinished plan stands for as long as its inputs do."""
+    check_table_detector(table.settings.model.detector)
+    type_batches(table)
+    typing, plan, ledger = table.typing(), table.plan(), table.ledger()
+    normal = table.stored("normal")
+    if typing is None or not normal:
+        folder = folders.places(table, "normal")[0]
+        raise UserError(f"{table.name} has no normal rows to learn from. Put files in {folder}.")
+    inputs = policy.inputs(table)
+    if plan and plan.inputs == inputs and not ledger.decision(plan.model):
+        return plan
+
+    planned_at = now()
+    with table.work.scratch() as scratch, sql.connect(spill=scratch) as db:
+        rows = training_rows(table, typing, db)
+    anomalous = rows["_is_anomaly"].to_numpy()
+    rows = rows.append_column("_held_out", [_held_out(rows)])
+    schema = chunks.model_schema(typing)
+    typed = chunks.to_typed(rows, schema)
+    binner = Binner.fit(typed.take(~anomalous), schema.features, table.settings.model)
+    cells = binner.transform(typed)
+    plan = Plan(
+        model=f"v{len(ledger.decisions) + 1}",
+        recipe=policy.recipe(table),
+        inputs=inputs,
+        planned_at=planned_at,
+        batches=[batch.id for batch in normal],
+        learned_from=rows["_batch"].unique().to_pylist(),
+        normal_rows=int((~anomalous).sum()),
+        known_anomalies=int(anomalous.sum()),
+        by_sensor=by_sensor,
+    )
+    for abandoned in table.layout.model(plan.model), table.layout.shards(plan.model):
+        table.work.remove(abandoned)
+    with table.work.folder(table.layout.training) as folder:
+        shape = dict.fromkeys(cells, "VARCHAR") | shapes.BINNED
+        binned = parquet.table(shape, parquet.columns_of(rows) | dict(cells.items()), len(rows))
+        parquet.write(folder / "binned.parquet", binned)
+        parquet.write(folder / "typed.parquet", rows)
+        (folder / "bins.json").write_text(binner.model_dump_json(), encoding="utf-8")
+        plan.write(folder / "plan.json")
+    warehouse.prepare(table.project)
+    return plan
+
+
+def write_shards(table: Table) -> Plan:
+    """A shard keeps a row's cells apart, as their order changes at every step, beside one readable line."""
+    plan = bin_rows(table)
+    if not table.layout.shards(plan.model).exists():
+        binned = parquet.read(table.layout.training / "binned.parquet")
+        with table.work.folder(table.layout.shards(plan.model)) as folder:
+            for number, start in enumerate(range(0, len(binned), _SHARD_ROWS)):
+                rows = binned.slice(start, _SHARD_ROWS)
+                sentences = lines(rows.drop_columns(list(shapes.BINNED)).to_pandas())
+                parquet.write(
+                    folder / f"{number:05}.parquet", rows.append_column("_sentence", pa.array(sentences))
+                )
+    return plan
+
+
+def read_shards(table: Table, model: str) -> pd.DataFrame:
+    shards = map(parquet.read, sorted(table.layout.shards(model).iterdir()))
+    return pa.concat_tables(shard.drop_columns("_sentence") for shard in shards).to_pandas()
+
+
+def _held_out(rows: pa.Table) -> np.ndarray:
+    """Cleared rows always train: they were flagged once, and would inflate the threshold."""
+    hashes = id_numbers(rows["_row_id"].to_pylist())
+    anomalous = rows["_is_anomaly"].to_numpy()
+    held_out = hold_out(hashes, ~anomalous & ~rows["_cleared"].to_numpy())
+    # A model is judged only on anomalies that it did not learn from, so a quarter stay out if that is enough.
+    if anomalous.sum() >= 4 * MIN_ANOMALIES:
+        held_out |= anomalous & (hashes <= np.quantile(hashes[anomalous], 0.25, method="higher"))
+    return held_out

@@ -1,0 +1,1 @@
+"""From raw text to rows with the table's types."""

@@ -1,1 +1,0 @@
-"""What every detector shares: its interface, its held-out rows and its calibration."""

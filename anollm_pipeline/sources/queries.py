@@ -1,0 +1,76 @@
+"""A query on the user's own DuckDB file as a source. A run takes only the keys that are new or changed."""
+
+from pathlib import Path
+
+import duckdb
+
+from anollm_pipeline.columns.names import match_names
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.store import headers, sql
+from anollm_pipeline.store.records import Source
+from anollm_pipeline.store.table import Table
+
+KEYS = "keys.parquet"  # hashes only. It outlasts a drop, so that the dropped rows are not taken again
+
+
+def query_of(table: Table, source: Source) -> str | None:
+    return getattr(table.settings.source, f"{source}_query")
+
+
+def changed_rows(table: Table, source: Source, seq: int, folder: Path, db: sql.Connection) -> Path | None:
+    """Write those rows and their `KEYS` into `folder`. Returns the rows' file, or None if there are none."""
+    if not (query := query_of(table, source)):
+        return None
+    folder.mkdir()
+    result, rows, keys = folder / "result.parquet", folder / f"{source}_query.parquet", folder / KEYS
+    _run(table, f"{source}_query", query, result)
+    columns = db.sql(f"FROM {sql.parquet([result])}").columns
+    spelled = headers.spelled(columns, table.settings.key, table.settings.files.aliases)
+    found = match_names(table.settings.key, spelled)
+    if missing := [name for name in table.settings.key if name not in found]:
+        raise UserError(f'The {source}_query of {table.name} does not select the key "{missing[0]}".')
+    key = _hash([columns[spelled.index(name)] for name in found.values()])
+    files = [table.layout.batch(batch.id) / KEYS for batch in table.batches() if batch.source == source]
+    known = [file for file in files if file.exists()]
+    taken = f"SELECT key, arg_max(cells, seq) AS cells FROM {sql.parquet(known)} GROUP BY key"
+    # Summing over a key's rows means that a repeated or missing key is rejected once, and not every night.
+    db.sql(f"""
+        SELECT *, {seq} AS seq FROM (
+            SELECT {key} AS key, sum({_hash(sorted(columns))})::VARCHAR AS cells
+            FROM {sql.parquet([result])} GROUP BY 1
+        ) {f"ANTI JOIN ({taken}) USING (key, cells)" if known else ""}
+    """).write_parquet(str(keys))
+    if not db.sql(f"FROM {sql.parquet([keys])} LIMIT 1").fetchall():
+        return None
+    db.sql(f"""
+        SELECT * FROM {sql.parquet([result])}
+        WHERE {key} IN (SELECT key FROM {sql.parquet([keys])}) ORDER BY ALL
+    """).write_parquet(str(rows))
+    return rows
+
+
+def _run(table: Table, setting: str, query: str, result: Path) -> None:
+    database = table.project.root / Path(table.settings.source.database or "").expanduser()
+    try:
+        connection = duckdb.connect(database, read_only=True, config={"temp_directory": str(result.parent)})
+    except duckdb.Error as error:
+        raise UserError(
+            f"The database of {table.name} cannot be opened. It must exist, and no program may hold it for "
+            f"writing. {error}"
+        ) from None
+    with connection:
+        try:
+            relation = connection.sql(query)
+        except duckdb.Error as error:
+            raise UserError(f"The {setting} of {table.name} is wrong. {error}") from None
+        try:
+            relation.write_parquet(str(result))
+        except (duckdb.DataError, duckdb.InvalidInputException) as error:  # whose messages quote cells
+            raise UserError(
+                f"The {setting} of {table.name} failed on a row with a {type(error).__name__}. Run it in "
+                f"{database.name} to see which."
+            ) from None
+
+
+def _hash(columns: list[str]) -> str:
+    return f"md5_number_lower([{', '.join(f'{sql.name(name)}::VARCHAR' for name in columns)}]::VARCHAR)"

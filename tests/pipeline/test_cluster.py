@@ -1,0 +1,54 @@
+import socket
+
+import pytest
+from distributed import Client
+
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.intake import raw
+from anollm_pipeline.pipeline.intake.ingest import ingest
+from anollm_pipeline.pipeline.score import cluster
+from anollm_pipeline.pipeline.score.scoring import score
+from anollm_pipeline.pipeline.write_lock import writing
+from tests.dask_cluster import dask_cluster
+from tests.projects import spending
+
+
+@pytest.fixture
+def dask(tmp_path):
+    with dask_cluster(tmp_path, threads=2, cwd=tmp_path) as started:
+        yield started
+
+
+def test_two_workers_give_the_local_scores_though_one_is_killed(explained, dask, tmp_path, monkeypatch):
+    address, start_worker = dask
+    monkeypatch.setattr(raw, "_CHUNK_ROWS", 20)
+    for number in range(4):
+        explained.land(f"incoming/{number}.csv", spending(100, first=1000 + 90 * number, wrong=2))
+    local = explained.copy(tmp_path / "local")
+    local.run()
+    explained.set(scheduler=address)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="no worker"):
+        patch.setattr(cluster, "_PATIENCE_SECONDS", 2)
+        explained.run()
+
+    doomed, _ = start_worker(), start_worker()
+    with Client(address) as client:
+        client.wait_for_workers(2, timeout=120)
+    with writing(explained.table) as table:
+        ingest(table)
+        scorings = score(table)
+        next(scorings)
+        doomed.kill()
+        assert len(list(scorings)) == 3
+    for view in "SELECT * EXCLUDE (_scored_at) FROM spend.scores", "FROM spend.reasons":
+        assert explained.sql(f"{view} ORDER BY ALL") == local.sql(f"{view} ORDER BY ALL") != []
+
+
+def test_a_scheduler_that_is_down_is_named(trained, monkeypatch):
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 0.2)
+    trained.land("incoming/new.csv", spending(5, first=1000))
+    with socket.socket() as deaf:  # bound but not listening, so that no other program has the port
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(UserError, match="No Dask scheduler answers"):
+            trained.set(scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}").run()
+    assert trained.states()["new.csv"] == "waiting"
