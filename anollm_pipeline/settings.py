@@ -15,7 +15,7 @@ from pydantic import (
 
 from anollm_pipeline.errors import UserError, did_you_mean
 
-Role = Literal["number", "category", "text", "time", "ignore"]
+Role = Literal["number", "category", "text", "time", "id", "ignore"]
 Preset = Literal["fast", "small", "paper"]
 Binning = Literal["standard", "equal_width", "quantile", "language", "none"]
 

@@ -22,3 +22,11 @@ def tiny_base_model(tmp_path_factory):
     from tests.tiny_models import write_tiny_model
 
     return write_tiny_model(tmp_path_factory.mktemp("tiny_base_model"))
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """A checkout of the release whose stored formats are version 1, for `released.run_python`."""
+    from tests.released import check_out
+
+    return check_out(1, tmp_path_factory.mktemp("first_release"))
