@@ -19,11 +19,11 @@ CURRENCY_WORDS = (
     "RUB|UAH|RON|BGN|ISK|ILS|SAR|EGP|NGN|KES|THB|IDR|MYR|PHP|VND|TWD|PKR|ARS|CLP|COP|"
     r"kr\.?|zł|Kč|Fr\.|Rs\.?|Ft|lei|руб\.?|грн\.?|元|円|원"
 )
-_CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY_WORDS})"
+CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY_WORDS})"
 _DRESSED = (
-    rf"^(?P<before>(?:[-+('\s]|{_CURRENCY})*)"
+    rf"^(?P<before>(?:[-+('\s]|{CURRENCY})*)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
-    rf"(?P<after>(?:[-)%\s]|{_CURRENCY})*)$"
+    rf"(?P<after>(?:[-)%\s]|{CURRENCY})*)$"
 )
 _SIGNS = {"": 1.0, "+": 1.0, "%": 0.01, "+%": 0.01, "-": -1.0, "()": -1.0} | dict.fromkeys(
     ["-%", "%-", "(%)", "()%"], -0.01

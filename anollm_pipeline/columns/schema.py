@@ -1,13 +1,11 @@
 """A table's columns: the role of each, what training settled about it, and the typing of rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from anollm_pipeline.columns import notation, zones
@@ -17,39 +15,18 @@ from anollm_pipeline.columns.frames import named_frame
 from anollm_pipeline.columns.names import letters, match_names
 from anollm_pipeline.columns.numbers import Mark
 from anollm_pipeline.columns.roles import Guess, draft_role, holds_hours
-from anollm_pipeline.columns.text import as_text, fold, to_pandas, without_missing_marks
-from anollm_pipeline.columns.units import unit_of
+from anollm_pipeline.columns.text import as_text, fold, to_pandas, without_blanks, without_missing_marks
+from anollm_pipeline.columns.typed import Typed
+from anollm_pipeline.columns.units import signs_beside, unit_of
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.settings import Role
 
-__all__ = ["Column", "Schema", "Typed", "as_frame"]
+__all__ = ["NOT_LEARNED", "Column", "Schema", "Typed", "as_frame"]
+
+NOT_LEARNED = ("id", "ignore")
 
 _SAMPLE_ROWS = 20_000
 _USUAL_SHARE = 0.005  # of the training rows, for a word in a number column to mean missing and not a slip
-
-
-@dataclass(frozen=True)
-class Typed:
-    """Rows as detectors take them: the features alone, each in the type of its role."""
-
-    values: pd.DataFrame  # number: float64; time: datetime64[us], in its zone if any; others: str, as typed
-    unreadable: dict[str, pd.Series] = field(default_factory=dict)  # by position, the text that is NaN or NaT
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def take(self, rows: ArrayLike | slice) -> "Typed":
-        """The rows at some positions or under a mask, numbered afresh."""
-        chosen = rows if isinstance(rows, slice) else np.asarray(rows)
-        positions = np.arange(len(self))[chosen] if isinstance(chosen, slice) or chosen.size else np.arange(0)
-        unreadable = {
-            name: cells.reindex(positions).reset_index(drop=True).dropna()
-            for name, cells in self.unreadable.items()
-        }
-        return Typed(
-            self.values.take(positions).reset_index(drop=True),
-            {name: cells for name, cells in unreadable.items() if len(cells)},
-        )
 
 
 class Schema(BaseModel, frozen=True):
@@ -71,7 +48,7 @@ class Schema(BaseModel, frozen=True):
         """
         roles = _checked(given, list(frame.columns))
         cells = {
-            name: as_text(frame[name], exact=True) for name in frame.columns if roles.get(name) != "ignore"
+            name: as_text(frame[name], exact=True) for name in frame if roles.get(name) not in NOT_LEARNED
         }
         guesses: dict[str, Guess] = {}
         for position, name in enumerate(frame.columns):
@@ -101,7 +78,13 @@ class Schema(BaseModel, frozen=True):
 
     @property
     def features(self) -> dict[str, Role]:
-        return {name: column.role for name, column in self.columns.items() if column.role != "ignore"}
+        """The columns that models learn from."""
+        return {name: column.role for name, column in self.columns.items() if column.role not in NOT_LEARNED}
+
+    @property
+    def ids(self) -> list[str]:
+        """The columns of which only the written form is checked."""
+        return [name for name, column in self.columns.items() if column.role == "id"]
 
     def apply(self, frame: pd.DataFrame) -> Typed:
         """Type the rows. Pass one file's rows at a time: a file may show a notation of its own."""
@@ -127,9 +110,17 @@ class Schema(BaseModel, frozen=True):
             # Every time gets a zone then, since pandas takes no gap between one with a zone and one without.
             for name in [name for name, role in self.features.items() if role == "time"]:
                 values[name] = zones.in_zone(values[name], self.columns[name].zone or "UTC")
+        units = {
+            name: signs_beside(written[name], values[name]) for name in written if values[name].dtype == float
+        }
+        ids = {
+            name: to_pandas(without_blanks(as_text(frame[found[name]]))) for name in self.ids if name in found
+        }
         return Typed(
             pd.DataFrame(values, index=pd.RangeIndex(len(frame)), copy=False),
             {name: cells for name, cells in unreadable.items() if cells is not None},
+            pd.DataFrame(ids, index=pd.RangeIndex(len(frame)), copy=False),
+            {name: signs for name, signs in units.items() if len(signs)},
         )
 
     def _find(self, present: list[str]) -> dict[str, str]:
@@ -172,7 +163,7 @@ def _checked(given: Mapping[Any, Role], names: list[str]) -> dict[str, Role]:
     for name, role in given.items():
         if role not in get_args(Role):
             raise UserError(f'Column "{name}" has the role "{role}". Use one of {", ".join(get_args(Role))}.')
-        if name not in found and role != "ignore":
+        if name not in found and role not in NOT_LEARNED:
             raise UserError(
                 f'A role is set for "{name}", but there is no such column.{did_you_mean(name, names)}'
             )

@@ -3,13 +3,30 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anollm_pipeline.columns.numbers import read_numbers
-from anollm_pipeline.columns.text import sample
+from anollm_pipeline.columns.numbers import CURRENCY, read_numbers
+from anollm_pipeline.columns.text import matches, sample, to_pandas
 
 _NUMBER = r"[-+]?\d(?:[\d.,' ]*\d)?"
+_SPELLINGS = (  # the first of each group stands for the others
+    "€ EUR|£ GBP|$ USD US$|¥ JPY 円|₹ INR Rs|₽ RUB руб|₴ UAH грн|₩ KRW 원|CHF Fr|CNY RMB 元|"
+    "PLN zł|CZK Kč|HUF Ft|RON lei|BRL R$|CAD C$ CA$|AUD A$ AU$|NZD NZ$|HKD HK$|SGD S$"
+)
+_SIGNS = {other: group.split()[0] for group in _SPELLINGS.split("|") for other in group.split()}
+
+
+def signs_beside(cells: pa.Array, values: np.ndarray) -> pd.Series:
+    """By position, the currency or percent sign of each cell that has one and was read as a number."""
+    positions = np.flatnonzero(matches(cells, r"[^-\d.,]") & ~np.isnan(values))
+    found = (
+        pc.extract_regex(cells.take(positions), f"(?P<sign>{CURRENCY}|%)").flatten()[0].dictionary_encode()
+    )
+    written = pc.utf8_rtrim(pc.utf8_normalize(found.dictionary, "NFKC"), ".").to_pylist()
+    signs = pa.array([_SIGNS.get(sign, sign) for sign in written], cells.type).take(found.indices)
+    return pd.Series(to_pandas(signs), index=positions).dropna()
 
 
 def unit_of(cells: pa.Array) -> str | None:

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from anollm_pipeline.columns.schema import Schema, as_frame
+from anollm_pipeline.columns.schema import Schema, Typed, as_frame
 from anollm_pipeline.errors import UserError
 
 ROWS = pd.DataFrame(
@@ -124,3 +124,31 @@ def test_a_word_that_normal_rows_often_hold_for_a_number_is_missing_and_a_slip_i
 def test_a_few_labels_that_start_with_a_number_are_a_category():
     cars = ["1 vehicle"] * 930 + ["2 vehicles"] * 45 + ["3 to 4"] * 25
     assert Schema.draft(pd.DataFrame({"number of cars": cars})).features == {"number of cars": "category"}
+
+
+def test_an_id_column_is_kept_as_text_and_may_be_absent():
+    rows = pd.DataFrame({"n": [7, 8, None], "code": ["a-1", " ", "a-3"], "amount": [1.5, 2.5, 3.5]})
+    schema = Schema.draft(rows, {"n": "id", "code": "id"})
+    assert schema.ids == ["n", "code"] and list(schema.features) == ["amount"]
+    ids = schema.apply(rows).take([2, 1]).ids
+    assert ids.fillna("gone").to_dict("list") == {"n": ["gone", "8"], "code": ["a-3", "gone"]}
+    assert schema.apply(rows[["amount"]]).ids.shape == Typed(rows).ids.shape == (3, 0)
+
+
+def test_the_sign_beside_a_number_is_kept_in_one_spelling():
+    schema = Schema.draft(pd.DataFrame({"x": [1.5, 2.5]}))
+    cells = ["1.50", "€2", "3 EUR", "(US$4.00)", "＄5", "6%", "7 kr.", "(8)", "€ abc", None]
+    units = schema.apply(pd.DataFrame({"x": cells})).units
+    assert units["x"].to_dict() == {1: "€", 2: "€", 3: "$", 4: "$", 5: "%", 6: "kr"}
+    assert not schema.apply(pd.DataFrame({"x": ["1.50", "-2"]})).units
+
+
+def test_sets_of_rows_join_as_if_they_had_been_typed_together():
+    rows = pd.DataFrame({"n": ["a", "b", "c", "d"], "x": ["abc", "£1", "£2", "?"]})
+    schema = Schema.draft(rows, {"n": "id", "x": "number"})
+    whole = schema.apply(rows)
+    joined = Typed.concat([whole.take([0, 1]), whole.take([]), schema.apply(rows[["x"]][2:])])
+    assert joined.values.equals(whole.values)
+    assert joined.unreadable["x"].to_dict() == {0: "abc", 3: "?"}
+    assert joined.units["x"].to_dict() == {1: "£", 2: "£"}
+    assert joined.ids["n"].fillna("gone").tolist() == ["a", "b", "gone", "gone"]
