@@ -1,10 +1,11 @@
 """A model's settings, which both the project file and the Python API fill."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PositiveFloat,
@@ -18,6 +19,10 @@ from anollm_pipeline.errors import UserError, did_you_mean
 Role = Literal["number", "category", "text", "time", "id", "ignore"]
 Preset = Literal["fast", "small", "paper"]
 Binning = Literal["standard", "equal_width", "quantile", "language", "none"]
+# A setting that names columns is None to have them drafted, and false or empty to do without.
+Name = Annotated[str, BeforeValidator(lambda given: "" if given is False else given)]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: _several(given))]
+Limits = Annotated[tuple[PositiveFloat, ...], BeforeValidator(lambda given: _several(given))]
 
 # What each preset changes from the defaults below, which are those of `fast`.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -61,11 +66,24 @@ class Settings(BaseModel):
             raise UserError("\n".join(line.removeprefix(": ") for line in lines)) from None
 
 
-class ModelSettings(Settings):
+class FindingSettings(Settings):
+    """What makes a finding. In a project file these belong to the table, and not to its model."""
+
+    alert_rate: float = Field(default=0.005, gt=0, lt=0.5)
+    time: Name | None = None  # when a row happened
+    amount: Name | None = None  # the money at stake
+    parties: Names | None = None  # who acts, and with whom
+    reference: Name | None = None  # the other side's number for the document
+    document: Name | None = None  # rows that share it make one finding
+    context: bool = True  # false judges each row by the model alone
+    limits: Limits | None = None  # approval limits, under which a purchase may be split
+    rules: dict[str, str] = {}  # SQL conditions by name. A row that meets one is always a finding
+
+
+class ModelSettings(FindingSettings):
     """Which detector learns the rows, and how. A single setting overrides its preset's."""
 
     detector: str = "anollm"
-    alert_rate: float = Field(default=0.005, gt=0, lt=0.5)
     random_state: int = Field(default=0, ge=0, lt=2**32)
     device: str = "auto"
 
@@ -108,3 +126,9 @@ class ModelSettings(Settings):
         if self.detector == "anollm" and self.options:
             raise ValueError('options are for the other detectors. "anollm" takes each setting by its name.')
         return self
+
+
+def _several(given: Any) -> Any:
+    if given is False or (isinstance(given, str) and not given):
+        return ()
+    return [given] if isinstance(given, str | int | float) else given

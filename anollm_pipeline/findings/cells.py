@@ -1,0 +1,62 @@
+"""Cells as findings compare and quote them."""
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.columns.text import fold
+
+BLANK = np.uint64(0)  # the hash of a missing cell
+_SHOWN_CHARACTERS = 60
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads a hash's bits before the next is added
+
+
+def cells_of(rows: Typed, name: str | None) -> pd.Series:
+    """A feature or an id column. One that the rows lack is blank."""
+    for frame in (rows.values, rows.ids):
+        if name in frame:
+            return frame[name]
+    return pd.Series(index=range(len(rows)), dtype="str")
+
+
+def hashed(cells: pd.Series) -> np.ndarray:
+    """A uint64 for each cell, which is the same in every process. Case and spacing do not count."""
+    if cells.dtype.kind in "fM":
+        return np.where(cells.isna(), BLANK, pd.util.hash_array(cells.to_numpy()))
+    codes, distinct = pd.factorize(cells)
+    hashes = pd.util.hash_array(fold(pd.Series(distinct, dtype="str")).to_numpy(object), categorize=False)
+    return np.append(hashes, BLANK)[codes]
+
+
+def joined(*parts: np.ndarray) -> np.ndarray:
+    """One hash for each row of several arrays of hashes or whole numbers."""
+    total = np.zeros(len(parts[0]), np.uint64)
+    for part in parts:
+        total = (total ^ (total >> np.uint64(29))) * _ODD + np.asarray(part).astype(np.uint64)
+    return total
+
+
+def hash_of(text: str) -> np.uint64:
+    return pd.util.hash_array(np.array([text], object))[0]
+
+
+def row_keys(rows: Typed) -> np.ndarray:
+    """A hash of all that a row holds. It breaks ties, so that no result depends on the order of rows."""
+    frames = (rows.values, rows.ids)
+    return joined(*(hashed(frame[name]) for frame in frames for name in sorted(frame)))
+
+
+def quote(cell: object) -> str:
+    """A cell in a sentence."""
+    if pd.isna(cell):
+        return "blank"
+    if isinstance(cell, pd.Timestamp | np.datetime64):
+        return str(np.datetime64(cell, "D"))
+    if isinstance(cell, float):
+        return f"{cell:,.2f}" if cell == round(cell, 2) else f"{cell:,.7g}"
+    text = " ".join(str(cell).split())
+    return f'"{text[:_SHOWN_CHARACTERS]}{"…" * (len(text) > _SHOWN_CHARACTERS)}"'
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'s' * (round(number) != 1)}"
