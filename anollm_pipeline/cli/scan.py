@@ -24,7 +24,7 @@ _SHOWN_CELLS, _CELL_WIDTH = 12, 40
 @click.option("--detector", metavar="NAME", help="anollm (the default), or another such as knn.")
 @click.option("--label", metavar="COL", help="A column of known outcomes, to measure the scores against.")
 @click.option(
-    "--column", "roles", metavar="COL=ROLE", multiple=True, help="number, category, text, time or ignore."
+    "--column", "roles", metavar="COL=ROLE", multiple=True, help="number, category, text, time, id or ignore."
 )
 @click.option("--top", type=click.IntRange(0), default=20, show_default=True, help="How many rows to print.")
 @click.option(

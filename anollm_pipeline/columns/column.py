@@ -1,6 +1,6 @@
 """One column: its role, what training settled about it, and how its cells are read."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -8,13 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from anollm_pipeline.columns import debit_credit, numbers, times, zones
-from anollm_pipeline.columns.text import TEXT, as_text, without_blanks
+from anollm_pipeline.columns import debit_credit, numbers, times
+from anollm_pipeline.columns.text import TEXT, as_text, matches, to_pandas, without_blanks
 from anollm_pipeline.columns.units import without_unit
 from anollm_pipeline.settings import Role
 
 # False and true in turn, as programs and spreadsheets in several languages write them.
 _TRUTHS = pa.array(["false", "true", "0", "1", "0.0", "1.0", "falsch", "wahr", "faux", "vrai"], TEXT)
+
+
+class Notation(NamedTuple):
+    """How one file writes a number or time column."""
+
+    mark: numbers.Mark
+    order: times.Order | None
+    mixed: bool  # many cells are written in a second way: 2,5 among 2.5, or day numbers among dates
 
 
 class Column(BaseModel, frozen=True):
@@ -29,7 +37,6 @@ class Column(BaseModel, frozen=True):
     missing_words: list[str] = []  # such as Unknown, which normal rows often hold for a number or time
     date_order: times.Order | None = None  # for dates such as 01/02/2026
     date_format: str | None = None
-    zone: str | None = None  # whose clock the times were written on, if they have offsets
 
     @property
     def sql_type(self) -> Literal["DOUBLE", "TIMESTAMP", "VARCHAR"]:
@@ -48,9 +55,8 @@ class Column(BaseModel, frozen=True):
         """The values of a number or time column that needs no reading, else None."""
         kind = series.dtype.kind
         if self.role == "time":
-            if kind != "M" or isinstance(series.dtype, pd.ArrowDtype):
-                return None
-            return (series.dt.tz_convert(None) if series.dt.tz else series).to_numpy(times.TIME, copy=True)
+            naive = kind == "M" and isinstance(series.dtype, np.dtype)
+            return series.to_numpy(times.TIME, copy=True) if naive else None
         if kind not in "biuf":
             return None
         if kind == "f" and getattr(series.dtype, "itemsize", 8) == 4:
@@ -64,40 +70,35 @@ class Column(BaseModel, frozen=True):
         """The cells without the words that this column writes beside its numbers."""
         return debit_credit.with_signs(without_unit(cells, self.unit), self.negative)
 
-    def read_words(self, cells: pa.Array) -> pa.Array:
-        cells = without_blanks(cells)
-        if not self.boolean:
-            return cells
-        position = _truth_position(cells)
-        foreign = pc.greater(position, 1).fill_null(False)
-        return pc.if_else(foreign, _TRUTHS.take(pc.bit_wise_and(position, 1)), cells)
+    def read_words(self, series: pd.Series) -> pd.api.extensions.ExtensionArray:
+        cells = without_blanks(as_text(series))
+        if self.boolean:
+            position = _truth_position(cells)
+            foreign = pc.greater(position, 1).fill_null(False)
+            cells = pc.if_else(foreign, _TRUTHS.take(pc.bit_wise_and(position, 1)), cells)
+        return to_pandas(cells)
 
-    def read_numbers(self, cells: pa.Array, mark: numbers.Mark) -> np.ndarray:
+    def read_numbers(self, cells: pa.Array, notation: Notation) -> np.ndarray:
         if self.hours:
             return numbers.read_hours(cells)
-        values = numbers.read_numbers(cells, mark)
-        if self.boolean and np.isnan(values).any():
-            return np.where(
-                np.isnan(values), _truth_position(cells).to_numpy(zero_copy_only=False) % 2, values
-            )
+        values = numbers.read_numbers(cells, notation.mark, mixed=notation.mixed)
+        if self.boolean and (words := np.isnan(values)).any():
+            values[words] = _truth_position(cells.filter(words)).to_numpy(zero_copy_only=False) % 2
         return values
 
-    def read_times(self, cells: pa.Array, order: times.Order | None) -> np.ndarray:
-        values = times.read_times(cells, order, self.date_format)
-        if (unread := np.isnat(values)).sum() > cells.null_count:
-            values[unread] = times.read_counted(numbers.read_numbers(cells.filter(unread)))
-        return zones.in_utc(values, cells, self.zone) if self.zone else values
+    def read_times(self, cells: pa.Array, notation: Notation) -> np.ndarray:
+        values = times.read_times(cells, notation.order, self.date_format)
+        if notation.mixed:
+            counted = np.isnat(values) & matches(cells, times.COUNTED)
+            values[counted] = times.read_counted(numbers.read_numbers(cells.filter(counted)))
+        return values
 
 
 def is_boolean(cells: pa.Array, role: Role) -> bool:
     """Whether a category holds only true and false, or a number only 1 and 0."""
     spellings = {"category": range(2), "number": range(2, 6)}.get(role, ())
-    some = cells.drop_null()
-    return len(some) > 0 and all(
-        position in spellings
-        for stretch in (some[:50], some)
-        for position in _truth_position(stretch.unique()).to_pylist()
-    )
+    distinct = cells.drop_null().unique()
+    return len(distinct) > 0 and bool(np.isin(_truth_position(distinct), spellings).all())
 
 
 def _truth_position(cells: pa.Array) -> pa.Array:

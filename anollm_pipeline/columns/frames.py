@@ -9,6 +9,8 @@ import pandas as pd
 from anollm_pipeline.columns.names import letters
 from anollm_pipeline.errors import UserError
 
+_MOST_DENSE_CELLS = 250_000_000  # 2 GB
+
 
 def named_frame(rows: Any, namings: Sequence[Sequence[str]] = ()) -> pd.DataFrame:
     """Unnamed columns take the first of `namings` that has their number, or are lettered if none is given."""
@@ -37,6 +39,10 @@ def _frame(rows: Any) -> pd.DataFrame:
         return rows
     if hasattr(rows, "to_pandas"):  # an Arrow or Polars table
         rows = rows.to_pandas()
+    elif hasattr(rows, "toarray"):  # one of SciPy's sparse matrices
+        if np.prod(rows.shape, dtype=float) > _MOST_DENSE_CELLS:
+            raise UserError("The sparse matrix is too large to make dense. Pass the columns before encoding.")
+        rows = rows.toarray()
     try:
         return pd.DataFrame(rows)
     except (ValueError, TypeError) as error:

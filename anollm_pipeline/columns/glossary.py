@@ -35,14 +35,8 @@ _WORDS = {
 }
 _ENGLISH = {word: english for english, words in _WORDS.items() for word in words.split()}
 # German, Dutch and Chinese join their words, as in Rechnungsbetrag. Longer endings are tried first.
-_ENDINGS = sorted(
-    [
-        *["nummer", "konto", "betrag", "preis", "menge", "datum", "zeit", "bedrag", "prijs", "rekening"],
-        *(word for word in _ENGLISH if not word.isascii()),
-    ],
-    key=len,
-    reverse=True,
-)
+_JOINED = ["nummer", "konto", "betrag", "preis", "menge", "datum", "zeit", "bedrag", "prijs", "rekening"]
+_ENDINGS = sorted([*_JOINED, *(word for word in _ENGLISH if not word.isascii())], key=len, reverse=True)
 _LINKS = {"de", "d", "du", "del", "di", "do", "da"}
 _HEADS = {"number", "no", "num", "id", "code", "type", "account"}
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 _WORD_BREAK = re.compile(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -23,6 +23,16 @@ def match_names(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]
     others = {fold_name(name): name for name in reversed(present) if name not in exact}
     found = {name: name if name in exact else others.get(fold_name(name)) for name in wanted}
     return {name: spelling for name, spelling in found.items() if spelling is not None}
+
+
+def renamed(headers: Iterable[str], aliases: Mapping[str, str]) -> list[str]:
+    """The headers under their aliases. One keeps its name if another has taken the alias's."""
+    names, targets = list(headers), {fold_name(header): name for header, name in aliases.items()}
+    folded = list(map(fold_name, names))
+    for position, header in enumerate(folded):
+        if header in targets and fold_name(targets[header]) not in set(folded) - {header}:
+            names[position], folded[position] = targets[header], fold_name(targets[header])
+    return names
 
 
 def letters(position: int) -> str:

@@ -4,13 +4,14 @@ Most spellings can be read in one way only. The exception is a single mark befor
 or 1,234, and only those cells depend on the column's decimal mark.
 """
 
+from collections import Counter
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anollm_pipeline.columns.text import matches, sample, without_missing_marks
+from anollm_pipeline.columns.text import matches, without_missing_marks
 
 Mark = Literal[".", ","]
 
@@ -20,14 +21,13 @@ CURRENCY_WORDS = (
     r"kr\.?|zł|Kč|Fr\.|Rs\.?|Ft|lei|руб\.?|грн\.?|元|円|원"
 )
 CURRENCY = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY_WORDS})"
-_DRESSED = (
+_WRITTEN = (
     rf"^(?P<before>(?:[-+('\s]|{CURRENCY})*)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?(?:[eE][-+]?\d+)?)"
     rf"(?P<after>(?:[-)%\s]|{CURRENCY})*)$"
 )
-_SIGNS = {"": 1.0, "+": 1.0, "%": 0.01, "+%": 0.01, "-": -1.0, "()": -1.0} | dict.fromkeys(
-    ["-%", "%-", "(%)", "()%"], -0.01
-)
+_FACTORS = {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0, "%": 0.01, "+%": 0.01}
+_FACTORS |= dict.fromkeys(["-%", "%-", "(%)", "()%"], -0.01)
 _EITHER = r"^[1-9]\d{0,2}[.,]\d{3}$"
 _CLOCK = r"(?i)^(?P<h>\d{1,3}):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?$"
 
@@ -41,12 +41,15 @@ def _grammar(mark: str, group: str) -> str:
 _POINT, _COMMA = _grammar(".", ","), _grammar(",", ".")
 
 
-def read_numbers(cells: pa.Array, mark: Mark = ".") -> np.ndarray:
-    """The value of each text cell, with NaN where it is missing or no finite number."""
+def read_numbers(cells: pa.Array, mark: Mark = ".", *, mixed: bool = True) -> np.ndarray:
+    """The value of each text cell, with NaN where it is missing or no finite number.
+
+    Under a point, 2,5 is read only if `mixed`. 2.5 always is, since typed cells are spelled so.
+    """
     values = _read_plain(cells, mark)
     if values is None:
         encoded = cells.dictionary_encode(null_encoding="encode")
-        values = _read_dressed(encoded.dictionary, mark)[encoded.indices.to_numpy()]
+        values = _read_written(encoded.dictionary, mark, mixed)[encoded.indices.to_numpy()]
     return np.where(np.isfinite(values), values + 0.0, np.nan)
 
 
@@ -59,36 +62,18 @@ def read_hours(cells: pa.Array) -> np.ndarray:
     return value + read_numbers(minutes) / 60 + np.nan_to_num(read_numbers(seconds)) / 3600
 
 
-def depends_on_mark(cells: pa.Array) -> bool:
-    """Whether any cell may be one like 1.234, whose value depends on the decimal mark."""
-    return bool(matches(cells, r"(?:^|[^\d.,])[1-9]\d{0,2}[.,]\d{3}(?:$|[^\d.,])").any())
-
-
-def shown_mark(cells: pa.Array, *, share: float = 0.0) -> Mark | None:
-    """The decimal mark that the cells themselves show, if more than `share` of those with a mark show it."""
-    # A large sample settles nearly every column. Failing that, one cell among all may.
-    for some in (sample(cells, 2000), cells)[: 1 + (len(cells) > 2000)]:
-        digits, _ = _undress(some.filter(matches(some, "[.,]")))
-        point, comma = matches(digits, _POINT), matches(digits, _COMMA)
-        points, commas = int((point & ~comma).sum()), int((comma & ~point).sum())
-        if abs(points - commas) > share * (point | comma).sum():
-            return "." if points > commas else ","
-    return None
-
-
-def implied_mark(cells: pa.Array) -> Mark | None:
-    """Nobody writes 12.500 beside a bare 850 unless the point groups thousands, and likewise for a comma."""
-    some = sample(cells.drop_null(), 2000)
-    if not depends_on_mark(some):
-        return None
-    digits, _ = _undress(some)
-    doubtful, bare = matches(digits, _EITHER), matches(digits, r"^(0|[1-9]\d{0,2})$")
-    dotted = matches(digits, r"\.")[doubtful]
-    if not matches(digits, "0$")[doubtful].any() or dotted.all() != dotted.any():
-        return None
-    if matches(digits, r"^[1-9]\d{0,2}$").mean() < 0.1 or (doubtful | bare).mean() < 0.95:
-        return None
-    return "," if dotted.any() else "."
+def mark_votes(cells: pa.Array) -> Counter[Mark | None]:
+    """How many cells only a decimal point reads, only a comma, and (None) both but differently."""
+    digits = cells if _read_plain(cells, ".") is not None else _split_signs(cells)[0]
+    point, comma, either = (matches(digits, pattern) for pattern in (_POINT, _COMMA, _EITHER))
+    votes: Counter[Mark | None] = Counter({".": (point & ~comma).sum(), ",": (comma & ~point).sum()})
+    # Nobody writes 12.500 beside a bare 850 unless the point groups thousands, and likewise for a comma.
+    doubtful, bare = digits.filter(either), matches(digits, r"^[1-9]\d{0,2}$").sum()
+    dotted, padded = matches(doubtful, r"\."), matches(doubtful, "0$").sum()
+    filled = matches(digits, "[1-9]").sum()
+    grouped = bare >= 0.1 * filled and padded > 0.02 * filled and bare + len(doubtful) >= 0.95 * filled
+    votes[("," if dotted.all() else None if dotted.any() else ".") if grouped else None] += len(doubtful)
+    return votes
 
 
 def _read_plain(cells: pa.Array, mark: Mark) -> np.ndarray | None:
@@ -104,7 +89,7 @@ def _read_plain(cells: pa.Array, mark: Mark) -> np.ndarray | None:
         return None
 
 
-def _undress(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+def _split_signs(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Each cell's digits and marks, and the factor that its sign, brackets or percent sign stand for."""
     cells = without_missing_marks(cells)
     if not pc.all(pc.string_is_ascii(cells)).as_py():
@@ -116,18 +101,18 @@ def _undress(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if matches(cells, r"(?:[.,]|\p{Sc} *)-(?:\D*)$|^- *\p{Sc}$").any():
         cells = pc.replace_substring_regex(cells, r"(\d[.,])--?(\D*)$", r"\100\2")
         cells = pc.replace_substring_regex(cells, r"^\p{Sc} *-$|^- *\p{Sc}$", "0")
-    before, digits, after = pc.extract_regex(cells, _DRESSED).flatten()
+    before, digits, after = pc.extract_regex(cells, _WRITTEN).flatten()
     around = pc.binary_join_element_wise(before, after, pa.scalar("", before.type))
     encoded = around.dictionary_encode(null_encoding="encode")
     signs = pc.replace_substring_regex(encoded.dictionary, "[^-+()%]", "").to_pylist()
-    factors = np.array([_SIGNS.get(sign, np.nan) for sign in signs], dtype=float)
+    factors = np.array([_FACTORS.get(sign, np.nan) for sign in signs], dtype=float)
     return digits, factors[encoded.indices.to_numpy()]
 
 
-def _read_dressed(cells: pa.Array, mark: Mark) -> np.ndarray:
-    digits, factors = _undress(cells)
+def _read_written(cells: pa.Array, mark: Mark, mixed: bool) -> np.ndarray:
+    digits, factors = _split_signs(cells)
     point, comma = matches(digits, _POINT), matches(digits, _COMMA)
-    by_comma = comma & (~point | (mark == ","))
+    by_comma = comma if mark == "," else comma & ~point & mixed
     values = np.full(len(cells), np.nan)
     for chosen, group in ((point & ~by_comma, "[,' ]"), (by_comma, "[.' ]")):
         plain = pc.replace_substring(pc.replace_substring_regex(digits.filter(chosen), group, ""), ",", ".")

@@ -8,24 +8,27 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
-from anollm_pipeline.columns import notation, zones
-from anollm_pipeline.columns.column import Column, is_boolean
+from anollm_pipeline.columns import notation as notations
+from anollm_pipeline.columns import text
+from anollm_pipeline.columns.column import Column, Notation, is_boolean
 from anollm_pipeline.columns.debit_credit import negative_side
 from anollm_pipeline.columns.frames import named_frame
 from anollm_pipeline.columns.names import letters, match_names
 from anollm_pipeline.columns.numbers import Mark
-from anollm_pipeline.columns.roles import Guess, draft_role, holds_hours
-from anollm_pipeline.columns.text import as_text, fold, to_pandas, without_blanks, without_missing_marks
+from anollm_pipeline.columns.roles import draft_role, holds_hours
+from anollm_pipeline.columns.times import read_offsets
 from anollm_pipeline.columns.typed import Typed
 from anollm_pipeline.columns.units import signs_beside, unit_of
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.settings import Role
 
-__all__ = ["NOT_LEARNED", "Column", "Schema", "Typed", "as_frame"]
+__all__ = ["NOT_LEARNED", "Column", "Notation", "Schema", "Typed", "as_frame"]
 
 NOT_LEARNED = ("id", "ignore")
 
-_SAMPLE_ROWS = 20_000
+_GIVEN = "it was set so"
+_SAMPLE_ROWS, _NOTATION_ROWS = 20_000, 5000
+_TYPED_KINDS = {"number": "biuf", "time": "M"}  # of dtypes whose cells need no notation
 _USUAL_SHARE = 0.005  # of the training rows, for a word in a number column to mean missing and not a slip
 
 
@@ -44,34 +47,31 @@ class Schema(BaseModel, frozen=True):
     ) -> Self:
         """Settle each column from the training rows. `given` overrides the roles that would be drafted.
 
-        Where no cell shows the decimal mark, `usual_decimal` holds. Pass None to have that refused.
+        Where too few cells show the decimal mark, `usual_decimal` holds. Pass None to have that refused.
         """
         roles = _checked(given, list(frame.columns))
-        cells = {
-            name: as_text(frame[name], exact=True) for name in frame if roles.get(name) not in NOT_LEARNED
-        }
-        guesses: dict[str, Guess] = {}
+        columns, some = {}, {}
         for position, name in enumerate(frame.columns):
+            if roles.get(name) in NOT_LEARNED:
+                columns[name] = Column(role=roles[name], why=_GIVEN)
+                continue
+            cells = text.as_text(frame[name], exact=True)
             hint = "" if name == letters(position) else name  # an array's 238th column is "ID" by chance
-            guesses[name] = (
-                (roles[name], "it was set so")
-                if name in roles
-                else draft_role(hint, cells[name], date_format)
-            )
-        columns = {name: _settled(guess, cells.get(name)) for name, guess in guesses.items()}
-        amounts = {name: c.bare(cells[name]) for name, c in columns.items() if c.role == "number"}
-        for name, mark in notation.settle_marks(amounts, decimal, usual_decimal).items():
+            role, why = (roles[name], _GIVEN) if name in roles else draft_role(hint, cells, date_format)
+            columns[name] = _settled(role, why, cells)
+            some[name] = columns[name].bare(text.sample(cells, _SAMPLE_ROWS))
+        amounts = {name: some[name] for name in some if columns[name].role == "number"}
+        for name, mark in notations.settle_marks(amounts, decimal, usual_decimal).items():
             columns[name] = columns[name].but(decimal=mark, decimal_given=decimal is not None)
-        dates = {name: cells[name] for name, column in columns.items() if column.role == "time"}
-        for name, order in notation.settle_orders(dates, date_format).items():
-            zone = zones.zone_of(dates[name], order, date_format)
-            columns[name] = columns[name].but(date_order=order, date_format=date_format, zone=zone)
+        dates = {name: some[name] for name in some if columns[name].role == "time"}
+        for name, order in notations.settle_orders(dates, date_format).items():
+            columns[name] = columns[name].but(date_order=order, date_format=date_format)
         schema = cls(columns=columns)
         if not schema.features:
             reasons = "".join(f' "{name}" is left out: {column.why}.' for name, column in columns.items())
             raise UserError(f"There is no column to learn from.{reasons} Give at least one column a role.")
         for name, texts in schema.apply(frame.iloc[:: len(frame) // _SAMPLE_ROWS + 1]).unreadable.items():
-            counts = fold(texts).value_counts()
+            counts = text.fold(texts).value_counts()
             usual = counts.index[counts >= max(3, _USUAL_SHARE * min(len(frame), _SAMPLE_ROWS))]
             columns[name] = columns[name].but(missing_words=sorted(usual))
         return cls(columns=columns)
@@ -86,42 +86,42 @@ class Schema(BaseModel, frozen=True):
         """The columns of which only the written form is checked."""
         return [name for name, column in self.columns.items() if column.role == "id"]
 
-    def apply(self, frame: pd.DataFrame) -> Typed:
-        """Type the rows. Pass one file's rows at a time: a file may show a notation of its own."""
+    def notation(self, frame: pd.DataFrame) -> dict[str, Notation]:
+        """How a file writes its numbers and times, from all its rows or from a sample spread over it."""
         found = self._find(list(frame.columns))
+        rows = text.sample(pa.array(np.arange(len(frame))), _NOTATION_ROWS).to_numpy()
+        cells = {
+            name: self.columns[name].bare(text.as_text(frame[found[name]].take(rows), exact=True))
+            for name, role in self.features.items()
+            if role in ("number", "time") and frame[found[name]].dtype.kind not in _TYPED_KINDS[role]
+        }
+        return notations.of_file(cells, self.columns)
+
+    def apply(self, frame: pd.DataFrame, notation: Mapping[str, Notation] | None = None) -> Typed:
+        """Type rows of one file. If they are only a part of it, pass the whole file's `notation`."""
+        found = self._find(list(frame.columns))
+        notation = self.notation(frame) if notation is None else notation
         values: dict[str, Any] = {}
-        written: dict[str, pa.Array] = {}
+        unreadable, units, offsets = {}, {}, {}
         for name, role in self.features.items():
             column, series = self.columns[name], frame[found[name]]
             if role in ("category", "text"):
-                values[name] = to_pandas(column.read_words(as_text(series)))
+                values[name] = column.read_words(series)
+            elif (native := column.native(series)) is not None:
+                values[name] = native
             else:
-                values[name] = column.native(series)
-                if values[name] is None:
-                    written[name] = column.bare(as_text(series, exact=True))
-        for name, mark in notation.marks_in_use(written, self.columns).items():
-            values[name] = self.columns[name].read_numbers(written[name], mark)
-        for name, order in notation.orders_in_use(written, self.columns).items():
-            values[name] = self.columns[name].read_times(written[name], order)
-        unreadable = {
-            name: _unreadable(cells, values[name], self.columns[name]) for name, cells in written.items()
-        }
-        if any(column.zone for column in self.columns.values()):
-            # Every time gets a zone then, since pandas takes no gap between one with a zone and one without.
-            for name in [name for name, role in self.features.items() if role == "time"]:
-                values[name] = zones.in_zone(values[name], self.columns[name].zone or "UTC")
-        units = {
-            name: signs_beside(written[name], values[name]) for name in written if values[name].dtype == float
-        }
-        ids = {
-            name: to_pandas(without_blanks(as_text(frame[found[name]]))) for name in self.ids if name in found
-        }
-        return Typed(
-            pd.DataFrame(values, index=pd.RangeIndex(len(frame)), copy=False),
-            {name: cells for name, cells in unreadable.items() if cells is not None},
-            pd.DataFrame(ids, index=pd.RangeIndex(len(frame)), copy=False),
-            {name: signs for name, signs in units.items() if len(signs)},
-        )
+                cells = column.bare(text.as_text(series, exact=True))
+                written = notation.get(name, Notation(".", None, mixed=False))
+                if role == "number":
+                    values[name] = column.read_numbers(cells, written)
+                    units[name] = signs_beside(cells, values[name])
+                else:
+                    values[name] = column.read_times(cells, written)
+                    offsets[name] = read_offsets(cells, values[name])
+                unreadable[name] = _unreadable(cells, values[name], column)
+        ids = {name: self.columns[name].read_words(frame[found[name]]) for name in self.ids if name in found}
+        rows = pd.DataFrame(values, pd.RangeIndex(len(frame)), copy=False)
+        return Typed(rows, unreadable, pd.DataFrame(ids), units, offsets)
 
     def _find(self, present: list[str]) -> dict[str, str]:
         found = match_names(self.columns, present)
@@ -143,10 +143,9 @@ def as_frame(rows: Any, like: Schema | None = None) -> pd.DataFrame:
     return named_frame(rows, [list(like.columns), list(like.features)] if like else [])
 
 
-def _settled(guess: Guess, cells: pa.Array | None) -> Column:
+def _settled(role: Role, why: str, cells: pa.Array) -> Column:
     """What a column's own cells settle. Its notation may depend on the other columns too."""
-    role, why = guess
-    column = Column(role=role, why=why, boolean=cells is not None and is_boolean(cells, role))
+    column = Column(role=role, why=why, boolean=is_boolean(cells, role))
     if role != "number":
         return column
     negative = negative_side(cells)
@@ -170,14 +169,8 @@ def _checked(given: Mapping[Any, Role], names: list[str]) -> dict[str, Role]:
     return {found[name]: role for name, role in given.items() if name in found}
 
 
-def _unreadable(cells: pa.Array, values: np.ndarray, column: Column) -> pd.Series | None:
+def _unreadable(cells: pa.Array, values: np.ndarray, column: Column) -> pd.Series:
     positions = np.flatnonzero(pd.isna(values))
-    if len(positions) == cells.null_count:
-        return None
-    positions = positions[
-        without_missing_marks(cells.take(positions)).is_valid().to_numpy(zero_copy_only=False)
-    ]
-    texts = pd.Series(to_pandas(cells.take(positions)), index=positions)
-    if column.missing_words:
-        texts = texts[~fold(texts).isin(column.missing_words)]
-    return texts if len(texts) else None
+    positions = positions[text.without_missing_marks(cells.take(positions)).is_valid().to_numpy(False)]
+    texts = pd.Series(text.to_pandas(cells.take(positions)), index=positions)
+    return texts[~text.fold(texts).isin(column.missing_words)] if column.missing_words else texts

@@ -47,6 +47,8 @@ def as_text(cells: pd.Series | pa.Array | pa.ChunkedArray, *, exact: bool = Fals
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
     kind = cells.type
+    if getattr(kind, "extension_name", None) in ("pandas.period", "pandas.interval"):
+        return as_text(cells.to_pandas())
     if pa.types.is_dictionary(kind):
         return as_text(cells.dictionary, exact=exact).take(cells.indices)
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
@@ -66,9 +68,8 @@ def spell(cell: Any, *, exact: bool = False) -> str | None:
     if type(cell) is int:
         return str(cell)
     if isinstance(cell, list | tuple | dict | np.ndarray):
-        return json.dumps(
-            cell.tolist() if isinstance(cell, np.ndarray) else cell, ensure_ascii=False, default=str
-        )
+        nested = cell.tolist() if isinstance(cell, np.ndarray) else cell
+        return json.dumps(nested, ensure_ascii=False, default=str)
     if pd.isna(cell):
         return None
     if isinstance(cell, bool | np.bool_):
@@ -85,17 +86,6 @@ def spell(cell: Any, *, exact: bool = False) -> str | None:
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     return str(cell)
-
-
-def spell_offset(minutes: int) -> str:
-    """Minutes east of UTC, as in +05:30."""
-    return "{}{:02}:{:02}".format("-" if minutes < 0 else "+", *divmod(abs(minutes), 60))
-
-
-def without_empties(cells: pa.Array) -> pa.Array:
-    """The cells with null for the empty string."""
-    empty = pc.equal(pc.binary_length(cells), 0)
-    return pc.if_else(empty, _NOTHING, cells) if empty.true_count else cells
 
 
 def without_blanks(cells: pa.Array) -> pa.Array:
@@ -175,5 +165,6 @@ def _spell_times(cells: pa.Array) -> pa.Array:
     if zone is None:
         return pc.if_else(pc.ends_with(text, " 00:00:00"), pc.utf8_slice_codeunits(text, 0, 10), text)
     east = pc.minutes_between(utc, clock).dictionary_encode()
-    offsets = pa.array(map(spell_offset, east.dictionary.to_pylist()), TEXT).take(east.indices)
+    spelled = [f"{'+-'[m < 0]}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in east.dictionary.to_pylist()]
+    offsets = pa.array(spelled, TEXT).take(east.indices)
     return pc.binary_join_element_wise(text, offsets, pa.scalar("", TEXT))

@@ -1,5 +1,7 @@
 """Dates and times as exports write them: ISO 8601, 31/01/2026, 1/31/26 2:30 PM, 31-Jan-26, 20260131."""
 
+import re
+from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -12,6 +14,8 @@ from anollm_pipeline.columns.text import matches, to_pandas, without_missing_mar
 
 Order = Literal["dmy", "mdy", "ymd"]
 TIME = np.dtype("datetime64[us]")
+IN_NUMBERS = r"^\D*\d{1,2}[-/. ]+\d{1,2}[-/. ]+(?:\d\d|\d{4})(?:\D|$)"  # a date that needs an order
+COUNTED = r"^\s*\d{5,13}(?:[.,]\d+)?\s*$"  # days or seconds since some first day
 
 _NO_TIME, _EPOCH = np.datetime64("NaT", "us"), np.datetime64(0, "us")
 _MONTH_NAMES = [  # English, French, German, Spanish, Italian, Portuguese and Dutch
@@ -41,27 +45,64 @@ _WRITTEN = (
     r"(?P<a>\d{1,4}|[a-zà-ÿ]{3,10})(?:st|nd|rd|th|er)?(?: de |[-/. 年년]+)"
     r"(?P<b>\d{1,2}|[a-zà-ÿ]{3,10})(?:st|nd|rd|th)?(?: de |[-/., 月월]+)(?P<c>\d{4}|\d{1,2})[日일.]?"
     r"(?:(?:t|,? +(?:at |à |um |- )?|:)(?P<hour>\d{1,2})[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
-    r" *(?:(?P<half>[ap])\.? ?m\.?)? *(?:z|utc|gmt)?(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
+    r" *(?:(?P<half>[ap])\.? ?m\.?)?"
     # A zone's short name may mean several, as CST and IST do, so the time stays as it is written.
     r"(?: *[a-z]{1,3}t| *uhr| \(.*\))?)?$"
 )
-_YEAR_LAST = (
-    rf"^{_WEEKDAY}([a-z]{{3}} +\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{{4}})$"  # as Unix's date writes it
+_YEAR_LAST = rf"^{_WEEKDAY}([a-z]{{3}} +\d\d?) (\d\d:\d\d:\d\d(?: \S+)?) (\d{{4}})$"  # as Unix's date
+_OFFSET = (
+    r"(?i)(?P<time>(?::\d\d|[ t]\d\d?[.h]\d\d(?:\.\d\d)?|\d{6})(?:[.,]\d+)?(?: *[ap]\.? ?m\.?)?) *"
+    r"(?:(?:utc|gmt)?(?P<hours>[-+][01]?\d):?(?P<minutes>[0-5]\d)?|z|utc|gmt)"
+    r"(?: *[a-z]{1,3}t| \(.*\))?(?P<year> \d{4})?\s*$"
 )
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)"
 _YEAR_FIRST = r"^\s*\d{4}-\d\d-\d\d"
 
 
 def read_times(cells: pa.Array, order: Order | None = None, date_format: str | None = None) -> np.ndarray:
-    """The time in each text cell, in UTC if it has an offset, with NaT where it is missing or no time.
+    """The time in each text cell, on the cell's own clock, with NaT where it is missing or no time.
 
     With no `order`, a date such as 01/02/2026 is read only if its day and month cannot be swapped.
     """
-    if (values := _read_iso(cells)) is not None:
+    if (values := _read_iso(cells)) is None and matches(cells, _OFFSET).any():
+        cells = pc.replace_substring_regex(cells, _OFFSET, r"\1\4")
+        values = _read_iso(cells)
+    if values is not None:
         return values
     if not date_format and (values := _read_halves(cells, order)) is not None:
         return values
     return _read_distinct(cells, order, date_format)
+
+
+def read_offsets(cells: pa.Array, values: np.ndarray) -> pd.Series:
+    """By position, the minutes ahead of UTC of each cell that says so and was read as a time."""
+    positions = np.flatnonzero(matches(cells, _OFFSET) & ~np.isnat(values))
+    _, hours, minutes, _ = pc.extract_regex(cells.take(positions), _OFFSET).flatten()
+    size = 60 * np.abs(np.nan_to_num(read_numbers(hours))) + np.nan_to_num(read_numbers(minutes))
+    return pd.Series(np.where(matches(hours, "-"), -size, size), index=positions)
+
+
+def order_votes(cells: pa.Array, settled: Order | None = None) -> Counter[Order | None]:
+    """How many dates speak for each order, and (None) for none."""
+    dates = cells.filter(matches(cells, IN_NUMBERS))
+    if not len(dates):
+        return Counter()
+    days, months, years = (read_times(dates, order) for order in ("dmy", "mdy", "ymd"))
+    by_day, by_month, by_year = ~np.isnat(days), ~np.isnat(months), ~np.isnat(years)
+    usual = days[by_day] if by_day.sum() >= by_month.sum() else months[by_month]
+    if by_year.any() and by_year.sum() >= 0.95 * len(usual):
+        # 26-01-31 is also a day of 2031, but read that way a month's dates lie decades apart.
+        close = len(np.unique(usual)) > 2 and 10 * _spread(years[by_year]) < _spread(usual)
+        if close or settled == "ymd" or len(usual) < by_year.sum() / 2:
+            return Counter({"ymd": by_year.sum()})
+    only_day, only_month = (by_day & ~by_month).sum(), (by_month & ~by_day).sum()
+    return Counter({"dmy": only_day, "mdy": only_month, None: (by_day & by_month).sum()})
+
+
+def order_of(date_format: str) -> Order:
+    """The order of a strptime format."""
+    day, month, year = (date_format.find(code) for code in ("%d", "%m", "%y"))
+    return "ymd" if 0 <= year < month else "mdy" if 0 <= month < day else "dmy"
 
 
 def read_counted(numbers: np.ndarray) -> np.ndarray:
@@ -76,13 +117,16 @@ def read_counted(numbers: np.ndarray) -> np.ndarray:
 
 def _read_iso(cells: pa.Array) -> np.ndarray | None:
     """The common case, in which a program wrote every cell, needs one cast."""
-    for zone in (None, "UTC"):
-        try:
-            cells[:100].cast(pa.timestamp("us", zone))  # a cast that fails is slow, so find out early
-            return cells.cast(pa.timestamp("us", zone)).to_numpy(zero_copy_only=False, writable=True)
-        except pa.ArrowInvalid:
-            continue
-    return None
+    try:
+        cells[:100].cast(pa.timestamp("us"))  # a cast that fails is slow, so find out early
+        return cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False, writable=True)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _spread(values: np.ndarray) -> float:
+    """The range of the times, but for a few strays."""
+    return float(np.ptp(np.quantile(values.astype(np.int64), [0.05, 0.95])))
 
 
 def _read_halves(cells: pa.Array, order: Order | None) -> np.ndarray | None:
@@ -93,9 +137,8 @@ def _read_halves(cells: pa.Array, order: Order | None) -> np.ndarray | None:
     dates, clocks = (pc.list_element(halves, side) for side in (0, 1))
     clocks = pc.utf8_replace_slice(clocks, 0, 0, "1970-01-01 ")
     since = _read_iso(clocks)
-    return _read_distinct(dates, order) + (
-        (_read_distinct(clocks, "ymd") if since is None else since) - _EPOCH
-    )
+    since = _read_distinct(clocks, "ymd") if since is None else since
+    return _read_distinct(dates, order) + (since - _EPOCH)
 
 
 def _read_distinct(cells: pa.Array, order: Order | None, date_format: str | None = None) -> np.ndarray:
@@ -103,17 +146,15 @@ def _read_distinct(cells: pa.Array, order: Order | None, date_format: str | None
     distinct = without_missing_marks(encoded.dictionary)
     values = _read_written(distinct, order)
     if date_format:
-        text = to_pandas(distinct)
-        given = pd.to_datetime(text, format=date_format, errors="coerce", utc=True).tz_localize(None)
+        on_the_clock = re.sub(r" ?(%[zZ]|Z$|UTC$|GMT$)", "", date_format)
+        given = pd.to_datetime(to_pandas(distinct), format=on_the_clock, errors="coerce")
         values = np.where(given.isna() | matches(distinct, _YEAR_FIRST), values, given.to_numpy(TIME))
     return values[encoded.indices.to_numpy()]
 
 
 def _read_written(cells: pa.Array, order: Order | None) -> np.ndarray:
     cells = pc.replace_substring_regex(pc.utf8_lower(cells), r"\p{Zs}", " ")
-    cells = pc.replace_substring_regex(
-        cells, _COMPACT + r"[t _]?(\d\d)(\d\d)(\d\d)(z?)$", r"\1-\2-\3 \4:\5:\6"
-    )
+    cells = pc.replace_substring_regex(cells, _COMPACT + r"[t _]?(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3 \4:\5:\6")
     cells = pc.replace_substring_regex(cells, _COMPACT + "($|[t ])", r"\1-\2-\3\4")
     cells = pc.replace_substring_regex(cells, _YEAR_LAST, r"\1 \3 \2")
     found = pc.extract_regex(cells, _WRITTEN)
@@ -122,9 +163,8 @@ def _read_written(cells: pa.Array, order: Order | None) -> np.ndarray:
         dates = _dates(parts, order)
     else:
         days, months = _dates(parts, "dmy"), _dates(parts, "mdy")
-        dates = np.where(
-            np.isnat(days), months, np.where(np.isnat(months) | (days == months), days, _NO_TIME)
-        )
+        either = np.where(np.isnat(days), months, days)
+        dates = np.where(np.isnat(months) | (either == months), either, _NO_TIME)
     return dates + (_from_seconds(_seconds(parts)) - _EPOCH)
 
 
@@ -148,18 +188,13 @@ def _dates(parts: dict[str, pa.Array], order: Order) -> np.ndarray:
 
 
 def _seconds(parts: dict[str, pa.Array]) -> np.ndarray:
-    """From midnight UTC of the date as written. NaN for a time that no clock shows."""
+    """From midnight. NaN for a time that no clock shows."""
     parts = parts | {"second": pc.replace_substring(parts["second"], ",", ".")}
-    hour, minute, second, east, east_minutes = (
-        np.nan_to_num(read_numbers(parts[name]))
-        for name in ("hour", "minute", "second", "east", "east_minutes")
-    )
-    hour = np.where(
-        matches(parts["half"], ".") & (hour <= 12), hour % 12 + 12 * matches(parts["half"], "p"), hour
-    )
-    offset = east * 3600 + np.where(matches(parts["east"], "-"), -60, 60) * east_minutes
+    hour, minute, second = (np.nan_to_num(read_numbers(parts[name])) for name in ("hour", "minute", "second"))
+    on_half = matches(parts["half"], ".") & (hour <= 12)
+    hour = np.where(on_half, hour % 12 + 12 * matches(parts["half"], "p"), hour)
     seconds = hour * 3600 + minute * 60 + second
-    return np.where((seconds <= 86400) & (minute < 60) & (second < 61), seconds - offset, np.nan)
+    return np.where((seconds <= 86400) & (minute < 60) & (second < 61), seconds, np.nan)
 
 
 def _number_or_month(cells: pa.Array) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A unit that a column writes beside every number, as in 12.5 kg. A cell in another unit is unreadable."""
+"""What stands beside a number: a currency or percent sign, or a unit such as kg that every cell must share."""
 
 import re
 
@@ -21,9 +21,8 @@ _SIGNS = {other: group.split()[0] for group in _SPELLINGS.split("|") for other i
 def signs_beside(cells: pa.Array, values: np.ndarray) -> pd.Series:
     """By position, the currency or percent sign of each cell that has one and was read as a number."""
     positions = np.flatnonzero(matches(cells, r"[^-\d.,]") & ~np.isnan(values))
-    found = (
-        pc.extract_regex(cells.take(positions), f"(?P<sign>{CURRENCY}|%)").flatten()[0].dictionary_encode()
-    )
+    found = pc.extract_regex(cells.take(positions), f"(?P<sign>{CURRENCY}|%)")
+    found = found.flatten()[0].dictionary_encode()
     written = pc.utf8_rtrim(pc.utf8_normalize(found.dictionary, "NFKC"), ".").to_pylist()
     signs = pa.array([_SIGNS.get(sign, sign) for sign in written], cells.type).take(found.indices)
     return pd.Series(to_pandas(signs), index=positions).dropna()
@@ -46,6 +45,5 @@ def without_unit(cells: pa.Array, unit: str | None) -> pa.Array:
     if unit is None:
         return cells
     word = "".join(f"\\x{{{ord(character):x}}}" for character in unit)
-    return pc.replace_substring_regex(
-        cells, rf"(?i)^ *(?:({_NUMBER})\pZ*{word}|{word}\pZ*({_NUMBER})) *$", r"\1\2"
-    )
+    beside = rf"(?i)^ *(?:({_NUMBER})\pZ*{word}|{word}\pZ*({_NUMBER})) *$"
+    return pc.replace_substring_regex(cells, beside, r"\1\2")

@@ -12,18 +12,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Chunk", "Content", "ReadOptions", "Reject", "is_junk", "read_file", "read_frame", "write_file"]
 
-# Imported on first use, since a run with nothing new needs neither pandas nor Arrow.
-_HOMES = {
-    "Chunk": "content",
-    "Content": "content",
-    "Reject": "content",
-    "read_file": "read",
-    "read_frame": "read",
-    "write_file": "write",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Imports on first use, since a run with nothing new needs neither pandas nor Arrow."""
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{'write' if name == 'write_file' else 'read'}"), name)

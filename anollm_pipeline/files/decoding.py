@@ -2,55 +2,48 @@
 
 import gzip
 import io
+import re
+from collections.abc import Iterator
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import IO, TextIO
 
-from charset_normalizer import from_bytes
+import chardet
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.files.limits import MAX_GZIP_RATIO, MAX_LINE
 
-_CERTAIN = ["utf_8", "utf_16"]  # other text is next to never valid in these
-_RIVAL = "gb18030"  # fits Japanese and Korean bytes too, so it is asked about and never assumed
-_GARBLED = 0.7  # the library's measure of chaos, which Western text stays below
-_BLOCK = 1 << 18
-
-
-def open_text(path: Path, encoding: str | None) -> TextIO:
-    """The file's text, after any byte-order mark, with every line ending as a newline."""
-    encoding = encoding or _encoding_of(_first_line_beyond_ascii(path))
-    text = io.TextIOWrapper(_open(path), encoding)
-    rewind(text)
-    return text
+# Unicode, and the code pages in which Windows programs save text.
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
+]
 
 
-def rewind(text: TextIO) -> None:
-    """Go to the start of the text, after any byte-order mark."""
-    text.seek(0)
-    if text.read(1) != "\ufeff":
-        text.seek(0)
+def encoding_of(path: Path) -> str:
+    """The library sees only the words beyond ASCII, which digits and English would drown out."""
+    text = takewhile(lambda block: len(block) < MAX_LINE or "\n" in block, blocks(path, "latin-1", 1 << 18))
+    beyond = "".join(islice((block for block in text if not block.isascii()), 8))
+    words = [w.encode("latin-1") for w in dict.fromkeys(re.findall("[@-\xff]+", beyond)) if not w.isascii()]
+    # A stray byte among UTF-8 is a fault to report. It must not make the other words pass for a code page.
+    whole = [word for word in words if "\ufffd" not in word.decode(errors="replace")]
+    sample = b" ".join(whole if 2 * len(whole) >= len(words) else words)
+    return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "utf-8"
 
 
-def _encoding_of(line: bytes) -> str:
-    likely = [*_CERTAIN, "cp1252", _RIVAL]
-    fits = from_bytes(line, cp_isolation=likely, threshold=float("inf"), preemptive_behaviour=False)
-    fit = min(fits, key=lambda f: (f.encoding not in _CERTAIN, f.chaos, f.encoding == _RIVAL), default=None)
-    if fit is None or fit.encoding == _RIVAL or (fit.encoding == "cp1252" and fit.chaos > _GARBLED):
-        raise UserError(
-            "it is corrupt, or its bytes do not show their encoding. Save it as UTF-8, or set encoding, "
-            'such as to "cp1252", "cp1251", "gb18030" or "utf-16-le".'
-        )
-    return fit.encoding
+def blocks(path: Path, encoding: str, size: int = 1 << 22) -> Iterator[str]:
+    """The text after any byte-order mark, in blocks that end with a line unless that is over the limit."""
+    opened = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
+    with io.TextIOWrapper(opened, encoding) as text:
+        start = text.read(1).removeprefix("\ufeff")
+        while block := start + text.read(size) + text.readline(MAX_LINE):
+            if opened.tell() > max(MAX_GZIP_RATIO * path.stat().st_size, 2 * MAX_LINE):
+                raise UserError(f"it unpacks to over {MAX_GZIP_RATIO} times its size. Unpack it first.")
+            yield block
+            start = ""
 
 
-def _first_line_beyond_ascii(path: Path) -> bytes:
-    """A file's only accent may be on its last line."""
-    with _open(path) as file:
-        while block := file.read(_BLOCK) + file.readline(_BLOCK * 64):
-            if not block.isascii():
-                line = next(line for line in block.splitlines() if not line.isascii())
-                return line + b" " * (len(line) % 2)  # whole UTF-16 units
-    return b""
-
-
-def _open(path: Path) -> IO[bytes]:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
+def lines(block: str) -> list[str]:
+    """A block's lines, with their ends."""
+    if len(block) - block.rfind("\n", 0, -1) > MAX_LINE:
+        raise UserError(f"it has a line of over {MAX_LINE:,} characters, which is the limit. Shorten it.")
+    return io.StringIO(block).readlines()

@@ -1,99 +1,52 @@
-"""CSV, TSV and their relatives.
+"""CSV, TSV and their relatives."""
 
-The file is read in blocks of whole lines. Arrow parses a block in which every line is one well-formed row.
-Any other block goes through Python's csv module, which is slower but can tell what is wrong on which line.
-"""
-
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from anollm_pipeline.columns.text import TEXT, matches
+from anollm_pipeline.columns.text import TEXT
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.files.content import Chunk, Content, Reject
-from anollm_pipeline.files.decoding import open_text
+from anollm_pipeline.files.content import Chunk, Content, Reject, by_position
+from anollm_pipeline.files.decoding import blocks, encoding_of
 from anollm_pipeline.files.dialect import find_dialect
 from anollm_pipeline.files.grid import Grid
-from anollm_pipeline.files.lines import Dialect, Lines
 from anollm_pipeline.files.options import ReadOptions
-from anollm_pipeline.files.records import Record, filled
-from anollm_pipeline.files.shaping import shape
+from anollm_pipeline.files.parsing import Parsed, parse
+from anollm_pipeline.files.records import filled
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Content:
-    with open_text(path, options.encoding) as text:
-        start = text.read(1 << 16)
-        _check_is_text(start)
-        dialect, head = find_dialect(text, start, options.header_row)
-    grid = Grid.find(head, options.header_row, dialect.separator)
-    chunks = grid.only_rows(_chunks(path, text.encoding, dialect, grid))
-    return shape(grid.names, chunks, options, usual_decimal=None if dialect.separator == ";" else ".")
-
-
-def _check_is_text(start: str) -> None:
+    encoding = options.encoding or encoding_of(path)
+    start = next(blocks(path, encoding, 1 << 16), "")[: 1 << 16]
     if re.match(r"(?i)\s*<(!doctype|html|\?xml|table)", start):
         raise UserError("it holds HTML or XML. Open it in a spreadsheet, and save it as .xlsx or CSV.")
     if len(re.findall(r"[\x00-\x08]", start)) > max(2, len(start) / 100):
-        raise UserError(
-            "it is corrupt, or is no text. Export it again as CSV. If it is UTF-16 with no byte-order mark, "
-            'set encoding to "utf-16-le".'
-        )
+        raise UserError('it is corrupt, or is no text. If it is UTF-16, set encoding to "utf-16-le".')
+    dialect, head = find_dialect(lambda: blocks(path, encoding, 1 << 16), start, options)
+    grid = Grid(head, options.header_row, dialect.separator)
+    chunks = grid.only_rows(_chunks(parse(blocks(path, encoding), dialect), grid))
+    usual = None if dialect.separator == ";" else "."
+    return Content.of(grid.names, chunks, usual_decimal=usual, encoding=encoding)
 
 
-def _chunks(path: Path, encoding: str, dialect: Dialect, grid: Grid) -> Iterator[Chunk]:
-    with open_text(path, encoding) as text:
-        lines = Lines(text)
-        if grid.first_line > 1:
-            next(
-                line for line, _, _ in lines.records(dialect, to_the_end=True) if line + 1 >= grid.first_line
-            )
-        while block := "".join(lines.waiting) + lines.block():
-            lines.waiting.clear()
-            if (rows := _parse_regular(block, dialect, len(grid.names))) is not None:
-                yield Chunk(rows, np.arange(len(rows), dtype=np.int64) + lines.number + 1, [])
-                lines.number += len(rows)
-                continue
-            lines.waiting.extend(io.StringIO(block))
-            records: list[Record] = []
-            rejects = []
-            for line, cells, written in lines.records(dialect, to_the_end=False):
-                if len(cells) == len(grid.names):
-                    records.append((line, cells))
-                elif filled(cells):
-                    count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
-                    reason = f"it has {count} where the header has {len(grid.names)}"
-                    rejects.append(Reject(line, reason, written))
-            yield grid.chunk(records, rejects)
-
-
-def _parse_regular(block: str, dialect: Dialect, width: int) -> pa.RecordBatch | None:
-    """One row for each line, or None if any line is irregular."""
-    data = (block if block.endswith("\n") else block + "\n").encode()
-    if dialect.padded or not dialect.separator.isascii():
-        return None
-    if b'"' in data:
-        mark = f"\\x{ord(dialect.separator):02x}"
-        regular = rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"\n{mark}][^\n{mark}]*)?[\n{mark}])*\z'
-        if not matches(pa.array([data], pa.large_binary()), regular)[0]:
-            return None
-    names = [str(position) for position in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=dialect.separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, TEXT),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return table.combine_chunks().to_batches()[0]
+def _chunks(stretches: Iterable[Parsed], grid: Grid) -> Iterator[Chunk]:
+    width, leaves_off = len(grid.names), False
+    named = width - (grid.names[-1] is None)  # the header may end with a separator, and the rows not
+    for parsed in stretches:
+        widths, below = np.diff(parsed.offsets), parsed.lines >= grid.first_line
+        # Some programs leave off the separators before a row's empty last cells. One short line is a fault.
+        short = below & (widths < width) & (widths >= min(2, width - 1))
+        many = max(2, min(3, below.sum() / 2), below.sum() / 100)
+        leaves_off |= (short & (2 * widths >= width)).sum() >= many
+        fits = below & ((widths == width) | (widths == named)) | short & leaves_off
+        rejects = []
+        for row in np.flatnonzero(below & ~fits & (widths > 0)):
+            if filled(parsed.record(row)):
+                reason = f"it has {widths[row]} cell{'s' * int(widths[row] > 1)} where the header has {width}"
+                rejects.append(Reject(int(parsed.lines[row]), reason, parsed.text(row)))
+        text, firsts = pa.array(parsed.cells, TEXT), parsed.offsets[:-1][fits]
+        columns = (text.take(pa.array(firsts + i, mask=widths[fits] <= i)) for i in range(width))
+        yield Chunk(by_position(columns), parsed.lines[fits], rejects)

@@ -2,53 +2,50 @@
 
 import re
 from collections import Counter
-from typing import TextIO
+from collections.abc import Callable, Iterable
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.files.decoding import rewind
 from anollm_pipeline.files.header import HEAD, find_header, looks_like_data
 from anollm_pipeline.files.limits import check_width
-from anollm_pipeline.files.lines import Dialect, Lines
-from anollm_pipeline.files.records import Cells, Record, filled, value_columns
+from anollm_pipeline.files.options import ReadOptions
+from anollm_pipeline.files.parsing import Dialect, parse
+from anollm_pipeline.files.records import Record, filled, value_columns
+
+Text = Callable[[], Iterable[str]]  # gives the blocks afresh
 
 _SEPARATORS = "\t;|,"  # the earlier wins a tie, since cells hold commas far more often than tabs
 _ONE_COLUMN = "\x1f"
 _DECLARED = r'"?sep=(.)"?'  # a first line by which a file tells Excel its separator
 
 
-def find_dialect(text: TextIO, start: str, header_row: int | None) -> tuple[Dialect, list[Record]]:
+def find_dialect(text: Text, start: str, options: ReadOptions) -> tuple[Dialect, list[Record]]:
     """The dialect under which a header and most lines below it have the same number of cells."""
-    declared = re.match(_DECLARED + "\n", start)
-    found = []
-    for separator in declared[1] if declared else _SEPARATORS:
-        if separator in start:
-            dialect = Dialect(separator)
-            head = _head(text, dialect, header_row)
-            if head and (fit := _fit(head, header_row)):
-                found.append((fit, dialect, head))
-    if not found:
-        head = _head(text, Dialect(_ONE_COLUMN), header_row)
-        if header_row is None:
-            _check_one_column([filled(cells)[0] for _, cells in head])
-        return Dialect(_ONE_COLUMN), head
-    _, dialect, head = max(found, key=lambda candidate: candidate[0])
-    names = head[max(find_header(head, header_row), 0)][1][1:]
-    if all(name.startswith(" ") for name in filled(names)):
-        dialect = Dialect(dialect.separator, padded=True)
+    declared, header_row = re.match(_DECLARED + "\n", start), options.header_row
+    given = options.separator or (declared[1] if declared else None)
+    marks = given or [mark for mark in _SEPARATORS if mark in start]
+    heads = {mark: _head(text, Dialect(mark), header_row) for mark in marks}
+    fits = {mark: fit for mark, head in heads.items() if head and (fit := _fit(head, header_row))}
+    if not fits:
+        dialect = Dialect(options.separator or _ONE_COLUMN)
         head = _head(text, dialect, header_row)
-    return dialect, head
+        if header_row is None and not options.separator:
+            _check_one_column([filled(cells)[0] for _, cells in head])
+        return dialect, head
+    separator = max(fits, key=fits.__getitem__)
+    names = heads[separator][max(find_header(heads[separator], header_row), 0)][1][1:]
+    dialect = Dialect(separator, padded=all(name.startswith(" ") for name in filled(names)))
+    return dialect, _head(text, dialect, header_row) if dialect.padded else heads[separator]
 
 
-def _head(text: TextIO, dialect: Dialect, header_row: int | None) -> list[Record]:
-    rewind(text)
+def _head(text: Text, dialect: Dialect, header_row: int | None) -> list[Record]:
     head: list[Record] = []
-    for line, cells, written in Lines(text).records(dialect, to_the_end=True):
-        if filled(cells) and not re.fullmatch(_DECLARED, written):
-            head.append((line, cells))
-        if len(head) == 1:
-            check_width(len(filled(cells)))
-        if len(head) == HEAD + (header_row or 0):
-            break
+    for parsed in parse(text(), dialect):
+        for row in (parsed.offsets[1:] > parsed.offsets[:-1]).nonzero()[0]:
+            if filled(cells := parsed.record(row)) and not re.fullmatch(_DECLARED, parsed.text(row)):
+                check_width(len(filled(cells)) * (not head))
+                head.append((int(parsed.lines[row]), cells))
+            if len(head) == HEAD + (header_row or 0):
+                return head
     return head
 
 
@@ -56,17 +53,16 @@ def _fit(head: list[Record], header_row: int | None) -> tuple[bool, bool, int] |
     """How well a separator suits the lines that it made, or None if it does not."""
     position = max(find_header(head, header_row), 0)
     header, body = head[position][1], head[position + 1 :]
-    widths = Counter(len(cells) for _, cells in body)
-    agreeing = widths[len(header)] or max(widths[len(header) - 1], widths[len(header) + 1]) * (position == 0)
+    widths = Counter(len(cells) for _, cells in body if len(cells) > 1)
+    agreeing = widths[len(header)] + max(widths[len(header) - 1], widths[len(header) + 1]) * (position == 0)
     # Below a one-word first line, commas may be no more than the punctuation of a single column.
-    if len(header) < 2 or (position and len(head[0][1]) == 1 and not _is_table(header, body, agreeing)):
+    is_table = agreeing > 0 and agreeing >= 0.8 * len(body) - 1 and not looks_like_data(header, body)
+    if len(header) < 2 or (position and len(head[0][1]) == 1 and not is_table):
         return None
-    unsplit = any(other in name for name in filled(header) for other in _SEPARATORS[:-1])
-    return agreeing >= len(body) / 2, not unsplit, agreeing
-
-
-def _is_table(header: Cells, body: list[Record], agreeing: int) -> bool:
-    return agreeing >= 0.8 * len(body) - 1 and agreeing > 0 and not looks_like_data(header, body)
+    # A mark before a space is punctuation, and so is one that another outnumbers, as in Debit|Credit.
+    own = sum(not (name or "").startswith(" ") for name in header[1:])
+    others = max(len(re.findall(f"[{mark}](?! )", "\n".join(filled(header)))) for mark in _SEPARATORS)
+    return agreeing >= len(body) / 2, own > others, agreeing
 
 
 def _check_one_column(lines: list[str]) -> None:
@@ -75,9 +71,8 @@ def _check_one_column(lines: list[str]) -> None:
         rows = [line.split(mark) for line in lines]
         even = len(rows) > 3 and len({len(row) for row in rows}) == 1
         if even and len(rows[0]) > (1 if mark else 2) and value_columns(rows[1:]):  # 12 kg is one cell
-            between = f"{mark!r}" if mark else "spaces"
             raise UserError(
-                f"each line is one cell, though it seems to hold {len(rows[0])} with {between} between them. "
-                "Save it with commas between the columns and no quotes around whole lines. If it is one "
-                "column, set header_row."
+                f"each line is one cell, though it seems to hold {len(rows[0])} with {mark or ' '!r} between "
+                "them. Set separator, or save it with commas between the columns and no quotes around whole "
+                "lines. If it is one column, set header_row."
             )

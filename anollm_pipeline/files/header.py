@@ -19,7 +19,7 @@ def find_header(head: Sequence[Record], header_row: int | None) -> int:
     lines = [line for line, _ in head]
     if header_row and header_row not in lines:
         raise UserError(
-            f"header_row is {header_row}, but that line is blank or missing. Set it to the names' line."
+            f"header_row is {header_row}, but that line is blank or missing. Give the names' line."
         )
     return lines.index(header_row) if header_row else -1
 
@@ -41,15 +41,10 @@ def looks_like_data(header: Cells, body: Sequence[Record]) -> bool:
 def name_columns(header: Cells, body: Sequence[Record]) -> list[str | None]:
     """A name for each position, with None for a margin: a column that has no name and is not in use."""
     last = max((position for position, name in enumerate(header) if filled([name])), default=-1)
-    names: list[str | None] = []
-    for position, name in enumerate(header):
-        if name and not name.isspace():
-            names.append(name)
-            continue
-        used = sum(len(filled(cells[position : position + 1])) for _, cells in body)
-        names.append(
-            f"column {letters(position)}" if used > (0 if position < last else len(body) / 2) else None
-        )
+    names: list[str | None] = [name if filled([name]) else None for name in header]
+    for position in [position for position, name in enumerate(names) if name is None]:
+        if sum(len(filled([cells[position]])) for _, cells in body) > (position > last) * len(body) / 2:
+            names[position] = f"column {letters(position)}"
     return names
 
 
@@ -88,16 +83,15 @@ def _fullest_above_data(head: Sequence[Record]) -> int:
     first_full = next(i for i, size in enumerate(sizes) if size >= usual)
     data = next(starts, None)
     if data is None or data > first_full + 10:
+        # Above rows of words alone, a line that lacks one name before its last is still the header.
+        names, row = head[max(first_full - 1, 0)][1], head[first_full][1]
+        if first_full and sizes[first_full - 1] == usual - 1 and filled(names[len(row) - 1 :]):
+            return first_full - 1
         data = first_full + 1
     if data == 0 or (widest := max(sizes[:data])) <= usual / 2:
         return data
     fullest = [i for i in range(data) if sizes[i] == widest]
     # Of equally full lines, one that a blank line sets apart from another is a note.
-    after_gap = [
-        i for i in fullest[1:] if head[i][0] > head[i - 1][0] + 1 and not values[i] and i + 1 == data
-    ]
-    return (
-        after_gap[0]
-        if after_gap and data <= first_full + 10 and values[min(data, len(values) - 1)]
-        else fullest[0]
-    )
+    set_apart = data - 1 in fullest[1:] and head[data - 1][0] > head[data - 2][0] + 1 and not values[data - 1]
+    above_values = data <= first_full + 10 and values[min(data, len(values) - 1)]
+    return data - 1 if set_apart and above_values else fullest[0]

@@ -2,75 +2,92 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from anollm_pipeline.columns.names import fold_name
 from anollm_pipeline.columns.text import TEXT, spell
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.files.content import Chunk, Content, Reject
-from anollm_pipeline.files.decoding import open_text, rewind
-from anollm_pipeline.files.limits import check_width
+from anollm_pipeline.files import decoding
+from anollm_pipeline.files.content import CHUNK_CELLS, Chunk, Content, Reject, by_position
+from anollm_pipeline.files.limits import MAX_LINE, check_width
 from anollm_pipeline.files.options import ReadOptions
-from anollm_pipeline.files.shaping import shape
 
-_CELLS = 500_000  # in a chunk
+Rows = dict[int, dict[str, Any]]  # by line, or by place in the array
+
 _BROKEN = "it is not a JSON object with one value for each key"
 _EXPORT_AGAIN = "Export it again as JSON Lines, with one row on each line."
+_BETWEEN = re.compile(r"[\s,]*")
 
 
 def read_json(path: Path, options: ReadOptions) -> Content:
     # A key may first appear on the last line, so the file is read twice.
+    encoding = options.encoding or decoding.encoding_of(path)
     keys: dict[str, None] = {}
     count, row = 0, {}
-    for item in _items(path, options.encoding):
-        count += 1
-        if not isinstance(item, Reject) and not (row := item[1]).keys() <= keys.keys():
+    for rows, rejects in _stretches(path, encoding):
+        count += len(rows) + len(rejects)
+        for row in rows.values():
             keys |= dict.fromkeys(row)
-            check_width(len(keys))
+        check_width(len(keys))
     if count and not keys:
         raise UserError(f"no line of it is a JSON object. {_EXPORT_AGAIN}")
-    if count == 1 and _wraps_a_table(row):
+    if count == 1 and all(isinstance(value, dict | list) for value in row.values()):
         raise UserError(f"it is one JSON object with the whole table inside. {_EXPORT_AGAIN}")
-    columns: dict[str, list[str]] = {}
-    for key in keys:
-        columns.setdefault(fold_name(options.aliases.get(key, key)), []).append(key)
-    spellings = list(columns.values())
-    return shape([keys[0] for keys in spellings], _chunks(path, options.encoding, spellings), options)
+    return Content.of(list(map(_whole, keys)), _chunks(path, encoding, list(keys)), encoding=encoding)
 
 
-def _wraps_a_table(row: dict[str, Any]) -> bool:
-    """As in {"data": [...]}, or in the columns that pandas writes by default."""
-    return all(isinstance(value, dict | list) for value in row.values())
+def _chunks(path: Path, encoding: str, keys: list[str]) -> Iterator[Chunk]:
+    for rows, rejects in _stretches(path, encoding):
+        items = iter(rows.items())
+        while (some := dict(islice(items, CHUNK_CELLS // len(keys)))) or rejects:
+            yield Chunk(_cells(some, keys), np.array(list(some), np.int64), rejects)
+            rejects = []
 
 
-def _items(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]] | Reject]:
-    """Each object with its line, or with its place in the array."""
-    with open_text(path, encoding) as text:
-        is_array = re.match(r"\s*\[\s*[{\]]", text.read(100))
-        rewind(text)
-        for number, line in enumerate(_array_as_lines(text) if is_array else text, 1):
-            if line.isspace():
-                continue
+def _stretches(path: Path, encoding: str) -> Iterator[tuple[Rows, list[Reject]]]:
+    blocks, number = decoding.blocks(path, encoding, 1 << 20), 0
+    first = next(blocks, "")
+    is_array = re.match(r"\s*\[\s*[{\]]", first)
+    for lines in _elements(first, blocks) if is_array else map(decoding.lines, chain([first], blocks)):
+        rows, rejects = {}, []
+        for line in lines:
+            number += 1
             try:
                 row = _DECODER.decode(line)
             except (ValueError, RecursionError):
                 row = None
-            yield (number, row) if isinstance(row, dict) else Reject(number, _BROKEN, line.rstrip("\n"))
+            if isinstance(row, dict):
+                rows[number] = row
+            elif not line.isspace():
+                rejects.append(Reject(number, _BROKEN, line.rstrip("\n")))
+        yield rows, rejects
 
 
-def _array_as_lines(text: TextIO) -> Iterator[str]:
-    try:
-        return map(json.dumps, json.load(text))
-    except json.JSONDecodeError as error:
-        raise UserError(
-            f"it is corrupt or incomplete: its JSON breaks on line {error.lineno}. Mend it, or export it again."
-        ) from None
+def _elements(text: str, blocks: Iterator[str]) -> Iterator[list[str]]:
+    """The text of each element of an array, a block's worth at a time."""
+    at, lines, found, decoder = text.index("[") + 1, 0, [], json.JSONDecoder()
+    while text[(at := _BETWEEN.match(text, at).end()) : at + 1] != "]":
+        try:
+            found.append(text[at : (at := decoder.raw_decode(text, at)[1])])
+        except json.JSONDecodeError as error:
+            if len(text) - at > MAX_LINE or not (more := next(blocks, "")):
+                raise UserError(
+                    f"it is corrupt or incomplete: its JSON breaks on line {lines + error.lineno}, or a row there "
+                    f"has over {MAX_LINE:,} characters. Mend it, or export it again."
+                ) from None
+            yield found
+            text, at, lines, found = text[at:] + more, 0, lines + text.count("\n", 0, at), []
+    if any(rest.strip() for rest in chain([text[at + 1 :]], blocks)):
+        raise UserError(f"it goes on after its JSON array. {_EXPORT_AGAIN}")
+    yield found
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -83,27 +100,15 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
 
 
-def _chunks(path: Path, encoding: str | None, spellings: list[list[str]]) -> Iterator[Chunk]:
-    items = _items(path, encoding)
-    while some := list(islice(items, _CELLS // len(spellings))):
-        rows = [item for item in some if not isinstance(item, Reject)]
-        cells = [pa.array([cell or None for cell in _cells(rows, keys)], TEXT) for keys in spellings]
-        yield Chunk(
-            pa.record_batch(cells, [str(position) for position in range(len(cells))]),
-            np.array([line for line, _ in rows], np.int64),
-            [item for item in some if isinstance(item, Reject)],
-        )
+def _cells(rows: Rows, keys: list[str]) -> pa.RecordBatch:
+    """Where a row has a key in another spelling, that fills the gap, so that the two can be merged."""
+    own, spellings = {}, defaultdict(list)
+    for key in keys:
+        own[key] = pa.array([_whole(spell(row.get(key), exact=True)) for row in rows.values()], TEXT)
+        spellings[fold_name(key)].append(own[key])
+    return by_position(pc.coalesce(cells, *spellings[fold_name(key)]) for key, cells in own.items())
 
 
-def _cells(rows: list[tuple[int, dict[str, Any]]], keys: list[str]) -> list[str | None]:
-    """One column, whose key may be spelled in several ways."""
-    cells = [spell(row.get(keys[0]), exact=True) for _, row in rows]
-    for key in keys[1:]:
-        for position, (line, row) in enumerate(rows):
-            cell = spell(row.get(key), exact=True)
-            if cell and cells[position] not in (None, cell):
-                raise UserError(
-                    f'the keys "{keys[0]}" and "{key}" are one column, and differ on line {line}. Rename one.'
-                )
-            cells[position] = cell or cells[position]
-    return cells
+def _whole(text: str | None) -> str | None:
+    """A program that cuts a text in the middle of an emoji leaves half a character."""
+    return text if not text or text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)

@@ -1,10 +1,13 @@
-"""How wide a file and how long a cell or a line may be."""
+"""How large a file's parts may be. Each limit is checked before the memory is spent."""
 
 from anollm_pipeline.errors import UserError
 
 MAX_COLUMNS = 2000
 MAX_CELL_BYTES = 1_000_000
-MAX_LINE = 16 * MAX_CELL_BYTES  # characters
+MAX_LINE = 16 * MAX_CELL_BYTES  # characters of a line, or bytes of a Parquet row
+MAX_GZIP_RATIO = 250  # real exports stay far below it, and gzip can reach 1,000
+_MAX_UNPACKED = 500_000_000  # bytes of a workbook, which is read whole
+_MAX_SHEET_CELLS = 30_000_000  # each takes 32 bytes, even if it is empty
 
 
 def check_width(count: int) -> None:
@@ -12,7 +15,11 @@ def check_width(count: int) -> None:
         raise UserError(f"it has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Export fewer columns.")
 
 
-def cell_too_long(line: int, more: str = "") -> UserError:
-    return UserError(
-        f"line {line} has a cell of over {MAX_CELL_BYTES:,} bytes, which is the limit. Shorten it.{more}"
-    )
+def check_unpacked(size: int) -> None:
+    if size > _MAX_UNPACKED:
+        raise UserError(f"it unpacks to over {_MAX_UNPACKED:,} bytes, which is the limit. Save it as CSV.")
+
+
+def check_sheet(height: int, width: int) -> None:
+    if height * width > _MAX_SHEET_CELLS:
+        raise UserError(f"a sheet spans over {_MAX_SHEET_CELLS:,} cells. Delete stray cells, or save as CSV.")

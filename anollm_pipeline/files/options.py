@@ -9,27 +9,16 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 from anollm_pipeline.settings import Settings
 
 _JUNK_NAMES = {"thumbs.db", "desktop.ini", "_success", "_metadata", "_common_metadata"}
-_JUNK_ENDINGS = (
-    "~",
-    ".tmp",
-    ".temp",
-    ".part",
-    ".partial",
-    ".filepart",
-    ".crdownload",
-    ".download",
-    ".swp",
-    ".lock",
-    ".crc",
-)
+_JUNK_ENDING = r"(~|\.(te?mp|part|partial|filepart|crdownload|download|swp|lock|crc))$"
 
 
 class ReadOptions(Settings):
-    """Needed only where a file is ambiguous. `decimal` and `date_format` go on to `Schema.draft`."""
+    """Needed only where a file is ambiguous. The last three are for those who type its rows."""
 
     sheet: str | PositiveInt | None = None  # a workbook's sheet, by name or counted from 1
     header_row: NonNegativeInt | None = None  # the line that holds the names, counted from 1; 0 if none does
     encoding: str | None = None
+    separator: str | None = None
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None  # as for strptime, such as "%d/%m/%Y"
     aliases: dict[str, str] = Field(default_factory=dict)  # a file's header -> the table's column
@@ -40,10 +29,15 @@ class ReadOptions(Settings):
         try:
             "a".encode(encoding or "utf-8")
         except LookupError:
-            raise ValueError(
-                f'"{encoding}" is not an encoding. Try "utf-8", "cp1252" or "gb18030".'
-            ) from None
+            raise ValueError(f'"{encoding}" is not an encoding. Try "utf-8" or "cp1252".') from None
         return encoding
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator not in (None, "tab", "\\t") and not re.fullmatch(r'[^"\r\n\0]', separator):
+            raise ValueError('give one character, such as ";" or "|", or the word "tab".')
+        return "\t" if separator in ("tab", "\\t") else separator
 
     @field_validator("date_format")
     @classmethod
@@ -62,4 +56,4 @@ class ReadOptions(Settings):
 def is_junk(path: str | Path) -> bool:
     """Whether a file's name marks it as hidden, as a program's lock or backup, or as a download under way."""
     name = Path(path).name.lower()
-    return name.startswith((".", "~$")) or name.endswith(_JUNK_ENDINGS) or name in _JUNK_NAMES
+    return name.startswith((".", "~$")) or name in _JUNK_NAMES or bool(re.search(_JUNK_ENDING, name))

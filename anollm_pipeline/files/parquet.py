@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from anollm_pipeline.columns.text import as_text, without_empties
-from anollm_pipeline.files.content import Chunk, Content
+from anollm_pipeline.columns.text import as_text
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.files.content import CHUNK_CELLS, Chunk, Content, by_position
+from anollm_pipeline.files.limits import MAX_LINE
 from anollm_pipeline.files.options import ReadOptions
-from anollm_pipeline.files.shaping import shape
 
-_CELLS = 1_000_000  # in a chunk
-_INDEX = "__index_level_"  # how pandas stores a filtered frame's row numbers
+_ROW_NUMBERS = "__index_level_"  # how pandas stores those of a filtered frame
 
 
 def read_parquet(path: Path, options: ReadOptions) -> Content:
     with path.open("rb") as file:
-        names = pq.read_schema(file).names
-    return shape([None if name.startswith(_INDEX) else name for name in names], _chunks(path), options)
+        header = _as_written(parquet := _open(file), parquet.schema_arrow.empty_table(), 0)
+    return Content.of(header.column_names, _chunks(path))
 
 
 def native_rows(path: Path) -> pa.Table | None:
@@ -27,18 +29,38 @@ def native_rows(path: Path) -> pa.Table | None:
     if path.suffix.lower() not in (".parquet", ".pq"):
         return None
     with path.open("rb") as file:
-        table = pq.ParquetFile(file).read()
-    return table.select([i for i, name in enumerate(table.column_names) if not name.startswith(_INDEX)])
+        return _as_written(parquet := _open(file), parquet.read(), 0)
+
+
+def _open(file: BinaryIO) -> pq.ParquetFile:
+    pa.array(pd.array([], "period[D]"))  # makes pandas tell Arrow its own types
+    # In nanoseconds, Spark's 9999-12-31 would wrap round to 1816.
+    return pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20, coerce_int96_timestamp_unit="us")
+
+
+def _as_written(parquet: pq.ParquetFile, rows: pa.Table, before: int) -> pa.Table:
+    """With the index of consecutive numbers that pandas stores as a range, if it has a name."""
+    for index in (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index["name"] is not None and index["name"] not in rows.column_names:
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == parquet.metadata.num_rows:  # else the rows have changed since
+                own = pa.array(numbers[before : before + len(rows)], pa.int64())
+                rows = rows.add_column(0, str(index["name"]), own)
+    return rows.select([i for i, name in enumerate(rows.column_names) if not name.startswith(_ROW_NUMBERS)])
 
 
 def _chunks(path: Path) -> Iterator[Chunk]:
     with path.open("rb") as file:
-        parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
-        first = 1
-        for batch in parquet.iter_batches(
-            min(_CELLS // len(parquet.schema_arrow), 100_000), use_threads=False
-        ):
-            cells = [without_empties(as_text(column, exact=True)) for column in batch.columns]
-            rows = pa.record_batch(cells, [str(position) for position in range(len(cells))])
-            yield Chunk(rows, np.arange(first, first + len(rows), dtype=np.int64), [])
-            first += len(rows)
+        parquet, before = _open(file), 0
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        row_bytes = max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=1)
+        if row_bytes > MAX_LINE:
+            raise UserError(f"its rows have over {MAX_LINE:,} bytes each, which is the limit. Shorten them.")
+        # A long text that many rows share is stored once, so only unpacked rows show its cost.
+        row_bytes = max(row_bytes, next(parquet.iter_batches(16), pa.array([])).nbytes / 16, 1)
+        size = int(min(CHUNK_CELLS / len(parquet.schema_arrow), 100_000, 1 + 4 * MAX_LINE / row_bytes))
+        for batch in parquet.iter_batches(size, use_threads=False):
+            columns = _as_written(parquet, pa.table(batch), before).columns
+            lines = np.arange(len(batch), dtype=np.int64) + before + 1
+            yield Chunk(by_position([as_text(cells, exact=True) for cells in columns]), lines, [])
+            before += len(batch)

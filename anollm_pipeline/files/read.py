@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, PasswordError
 
+from anollm_pipeline.columns.names import renamed
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.content import Chunk, Content, Reject
 from anollm_pipeline.files.delimited import read_delimited
@@ -20,14 +22,8 @@ from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.parquet import read_parquet
 from anollm_pipeline.files.workbook import read_workbook
 
-_Reader = Callable[[Path, ReadOptions], Content]
-
-_BY_CONTENT: dict[bytes, _Reader] = {
-    b"PAR1\x15": read_parquet,
-    b"PK\x03\x04": read_workbook,
-    b"\xd0\xcf\x11\xe0": read_workbook,
-}
-_BY_SUFFIX: dict[str, _Reader] = {
+_BY_CONTENT = {b"PAR1\x15": read_parquet, b"PK\x03\x04": read_workbook, b"\xd0\xcf\x11\xe0": read_workbook}
+_BY_SUFFIX = {
     # An .xls that is no workbook is as a rule tab-separated text, which many systems export under that name.
     **dict.fromkeys([".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".xls", ""], read_delimited),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_json),
@@ -36,17 +32,17 @@ _BY_SUFFIX: dict[str, _Reader] = {
 }
 _DEFAULTS = ReadOptions()
 _REPORTED = 20
+_FAULTS = (OSError, EOFError, ValueError, OverflowError, zlib.error, BadZipFile)
 _CORRUPT = "it is corrupt or incomplete. Export or copy it again."
 
 log = logging.getLogger(__name__)
 
 
 def read_file(path: str | Path, options: ReadOptions = _DEFAULTS, *, name: str | None = None) -> Content:
-    """A file's rows as text. Messages call it `name`, if it is a copy of a file that users know by that."""
-    path = Path(path)
-    name = name or path.name
+    """A file's rows as text, under its own headers. Messages call it `name`, if it is a copy."""
+    name = name or Path(path).name
     with _explained(name):
-        content = _reader(path)(path, options)
+        content = _reader(Path(path))(Path(path), options)
 
     def chunks() -> Iterator[Chunk]:
         with _explained(name):
@@ -56,10 +52,10 @@ def read_file(path: str | Path, options: ReadOptions = _DEFAULTS, *, name: str |
 
 
 def read_frame(path: str | Path, options: ReadOptions = _DEFAULTS) -> pd.DataFrame:
-    """A whole file in memory, with every cell as text. Rejected lines are reported in the log."""
+    """A whole file in memory, as text and with its aliases. Rejected lines are reported in the log."""
     frame, _, rejects = read_file(path, options).collect()
     report_rejects(Path(path).name, rejects)
-    return frame
+    return frame.set_axis(renamed(frame.columns, options.aliases), axis=1)
 
 
 def report_rejects(name: str, rejects: list[Reject]) -> None:
@@ -70,19 +66,17 @@ def report_rejects(name: str, rejects: list[Reject]) -> None:
         log.warning("%s: rejected %d more lines.", name, len(rejects) - _REPORTED)
 
 
-def _reader(path: Path) -> _Reader:
+def _reader(path: Path) -> Callable[[Path, ReadOptions], Content]:
     with path.open("rb") as file:
         start = file.read(8)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if not start:
         raise UserError("it is empty. Export it again.")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in _BY_SUFFIX:
         raise UserError(
-            "its name does not end in .csv, .tsv, .parquet, .jsonl, .xlsx or .xls. Save it as one of those."
+            "its name does not end in .csv, .tsv, .parquet, .jsonl, .xlsx or .xls. Save it as one."
         )
-    return next(
-        (reader for magic, reader in _BY_CONTENT.items() if start.startswith(magic)), _BY_SUFFIX[suffix]
-    )
+    return next((read for magic, read in _BY_CONTENT.items() if start.startswith(magic)), _BY_SUFFIX[suffix])
 
 
 @contextmanager
@@ -98,18 +92,12 @@ def _explained(name: str) -> Iterator[None]:
         cause = f"{error.strerror}. Check its path and permissions."
     except PasswordError:
         cause = "it is protected by a password. Save it without one."
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        OverflowError,
-        zlib.error,
-        pa.ArrowException,
-        CalamineError,
-    ) as error:
+    except RecursionError:
+        cause = "its JSON is nested too deeply. Export it again with plain values."
+    except (*_FAULTS, pa.ArrowException, CalamineError) as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise  # a fault of the machine, not of the file
-        cause = _CORRUPT
+        cause = "a sheet has too many cells. Save it as CSV." if "Cell limit" in str(error) else _CORRUPT
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # how calamine gives up; the class cannot be imported
             raise

@@ -1,97 +1,102 @@
 """Excel and OpenDocument workbooks. A sheet is read whole, since the formats allow nothing else."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    CellError,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+import numpy as np
+import python_calamine as calamine
 
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.columns.text import spell
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.files.content import Chunk, Content
+from anollm_pipeline.files.content import CHUNK_CELLS, Chunk, Content, by_position
 from anollm_pipeline.files.grid import Grid
 from anollm_pipeline.files.header import HEAD
-from anollm_pipeline.files.limits import check_width
+from anollm_pipeline.files.limits import check_sheet, check_width
 from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.records import Record, filled
-from anollm_pipeline.files.shaping import shape
+from anollm_pipeline.files.zipped import UNCALCULATED, mend
 
-_CELLS = 1_000_000  # in a chunk
 _NOTES = 10  # a sheet of no more rows than this may be a cover or a note
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Content:
     # Given a file and not a name, calamine goes by the content, so a misnamed workbook opens too.
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        try:
-            sheet = _choose(book, options.sheet)
-        except CalamineError as error:
-            if "Cell limit" not in str(error):
-                raise
-            raise UserError(
-                "a sheet spans over 100 million cells. Delete any stray cell far from the table."
-            ) from None
+    with path.open("rb") as file, TemporaryFile() as copy:
+        zipped = file.peek(2).startswith(b"PK")
+        moved = mend(file, copy) if zipped else {}
+        copy.seek(0)
+        with calamine.CalamineWorkbook.from_filelike(copy if zipped else file) as book:
+            sheet, merged = _choose(book, options.sheet)
     check_width(sheet.width)
-    records = _records(sheet)
+    check_sheet(sheet.height, sheet.width)
+    records = _records(sheet, merged, moved)
     head = list(islice(records, HEAD + (options.header_row or 0)))
-    grid = Grid.find(head, options.header_row)
-    body = (record for record in chain(head, records) if record[0] >= grid.first_line)
-    return shape(grid.names, grid.only_rows(_chunks(body, grid)), options)
+    grid = Grid(head, options.header_row)
+    return Content.of(
+        grid.names, map(_calculated, grid.only_rows(_chunks(chain(head, records), grid))), sheet=sheet.name
+    )
 
 
-def _choose(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
+def _choose(book: calamine.CalamineWorkbook, wanted: str | int | None) -> tuple[calamine.CalamineSheet, list]:
+    names, visible = book.sheet_names, (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
+    chosen = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == visible]
     if wanted is not None:
-        name = match_names([str(wanted)], book.sheet_names).get(str(wanted))
-        if name is None and str(wanted).isdecimal() and 0 < int(wanted) <= len(book.sheet_names):
-            name = book.sheet_names[int(wanted) - 1]
-        if name is None:
-            raise UserError(f'it has no sheet "{wanted}". Set sheet to one of {_listed(book.sheet_names)}.')
-        return book.get_sheet_by_name(name, load_merged_cells=False)
-    sheets = [
-        book.get_sheet_by_name(sheet.name, load_merged_cells=False)
-        for sheet in book.sheets_metadata
-        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-    ]
-    if not sheets:
-        raise UserError(f"it has no visible sheet. Set sheet to one of {_listed(book.sheet_names)}.")
+        numbered = [name for number, name in enumerate(names, 1) if str(number) == str(wanted)]
+        chosen = list(match_names([str(wanted)], names).values()) or numbered
+    if not chosen:
+        missing = "visible sheet" if wanted is None else f'sheet "{wanted}"'
+        raise UserError(f"it has no {missing}. Set sheet to one of {_listed(names)}.")
+    try:
+        sheets, has_merges = [book.get_sheet_by_name(name, load_merged_cells=True) for name in chosen], True
+    except calamine.MergedCellsNotSupported:  # in .ods
+        sheets, has_merges = [book.get_sheet_by_name(name, load_merged_cells=False) for name in chosen], False
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     tables = [
-        sheet.name
-        for sheet in sheets
-        if sheet.height > _NOTES or (sheet.height > 1 and sheet.width >= largest.width) or sheet is largest
+        s.name for s in sheets if s.height > (1 if s.width >= largest.width else _NOTES) or s is largest
     ]
     if len(tables) > 1:
         raise UserError(f"it has tables on several sheets. Set sheet to one of {_listed(tables)}.")
-    return largest
+    return largest, largest.merged_cell_ranges if has_merges else []
 
 
-def _records(sheet: CalamineSheet) -> Iterator[Record]:
-    rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
-    for line, row in enumerate(rows, (sheet.start or (0, 0))[0] + 1):
-        if filled(cells := [_text(cell) for cell in row]):
-            yield line, cells
+def _records(sheet: calamine.CalamineSheet, merged: list, moved: dict[int, int]) -> Iterator[Record]:
+    """The lines that are not blank. A cell that is merged over several of them is in each."""
+    top, left = sheet.start or (0, 0)
+    every = enumerate(sheet.to_python(preserve_errors=True, empty_as_none=True), top + 1)
+    rows = {moved.get(line, line): row for line, row in every if row.count(None) < len(row)}
+    lines = list(rows)
+    for (first, column), (last, _) in merged:
+        if first + 1 in rows and 0 <= column - left < sheet.width:
+            for line in lines[bisect_left(lines, first + 1) : bisect_left(lines, last + 2)]:
+                rows[line][column - left] = rows[first + 1][column - left]
+    return ((line, cells) for line, row in rows.items() if filled(cells := [_text(cell) for cell in row]))
 
 
 def _text(cell: Any) -> str | None:
     if isinstance(cell, timedelta):  # as the sheet shows it, and as it would be saved in CSV
         minutes, seconds = divmod(round(abs(cell).total_seconds()), 60)
         return f"{'-' * (cell.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return cell.value if isinstance(cell, CellError) else spell(cell, exact=True)
+    return cell.value if isinstance(cell, calamine.CellError) else spell(cell, exact=True)
 
 
 def _chunks(records: Iterator[Record], grid: Grid) -> Iterator[Chunk]:
-    while some := list(islice(records, _CELLS // len(grid.names))):
-        yield grid.chunk(some)
+    body = (record for record in records if record[0] >= grid.first_line)
+    while some := dict(islice(body, CHUNK_CELLS // len(grid.names))):
+        yield Chunk(by_position(zip(*some.values(), strict=True)), np.array(list(some), np.int64), [])
+
+
+def _calculated(chunk: Chunk) -> Chunk:
+    """A formula with no value does no harm in a title or a total, so only the rows are looked at."""
+    for cells in chunk.rows.columns:
+        if (row := cells.index(UNCALCULATED).as_py()) >= 0:
+            raise UserError(f"line {chunk.lines[row]} has a formula with no stored value. Save it in Excel.")
+    return chunk
 
 
 def _listed(names: list[str]) -> str:

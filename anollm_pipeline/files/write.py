@@ -15,6 +15,7 @@ from anollm_pipeline.columns.text import TEXT, as_text, matches
 from anollm_pipeline.errors import UserError
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_PLAIN = (pa.float64(), pa.int64(), pa.bool_())
 
 
 def check_destination(path: Path) -> None:
@@ -22,9 +23,7 @@ def check_destination(path: Path) -> None:
     if path.suffix.lower() not in (*_SEPARATORS, ".parquet"):
         raise UserError(f"Cannot write {path.name}: its name must end in .csv, .tsv or .parquet.")
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise UserError(
-            f"Cannot write {path}: it must be a file in a folder that exists and can be written to."
-        )
+        raise UserError(f"Cannot write {path}: it must be a file in a folder that exists and is writable.")
 
 
 def write_file(rows: pd.DataFrame | pa.Table, path: str | Path) -> None:
@@ -37,7 +36,9 @@ def write_file(rows: pd.DataFrame | pa.Table, path: str | Path) -> None:
         with partial.open("wb") as file:
             if separator := _SEPARATORS.get(path.suffix.lower()):
                 names = _inert(pa.array(table.column_names, TEXT)).to_pylist()
-                table = pa.table([_for_csv(column) for column in table.columns], names)
+                table = pa.table(
+                    [c if c.type in _PLAIN else _inert(as_text(c)) for c in table.columns], names
+                )
                 pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(delimiter=separator))
             else:
                 pq.write_table(table.replace_schema_metadata(), file)
@@ -48,14 +49,8 @@ def write_file(rows: pd.DataFrame | pa.Table, path: str | Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _for_csv(cells: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    return cells if cells.type in (pa.float64(), pa.int64(), pa.bool_()) else _inert(as_text(cells))
-
-
 def _inert(cells: pa.Array) -> pa.Array:
     """An apostrophe makes a spreadsheet show =1+1 as text. A number such as -12.50 needs none."""
     risky = matches(cells, r"^(?:\s*[-+=@＝＋－＠].|[\t\r])|^\s*[-+=@]\n")
     risky[risky] = np.isnan(read_numbers(cells.filter(risky)))
-    if not risky.any():
-        return cells
     return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

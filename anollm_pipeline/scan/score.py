@@ -12,7 +12,7 @@ import pyarrow as pa
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from anollm_pipeline.columns.labels import read_labels
-from anollm_pipeline.columns.names import fold_name, match_names
+from anollm_pipeline.columns.names import fold_name, match_names, renamed
 from anollm_pipeline.columns.numbers import Mark
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors.split import ANOMALY, NORMAL, UNKNOWN
@@ -109,6 +109,7 @@ def scan(
 def _read(path: Path, options: ReadOptions) -> _File:
     content = read_file(path, options)
     rows, lines, rejects = content.collect()
+    rows.columns = renamed(rows.columns, options.aliases)
     report_rejects(path.name, rejects)
     if rows.empty:
         raise UserError(f"{path.name} has a header and no rows.")
@@ -119,10 +120,10 @@ def _typed(schema: Schema, file: _File) -> Typed:
     present = match_names(schema.columns, file.rows.columns)
     if missing := [name for name in schema.features if name not in present]:
         spare = [name for name in file.rows.columns if name not in present.values()]
-        renamed = get_close_matches(missing[0], spare, n=1, cutoff=0)
+        nearest = get_close_matches(missing[0], spare, n=1, cutoff=0)
         alias = (
-            f'If it is now called "{renamed[0]}", pass --alias "{renamed[0]}={missing[0]}". '
-            if renamed
+            f'If it is now called "{nearest[0]}", pass --alias "{nearest[0]}={missing[0]}". '
+            if nearest
             else ""
         )
         raise UserError(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anollm_pipeline.columns.names import fold_name, letters, match_names, words
+from anollm_pipeline.columns.names import fold_name, letters, match_names, renamed, words
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
@@ -40,3 +40,9 @@ def test_unnamed_columns_are_lettered():
 @pytest.mark.parametrize("name", ["PULocationID", "pu_location_id", "PU Location ID 2"])
 def test_words(name):
     assert words(name) == ["pu", "location", "id"]
+
+
+def test_an_alias_renames_a_header_unless_its_name_is_taken():
+    aliases = {"directorates": "Directorate", "Dept": "Directorate", "N": "n"}
+    assert renamed(["Directorates ", "Dept", "N"], aliases) == ["Directorate", "Dept", "n"]
+    assert renamed(["Dept", "DIRECTORATE"], aliases) == ["Dept", "DIRECTORATE"]

@@ -114,8 +114,13 @@ def test_training_settles_the_mark():
     assert read(["12.500"], training=["12.500", "850", "1.200"]) == [12500]
 
 
-def test_one_cell_among_all_the_training_rows_settles_the_mark():
-    assert read(["12.500"], training=["1.250"] * 30_000 + ["1,5"], usual_decimal=None) == [12500]
+def test_one_cell_among_the_training_rows_settles_nothing():
+    training = ["1.459"] * 3000 + ["1,5"]
+    assert read(["1.459"], training) == [1.459]
+    with pytest.raises(UserError, match="Set decimal"):
+        read([], training, usual_decimal=None)
+    rows = frame(training[:-1], qty=["2"] * 2999 + ["2,5"])
+    assert set(Schema.draft(rows).apply(rows).values["x"]) == {1.459}
 
 
 def test_a_column_follows_the_other_columns_mark():
@@ -131,12 +136,32 @@ def test_a_mark_that_nothing_shows_is_asked_for():
 
 def test_a_file_in_the_other_notation_is_read_its_own_way():
     assert read(["12.500", "13,50", "7,25"]) == [12500, 13.5, 7.25]
-    assert read(["1.459", "13.50"], decimal=",") == [1.459, 13.5]
+    assert read(["1.459", "13.50"], training=["1,5"]) == [1.459, 13.5]
+
+
+def test_a_setting_holds_against_a_whole_file():
+    assert read(["1.459"] + ["13,50"] * 50, decimal=".")[:2] == [1.459, 13.5]
+    assert read(["1.459"] + ["13.50"] * 50, decimal=",")[:2] == [1459, 13.5]
+
+
+@pytest.mark.parametrize("decimal", [None, "."])
+@pytest.mark.parametrize("others", ["2", None])
+def test_a_stray_comma_in_another_column_is_one_unreadable_cell(decimal, others):
+    schema = Schema.draft(frame(["1.459"] * 20, qty="2"), decimal=decimal)
+    typed = schema.apply(frame(["1.459"] * 3000, qty=[others] * 2999 + ["2,5"]))
+    assert set(typed.values["x"]) == {1.459}
+    assert {name: cells.to_dict() for name, cells in typed.unreadable.items()} == {"qty": {2999: "2,5"}}
+
+
+def test_a_part_of_a_file_is_read_in_the_whole_files_notation():
+    schema, rows = Schema.draft(frame([1.5])), frame(["13,50"] * 50 + ["1.200"] * 50)
+    assert set(schema.apply(rows[50:], schema.notation(rows)).values["x"]) == {1200}
 
 
 def test_one_slip_does_not_turn_a_file_around():
     assert read(["1.450"] * 20 + ["1,5"])[0] == 1.45
     assert read(["1.450"] * 20 + ["2"])[0] == 1.45
+    assert read(["1.459"] * 80 + ["2"] * 20 + ["1.450"])[0] == 1.459
 
 
 def test_times_of_day_are_hours_and_show_as_typed():

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from anollm_pipeline.columns.schema import Schema, Typed, as_frame
 from anollm_pipeline.errors import UserError
@@ -34,7 +35,7 @@ OTHER_CELLS = [
     ("amount", ["26,15", 1.234, ""]),
     ("shop_id", [Decimal("1.00"), 20.0, "10000000000"]),
     ("day", [date(2026, 1, 2), "02/01/2026", pd.NaT]),
-    ("day", ROWS["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+    ("day", ROWS["day"].dt.tz_localize("Asia/Tokyo")),
     ("Name", ["None", " Unknown ", "  "]),
 ]
 
@@ -152,3 +153,15 @@ def test_sets_of_rows_join_as_if_they_had_been_typed_together():
     assert joined.unreadable["x"].to_dict() == {0: "abc", 3: "?"}
     assert joined.units["x"].to_dict() == {1: "£", 2: "£"}
     assert joined.ids["n"].fillna("gone").tolist() == ["a", "b", "gone", "gone"]
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array])
+def test_a_sparse_matrix_is_made_dense_or_refused(kind):
+    assert as_frame(kind(np.eye(3))).equals(as_frame(np.eye(3)))
+    with pytest.raises(UserError, match="too large to make dense"):
+        as_frame(kind((100_000, 100_000)))
+
+
+def test_a_stored_schema_with_a_zone_still_loads():
+    schema = Schema.model_validate({"columns": {"at": {"role": "time", "zone": "Europe/Berlin"}}})
+    assert schema.apply(pd.DataFrame({"at": ["2026-06-01T09:00+02:00"]})).values["at"][0].hour == 9

@@ -37,7 +37,7 @@ def test_spellings_of_one_day():
 def test_spellings_of_one_time():
     cells = ["2026-02-03 14:30:00 CET", "Feb 3, 2026 2:30:00 PM PST", "Tue Feb  3 14:30:00 2026"]
     cells += ["03.02.2026. 14:30", "2026. 02. 03. 14:30", "2026년 2월 3일 14:30", "03/02/2026 2:30 p. m."]
-    cells += ["03.02.2026 14:30 Uhr", "Tue Feb 03 2026 15:30:00 GMT+0100 (Central European Standard Time)"]
+    cells += ["03.02.2026 14:30 Uhr", "Tue Feb 03 2026 14:30:00 GMT+0100 (Central European Standard Time)"]
     assert read(cells, ["31/01/2026"]) == [datetime(2026, 2, 3, 14, 30)] * len(cells)
 
 
@@ -61,10 +61,39 @@ def test_times_read_back_in_the_order_that_training_settled(times, day, clock):
 
 @quick
 @given(moments, st.integers(-12 * 4, 14 * 4), st.booleans())
-def test_an_offset_gives_utc(moment, quarters, among_others):
+def test_a_time_is_on_its_own_clock_and_its_offset_gives_utc(moment, quarters, among_others):
     local = moment.replace(tzinfo=UTC).astimezone(timezone(timedelta(minutes=15 * quarters)))
-    assert read([local.isoformat(), *["soon"] * among_others])[0] == moment
-    assert read(pd.Series([local]))[0] == moment
+    for rows in typed([local.isoformat(), *["soon"] * among_others]), typed(pd.Series([local])):
+        assert (rows.values["x"][0], rows.in_utc()["x"][0]) == (local.replace(tzinfo=None), moment)
+
+
+def test_nine_o_clock_is_nine_whatever_the_offsets_of_the_history():
+    june = pd.date_range("2026-06-01 09:00", periods=30, tz="Africa/Johannesburg").astype("str")
+    cells = [
+        "2026-11-02T09:00+02:00",
+        "2026-11-02 09:00:00-0530",
+        "2 Nov 2026 9:00 AM GMT+1",
+        "2026-11-02 09:00",
+    ]
+    cells += ["Mon Nov 02 09:00:00 +0100 2026", "20261102T090000Z", "2026-11-02 09:00:00 +01:00 CET"]
+    rows = typed(cells, june)
+    assert rows.values["x"].tolist() == [datetime(2026, 11, 2, 9)] * len(cells)
+    assert rows.offsets["x"].to_dict() == {0: 120, 1: -330, 2: 60, 4: 60, 5: 0, 6: 60}
+    assert rows.take([3, 1]).in_utc()["x"].tolist() == [
+        datetime(2026, 11, 2, 9),
+        datetime(2026, 11, 2, 14, 30),
+    ]
+
+
+def test_an_offset_under_a_format_and_at_the_end_of_the_calendar():
+    rows = typed(["02112026 09:00+0200", "31129999 23:59-0500"], date_format="%d%m%Y %H:%M%z")
+    assert rows.values["x"][0] == datetime(2026, 11, 2, 9)
+    assert [time.year for time in rows.in_utc()["x"]] == [2026, 9999]
+
+
+@pytest.mark.parametrize("amount", ["52,000.00", "52000", "£52000", "1770076800"])
+def test_an_amount_among_dates_is_unreadable(amount):
+    assert typed(["2026-01-05"] * 30 + [amount]).unreadable["x"].to_dict() == {30: amount}
 
 
 @quick
@@ -111,6 +140,22 @@ def test_one_slip_does_not_turn_a_file_around():
     result = typed(["02/01/2026"] * 30 + ["01/25/2026"], ["25/01/2026"])
     assert result.values["x"][0] == datetime(2026, 1, 2)
     assert result.unreadable["x"].to_dict() == {30: "01/25/2026"}
+
+
+@pytest.mark.parametrize("strays", [1, 4])
+def test_strays_in_a_sparse_column_turn_no_other_column(strays):
+    history = pd.DataFrame({"sent": ["25/01/2026"] * 20, "paid": "26/01/2026"})
+    rows = pd.DataFrame({"sent": "05/03/2026", "paid": ["03/25/2026"] * strays + [None] * 60})
+    result = Schema.draft(history).apply(rows)
+    assert set(result.values["sent"]) == {datetime(2026, 3, 5)}
+    assert result.unreadable["paid"].tolist() == ["03/25/2026"] * strays
+    with pytest.raises(UserError, match=r'"sent".*date_format'):
+        Schema.draft(rows, {"paid": "time"})
+
+
+def test_a_format_holds_against_a_whole_file():
+    result = typed(["03/25/2026"] * 30 + ["05/03/2026"], date_format="%d/%m/%Y")
+    assert len(result.unreadable["x"]) == 30 and result.values["x"][30] == datetime(2026, 3, 5)
 
 
 def test_a_format_reads_odd_spellings_and_leaves_iso_dates_alone():

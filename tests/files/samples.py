@@ -1,6 +1,8 @@
 """Small tables to save in many ways."""
 
+import re
 from datetime import datetime
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import openpyxl
 
@@ -23,4 +25,27 @@ def workbook(path, **sheets):
         for row in rows:
             sheet.append(row)
     book.save(path)
+    return path
+
+
+def rewritten(path, pattern, replacement):
+    """A copy of a workbook with its XML changed."""
+    with ZipFile(path) as source, ZipFile(path.with_stem("copy"), "w", ZIP_DEFLATED) as copy:
+        for name in source.namelist():
+            copy.writestr(name, re.sub(pattern, replacement, source.read(name)))
+    return path.with_stem("copy")
+
+
+def ods_row(*cells, times=1):
+    filled = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    inside = "".join(filled.format(cell) if cell else "<table:table-cell/>" for cell in cells)
+    return f'<table:table-row table:number-rows-repeated="{times}">{inside}</table:table-row>'
+
+
+def ods(path, rows):
+    table = f'<office:spreadsheet><table:table table:name="rows">{rows}</table:table></office:spreadsheet>'
+    with ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f"<office:document-content>{table}</office:document-content>")
     return path

@@ -1,6 +1,9 @@
+import codecs
+
 import pytest
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.files import read_file
 from tests.files.samples import BODY, CLEAN
 
 
@@ -22,17 +25,27 @@ def test_unicode_is_never_taken_for_something_else(read, encoding, name):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
+        ("Datum;Částka;Zpráva pro příjemce\n01.02.2026;-1 200,50;Nájemné březen\n", "cp1250"),
+        ("Datum;Částka;Měna\n" + "01.02.2026;-1200,50;CZK\n" * 500, "cp1250"),
+        ("Data;Tytuł\n1;Opłata za prąd\n", "cp1250"),
+        ("Tarih;Açıklama\n1;Şişli ödeme\n", "cp1254"),
+        ("shop,amount\n" + "Shell,£12.50\n" * 500, "cp1252"),
         ("城市,金额\n北京,1\n", "gb18030"),
         ("日付,店名\n東京,1\n", "cp932"),
         ("Дата,Сумма\nЁж,1\n", "cp1251"),
-        ("shop,n\nShell,1\n", "utf-16-le"),
-        ("shop,n\nMüller,1\n", "utf-16-le"),
     ],
+    ids=lambda value: value[:8],
 )
-def test_another_encoding_is_asked_for_and_then_read(read, text, encoding):
+def test_a_windows_code_page_is_read_and_named(read, tmp_path, text, encoding):
+    assert read(text)[0].equals(read(text.encode(encoding))[0])
+    assert codecs.lookup(read_file(tmp_path / "rows.csv").encoding).name == encoding
+
+
+@pytest.mark.parametrize("text", ["shop,n\nShell,1\n", "shop,n\nMüller,1\n"])
+def test_utf_16_with_no_mark_is_asked_for_and_then_read(read, text):
     with pytest.raises(UserError, match="set encoding"):
-        read(text.encode(encoding))
-    assert read(text.encode(encoding), encoding=encoding)[0].equals(read(text)[0])
+        read(text.encode("utf-16-le"))
+    assert read(text.encode("utf-16-le"), encoding="utf-16-le")[0].equals(read(text)[0])
 
 
 def test_a_stray_byte_does_not_garble_a_utf_8_file(read):

@@ -96,3 +96,10 @@ def test_a_semicolon_file_of_doubtful_numbers_is_not_guessed_at(tmp_path):
     for separator in ";,":
         (tmp_path / "rows.csv").write_text("shop;amount\nShell;12.500\nEsso;1.250\n".replace(";", separator))
         assert read_file(tmp_path / "rows.csv").usual_decimal == {";": None, ",": "."}[separator]
+
+
+@pytest.mark.parametrize("with_memo", [lambda n: n % 5 == 0, lambda n: n % 20, lambda n: n < 300])
+def test_the_separator_before_an_empty_last_cell_may_be_left_off(read, with_memo):
+    lines = [f"{n},Shell,{n}.5" + ",late" * bool(with_memo(n)) for n in range(400)]
+    rows, _, rejects = read("id,shop,amount,memo\n" + "\n".join(lines))
+    assert rows["memo"].notna().tolist() == [bool(with_memo(n)) for n in range(400)] and not rejects

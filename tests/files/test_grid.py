@@ -55,3 +55,14 @@ def test_a_spreadsheets_subtotals_are_rejected_and_a_name_like_one_stays(read):
     text = f"team,day,shop,amount\n{sales}Sales Total,,,150\nTotal Access,,,7\n{it}Total IT,,,150\n"
     rows, _, rejects = read(text)
     assert [reject.line for reject in rejects] == [17, 34] and "Total Access" in set(rows["team"])
+
+
+@pytest.mark.parametrize("last", ["2026-01-07,Esso,6,Bo,", "2026-01-07,Esso,6,,", ",Esso,6,Bo,late"])
+def test_a_last_row_that_adds_up_by_chance_is_a_row(read, last):
+    rows, _, rejects = read("day,shop,qty,who,memo\n" + "2026-01-05,Shell,1,Ada,fuel\n" * 6 + last)
+    assert (len(rows), rejects) == (7, [])
+
+
+def test_an_unnamed_sum_of_many_different_numbers_is_a_total(read):
+    body = "".join(f"2026-01-05,Shell,GBP,{n}.5\n" for n in range(12))
+    assert [reject.line for reject in read(f"day,shop,currency,amount\n{body},Month,GBP,72")[2]] == [14]

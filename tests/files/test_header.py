@@ -13,6 +13,8 @@ from tests.files.samples import BODY, CLEAN, HEADER
         ("shop,2025,2026\nShell,1.5,2.5\nEsso,3,4\n", ["shop", "2025", "2026"], 2),
         ("0,1,2\n1.5,2.5,3.5\n4,5,6\n", ["0", "1", "2"], 2),
         (",shop,amount\n0,Shell,1.5\n1,Esso,2.5\n", ["column A", "shop", "amount"], 2),
+        (",name,city\na,Ada,Leeds\nb,Bo,York\nc,Cy,Hull\n", ["column A", "name", "city"], 3),
+        ("Staff\ncode,,city\na,Ada,Leeds\nb,Bo,York\nc,Cy,Hull\n", ["code", "column B", "city"], 3),
         ("Report\nshop,city\nShell,Leeds\nEsso,York\n", ["shop", "city"], 2),
         ("shop,amount\nShell,abc\nEsso,2\nEsso,3\n", ["shop", "amount"], 3),
         (HEADER, ["day", "shop", "country", "amount"], 0),

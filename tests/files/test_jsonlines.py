@@ -33,3 +33,20 @@ def test_a_table_inside_one_object_is_not_taken_for_one_row(read, text):
 def test_a_broken_array_names_its_line(read):
     with pytest.raises(UserError, match="breaks on line 3"):
         read('[\n{"n": 1},\n{"n": two}\n]', "rows.json")
+
+
+def test_half_a_character_harms_its_own_cell_alone(read):
+    rows, _, rejects = read(
+        '{"a": "hi \\ud83d", "b": ["\\ud83d"]}\n{"a": "\\ud83d\\ude00", "b": 2}\n', "a.jsonl"
+    )
+    assert (rows.to_numpy().tolist(), rejects) == ([["hi \ufffd", '["\ufffd"]'], ["😀", "2"]], [])
+
+
+def test_an_array_on_one_line_may_be_longer_than_a_line(read):
+    rows = [{"n": n, "memo": "x" * 9000} for n in range(2000)]
+    assert read(json.dumps(rows), "a.json")[0]["n"].tolist() == [str(n) for n in range(2000)]
+
+
+def test_two_spellings_of_a_key_must_agree(read):
+    with pytest.raises(UserError, match="differ on line 2"):
+        read('{"id": 1}\n{"id": 2, "ID": 3}\n', "a.jsonl")

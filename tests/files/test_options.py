@@ -11,7 +11,9 @@ def test_junk_names():
     assert not any(map(is_junk, ["book.xlsx", ".hidden/a.csv", "part-0001.parquet", "_2026.csv"]))
 
 
-@pytest.mark.parametrize("given", [{"date_format": "dd/mm/yyyy"}, {"encoding": "klingon"}, {"decimal": ";"}])
+@pytest.mark.parametrize(
+    "given", [{"date_format": "dd/mm/yyyy"}, {"encoding": "klingon"}, {"decimal": ";"}, {"separator": "::"}]
+)
 def test_mistaken_settings_are_named(given):
     with pytest.raises(UserError, match=f"^{next(iter(given))}: "):
         ReadOptions.parse(given)

@@ -1,6 +1,7 @@
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -23,3 +24,15 @@ def test_parquet_types(tmp_path):
         ["1234567890123456789", "10.5", "0.1", "2026-01-02", "1970-01-01 01:00:00+01:00", "a", '["é"]', "-"],
         ["-", "100", "-", "-", "1970-01-01 01:00:01.500000+01:00", "-", "-", "-"],
     ]
+
+
+def test_the_last_day_of_the_calendar_as_spark_writes_it(tmp_path):
+    table = pa.table({"until": [datetime(9999, 12, 31)]})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read_frame(tmp_path / "a.parquet")["until"].tolist() == ["9999-12-31"]
+
+
+def test_a_pandas_index_of_consecutive_ids_and_a_period(tmp_path):
+    rows = pd.DataFrame({"month": pd.Period("2026-01")}, pd.RangeIndex(500, 120_500, name="id"))
+    rows.to_parquet(tmp_path / "a.parquet")
+    assert read_frame(tmp_path / "a.parquet").equals(rows.reset_index().astype("str"))

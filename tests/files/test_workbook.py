@@ -1,11 +1,12 @@
 from datetime import timedelta
 
+import openpyxl
 import pytest
 
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import ReadOptions, read_file, read_frame
-from tests.files.samples import NAMES, ROWS, workbook
+from tests.files.samples import NAMES, ROWS, ods, ods_row, rewritten, workbook
 
 
 def test_a_sheet_with_a_title_a_stray_cell_an_error_and_a_total(tmp_path):
@@ -49,3 +50,42 @@ def test_real_workbooks(shared_data):
 def test_a_duration_is_in_hours_as_it_is_in_csv(tmp_path):
     rows = read_frame(workbook(tmp_path / "a.xlsx", rows=[["who", "worked"], ["Ada", timedelta(hours=36.5)]]))
     assert rows["worked"][0] == "36:30:00" and Schema.draft(rows).apply(rows).values["worked"][0] == 36.5
+
+
+def test_the_sheet_that_was_read_is_named(tmp_path):
+    assert read_file(workbook(tmp_path / "a.xlsx", cover=[["Spending"]], May=[NAMES, *ROWS])).sheet == "May"
+
+
+def test_merged_cells_and_padded_codes_are_as_the_sheet_shows_them(tmp_path):
+    rows = [["Spending"], ["team", "zip", "ssn", "n"], ["IT", 2134, 1020003, 5], [None, 90210, "none", 6]]
+    book = openpyxl.load_workbook(workbook(tmp_path / "a.xlsx", rows=[*rows, [None, 123456, 7, 7.5]]))
+    book.active.merge_cells("A1:D1")
+    book.active.merge_cells("A3:A4")
+    for column, code in {"B": "00000", "C": r"000\-00\-0000", "D": "0.00"}.items():
+        for cell in book.active[column][2:]:
+            cell.number_format = code
+    book.save(tmp_path / "a.xlsx")
+    assert read_frame(tmp_path / "a.xlsx").fillna("-").to_numpy().tolist() == [
+        ["IT", "02134", "001-02-0003", "5"],
+        ["IT", "90210", "none", "6"],
+        ["-", "123456", "000-00-0007", "7.5"],
+    ]
+
+
+@pytest.mark.parametrize("stored", [b"<v />", b"<v></v>", b"", b"<v>0</v>"])
+def test_a_formula_with_no_stored_value_is_named(tmp_path, stored):
+    path = workbook(tmp_path / "a.xlsx", rows=[["qty", "cost"], [1, 2], [3, "=A3*2"]])
+    with pytest.raises(UserError, match="line 3 has a formula with no stored value"):
+        read_frame(rewritten(path, rb"<v ?/>|<v></v>", stored))
+    assert read_frame(rewritten(path, rb"<v ?/>|<v></v>", b"<v>6</v>"))["cost"].tolist() == ["2", "6"]
+
+
+def test_a_total_that_was_never_calculated_is_only_a_reject(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", rows=[NAMES, *ROWS, ["Total", None, None, None, "=SUM(E2:E3)"]])
+    rows, _, [reject] = read_file(path).collect()
+    assert (len(rows), reject.reason) == (2, "it is a total")
+
+
+def test_an_open_document_sheet(tmp_path):
+    rows = ods_row("shop", "city") + ods_row("Shell", "York", times=2) + ods_row(None, None, times=10**6)
+    assert read_frame(ods(tmp_path / "a.ods", rows)).to_numpy().tolist() == [["Shell", "York"]] * 2

@@ -42,7 +42,7 @@ def to_stored(raw: pa.Table, typing: Typing, aliases: dict[str, str]) -> pa.Tabl
     cells = text_cells(raw, list(shape), aliases)
     frame = cells.to_pandas()
     typed = _converting(stored_schema(typing)).apply(frame)
-    columns = parquet.columns_of(raw) | parquet.columns_of(cells) | dict(typed.values.items())
+    columns = parquet.columns_of(raw) | parquet.columns_of(cells) | dict(typed.in_utc().items())
     if typing.label:
         labels = read_labels(frame[typing.label], typing.label)
         columns[typing.label] = pa.array(labels == 1, mask=labels == -1)

@@ -1,0 +1,95 @@
+"""What calamine cannot see in a zipped workbook's XML, written into a copy as plain cells for it to read."""
+
+import re
+from typing import IO
+from zipfile import ZipFile
+
+import numpy as np
+
+from anollm_pipeline.files.limits import check_sheet, check_unpacked
+
+UNCALCULATED = "=(0?)"  # stands for a formula with no stored value, and passes for a figure in a total's line
+
+_GAP = 1000  # more empty rows than this are taken out, since calamine gives each of their cells its memory
+_FILLED = re.compile(rb'(<(?:\w+:)?c [^>]*?\br=")([A-Z]+)(\d+)("[^>/]*>)')
+_CELL = rb'<(?P<ns>(?:\w+:)?)c (?=[^>]*?\b(?P<place>r="\w+"))'
+_FORMULA = rb"<(?P=ns)f\b[^>]*(?:/>|>[^<]*</(?P=ns)f>)\s*"
+_AS_TEXT = rb'<\g<ns>c \g<place> t="str"><\g<ns>v>%s</\g<ns>v></\g<ns>c>'
+
+
+def mend(book: IO[bytes], copy: IO[bytes]) -> dict[int, int]:
+    """Check the limits and write the copy. Returns the true number of each row that has moved up in it."""
+    with ZipFile(book) as source:
+        check_unpacked(sum(part.file_size for part in source.infolist()))
+        parts = {part.filename: source.open(part).read(part.file_size + 1) for part in source.infolist()}
+    _check_open_document(parts.get("content.xml", b""))
+    sheets = {name: _extent(parts[name]) for name in parts if re.search(r"(?i)worksheets/[^/]+\.xml$", name)}
+    rows = sorted({0}.union(*(used for used, _ in sheets.values())))
+    steps = np.diff(rows, prepend=0)
+    new = dict(zip(rows, np.where(steps > _GAP, 2, steps).cumsum().tolist(), strict=True))
+    texts = np.array(
+        [len(text) for text in re.split(rb"<(?:\w+:)?si\b", parts.get("xl/sharedStrings.xml", b""))]
+    )
+    padded = _padded_styles(parts.get("xl/styles.xml", b""))
+    for name, (used, width) in sheets.items():
+        check_sheet(new[max(used, default=0)], width)
+        sheet = _as_shown(
+            parts[name], padded, stale=b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+        )
+        shared = np.array(re.findall(rb't="s"[^>]*>\s*<(?:\w+:)?v>(\d+)', sheet), int)
+        check_unpacked(texts.take(shared + 1, mode="clip").sum())  # each cell gets its own copy of the text
+        if steps.max() > _GAP:
+            sheet = _FILLED.sub(lambda c: b"%s%s%d%s" % (c[1], c[2], new[int(c[3])], c[4]), sheet)
+        parts[name] = sheet
+    with ZipFile(copy, "w") as target:
+        for name, data in parts.items():
+            target.writestr(name, data)
+    return {new[row]: row for row in rows if new[row] != row}
+
+
+def _extent(sheet: bytes) -> tuple[set[int], int]:
+    """The rows that hold a cell, and the number of the last column that does."""
+    rows = {int(cell[3]) for cell in _FILLED.finditer(sheet)}
+    columns = {cell[2] for cell in _FILLED.finditer(sheet)}
+    return rows, max((sum((c - 64) * 26**i for i, c in enumerate(name[::-1])) for name in columns), default=0)
+
+
+def _check_open_document(content: bytes) -> None:
+    """In .ods, a few bytes can repeat a row or a cell a million times."""
+    height = width = column = 0
+    for tag in re.finditer(
+        rb'<table:table(-row|-cell| )(?:(?=[^>]*-repeated="(\d+)))?([^>]*:value-type)?', content
+    ):
+        times = int(tag[2] or 1)
+        if tag[1] != b"-cell":
+            height, width, column = (height + times, width, 0) if tag[1] == b"-row" else (0, 0, 0)
+        elif (column := column + times) and tag[3]:
+            check_sheet(height, width := max(width, column))
+
+
+def _padded_styles(styles: bytes) -> dict[bytes, str]:
+    """By their number, the styles with a format such as 00000 or 000-00-0000, which are those of codes."""
+    tag = rb'numFmt(?=[^>]*numFmtId="(\d+)")[^>]*formatCode="(00[-0 ]*)(?:;@)?"'
+    formats = dict(re.findall(tag, re.sub(rb"\\|&quot;", b"", styles)))
+    of_cells = b"".join(re.findall(rb"(?s)cellXfs\b.*cellXfs>", styles))
+    used = re.findall(rb'<(?:\w+:)?xf\b(?:[^>]*numFmtId="(\d+)")?', of_cells)
+    return {b"%d" % style: formats[number].decode() for style, number in enumerate(used) if number in formats}
+
+
+def _as_shown(sheet: bytes, padded: dict[bytes, str], stale: bool) -> bytes:
+    """Some programs store 0 for every formula, and mark the workbook as `stale`."""
+
+    def with_zeros(cell: re.Match[bytes]) -> bytes:
+        code = padded[cell["style"]]
+        digits, rest = cell["digits"].decode().zfill(code.count("0")), code.count("0") - 1
+        return (
+            cell.expand(_AS_TEXT) % code.replace("0", "{}").format(digits[:-rest], *digits[-rest:]).encode()
+        )
+
+    nothing = rb"(?:<(?P=ns)v ?/>|<(?P=ns)v>%s</(?P=ns)v>)?\s*</(?P=ns)c>" % (b"0?" * stale)
+    sheet = re.sub(
+        _CELL + rb'(?![^>]*t="str")[^>]*>\s*' + _FORMULA + nothing, _AS_TEXT % UNCALCULATED.encode(), sheet
+    )
+    styled = rb'(?=[^>]*\bs="(?P<style>%s)")(?![^>]*\bt="[^n])[^>]*>\s*' % b"|".join(padded)
+    number = rb"(?:%s)?<(?P=ns)v>(?P<digits>\d+)(?:\.0)?</(?P=ns)v>\s*</(?P=ns)c>" % _FORMULA
+    return re.sub(_CELL + styled + number, with_zeros, sheet) if padded else sheet
