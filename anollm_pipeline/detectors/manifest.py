@@ -1,16 +1,19 @@
 """The JSON file that describes a saved model."""
 
+import json
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+import numpy as np
+from pydantic import BaseModel
 
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.findings.calibration import Calibration
+from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.settings import ModelSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FILE = "model.json"
 
 
@@ -31,6 +34,7 @@ class Report(BaseModel, frozen=True):
 class Manifest(_Versioned, frozen=True):
     settings: ModelSettings
     columns: Schema
+    finding_columns: FindingColumns = FindingColumns()
     calibration: Calibration
     report: Report
 
@@ -48,10 +52,21 @@ class Manifest(_Versioned, frozen=True):
         stored = (folder / _FILE).read_bytes()
         try:
             if (version := _Versioned.model_validate_json(stored).format_version) <= FORMAT_VERSION:
-                return cls.model_validate_json(stored)
-        except ValidationError as error:
+                return cls.model_validate(
+                    _from_format_1(json.loads(stored)) if version == 1 else json.loads(stored)
+                )
+        except (KeyError, ValueError) as error:
             raise UserError(f"{folder / _FILE} is damaged. Restore it, or retrain.") from error
         raise UserError(
             f"The model in {folder} has format {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade anollm-pipeline."
         )
+
+
+def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """It kept one threshold and the quantiles of its held-out scores, from which those scores are rebuilt."""
+    quantiles = manifest["calibration"]["quantiles"]
+    places = np.linspace(0, len(quantiles) - 1, manifest["report"]["held_out_rows"])
+    return manifest | {
+        "calibration": Calibration.fit(np.interp(places, np.arange(len(quantiles)), quantiles))
+    }

@@ -4,6 +4,7 @@ Raw scores under different models cannot be compared, but the order that they pu
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,19 +29,16 @@ def trial(
     if anomalies is not None and len(anomalies) >= MIN_ANOMALIES:
         wrong = _sample(anomalies, rng)
     else:
-        wrong = Typed(_corrupt(_sample(held_out, rng).values, features, rng), {})
-    unreadable = dict(held_out.unreadable)
-    for name, cells in wrong.unreadable.items():
-        unreadable[name] = pd.concat([unreadable.get(name), cells.set_axis(cells.index + len(held_out))])
-    rows = Typed(pd.concat([held_out.values, wrong.values], ignore_index=True), unreadable)
-    return rows, np.repeat([0, 1], [len(held_out), len(wrong)])
+        wrong = _sample(held_out, rng)
+        wrong = replace(wrong, values=_corrupt(wrong.values, features, rng), unreadable={})
+    return Typed.concat([held_out, wrong]), np.repeat([0, 1], [len(held_out), len(wrong)])
 
 
 def auc(detector: "Detector", rows: Typed, y: np.ndarray) -> float:
-    """The chance that a wrong row scores above a normal one."""
+    """The chance that a wrong row scores above a normal one, for a model that has stored neither."""
     from sklearn.metrics import roc_auc_score
 
-    return float(roc_auc_score(y, detector.decision_function(rows)))
+    return float(roc_auc_score(y, detector.before_held_out_rows().score_typed(rows, reasons=False).scores))
 
 
 def _sample(rows: Typed, rng: np.random.Generator) -> Typed:

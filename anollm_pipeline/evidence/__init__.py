@@ -1,1 +1,1 @@
-"""The kinds of evidence against a row. Each is spread over the row's fields, and the score is their sum."""
+"""What counts against a row: signals, which `combiner` weighs into a score, and `checks`, which pass or fail."""

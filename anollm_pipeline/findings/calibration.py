@@ -1,5 +1,6 @@
-"""From the scores of held-out normal rows to a threshold, percentiles and priorities."""
+"""The scores of normal rows that a model did not learn from, and the threshold that they give for any alert rate."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,44 +14,65 @@ _EVEN = 2  # rows above the threshold at which counting them is trusted as much 
 
 
 class Calibration(BaseModel, frozen=True):
-    threshold: float
-    spread: float  # the mean height of the tail, and the unit of `priority`
-    quantiles: list[float]  # of the held-out scores, at every tenth of a percent
+    scores: list[float]  # ascending
 
     @classmethod
-    def fit(cls, scores: np.ndarray, alert_rate: float) -> Self:
+    def fit(cls, scores: np.ndarray) -> Self:
+        return cls(scores=np.sort(scores).tolist())
+
+    def threshold(self, alert_rate: float) -> float:
         """A few hundred rows cannot show where the top half percent begins, so an exponential tail is fitted.
 
         The more rows there are, the more the plain quantile takes over.
         """
-        share = max(_TAIL_SHARE, min(0.5, _TAIL_ROWS / len(scores)), alert_rate)
-        base = float(np.quantile(scores, 1 - share))
-        least = 1e-4 * max(abs(base), 1e-3)  # so that rounding never flags a tie with the normal rows
-        heights = np.sort(scores[scores > base + least] - base)
-        if len(heights) and heights[-1] > _WILD * np.median(heights):
-            heights = heights[:-1]
-        spread = float(heights.clip(max=_HIGH * np.median(heights)).mean()) if len(heights) else least
-        tail = max(len(heights), 1)
+        scores = self._scores
+        base, count, spread = self._tail(alert_rate)
+        tail = max(count, 1)
 
         # The exponential's quantile, widened for a spread that was estimated from so few rows.
         above = len(scores) * alert_rate
-        fitted = spread * tail * (max(len(heights) / above, 1) ** (1 / tail) - 1)
+        fitted = spread * tail * (max(count / above, 1) ** (1 / tail) - 1)
         counted = min(float(np.quantile(scores, 1 - alert_rate)) - base, 4 * fitted)
         trust = above**2 / (above**2 + _EVEN**2)
         threshold = base + (1 - trust) * fitted + trust * counted
         if above >= 2:  # bounded scores, such as a forest's, end before an exponential tail does
             threshold = min(threshold, scores.max())
-        return cls(
-            threshold=threshold + least, spread=spread, quantiles=np.percentile(scores, _LEVELS).tolist()
-        )
+        return float(threshold + _least_gap(base))
 
-    def flag(self, scores: np.ndarray) -> np.ndarray:
-        return scores > self.threshold
+    @property
+    def spread(self) -> float:
+        """The mean height of the tail, which is a unit that compares across models."""
+        return self._tail(0)[2]
+
+    @property
+    def quantiles(self) -> np.ndarray:
+        """At every tenth of a percent."""
+        return np.percentile(self._scores, _LEVELS)
 
     def percentile(self, scores: np.ndarray) -> np.ndarray:
         """The share of held-out normal rows that scored lower, from 0 to 100."""
         return _LEVELS[np.searchsorted(self.quantiles, scores).clip(max=len(_LEVELS) - 1)]
 
-    def priority(self, scores: np.ndarray) -> np.ndarray:
-        """The distance above the threshold in units of the spread, which compares across models."""
-        return (scores - self.threshold) / self.spread
+    def priority(self, scores: np.ndarray, alert_rate: float) -> np.ndarray:
+        """The distance above the threshold in units of the spread."""
+        return (scores - self.threshold(alert_rate)) / self.spread
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return np.array(self.scores)
+
+    def _tail(self, least_share: float) -> tuple[float, int, float]:
+        """Where the tail starts, its rows, and their mean height above the start."""
+        scores = self._scores
+        share = max(_TAIL_SHARE, min(0.5, _TAIL_ROWS / len(scores)), least_share)
+        base = float(np.quantile(scores, 1 - share))
+        heights = scores[scores > base + _least_gap(base)] - base
+        if len(heights) and heights[-1] > _WILD * np.median(heights):
+            heights = heights[:-1]
+        spread = heights.clip(max=_HIGH * np.median(heights)).mean() if len(heights) else _least_gap(base)
+        return base, len(heights), float(spread)
+
+
+def _least_gap(score: float) -> float:
+    """So that rounding never flags a tie with the normal rows."""
+    return 1e-4 * max(abs(score), 1e-3)

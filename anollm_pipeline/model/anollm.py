@@ -3,8 +3,9 @@
 After Tsai, Teng, Wallis and Ding, "AnoLLM: Large Language Models for Tabular Anomaly Detection", ICLR 2025.
 """
 
-import time
+import copy
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,15 +13,16 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Schema, Typed
-from anollm_pipeline.detectors.base import Detector, Rows
-from anollm_pipeline.detectors.manifest import Report
+from anollm_pipeline.detectors.base import Detector, Rows, Trained, index_of
 from anollm_pipeline.detectors.split import ANOMALY
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.findings.calibration import Calibration
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.combiner import FAILED_CHECK
+from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.reasons import no_parts
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
-from anollm_pipeline.model.reasons import by_column, explain_rows
-from anollm_pipeline.model.rules import apply_rules
+from anollm_pipeline.model.reasons import top_parts
 from anollm_pipeline.model.scorer import Evidence, Scorer, TrainingData
 from anollm_pipeline.settings import Preset, Role
 
@@ -44,87 +46,116 @@ class AnoLLM(Detector):
     ) -> None:
         super().__init__(columns=columns, preset=preset, **settings)
 
-    def fit_typed(self, schema: Schema, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Self:
-        binner = Binner.fit(rows.take(labels != ANOMALY), schema.features, self.settings)
-        return self.fit_binned(schema, binner, binner.transform(rows), labels, held_out)
-
     def fit_binned(
         self,
         schema: Schema,
+        rows: Typed,
         binner: Binner,
         cells: pd.DataFrame,
         labels: np.ndarray,
         held_out: np.ndarray,
         checkpoints: Path | None = None,
     ) -> Self:
-        """Train on rows that `binner` has binned, as the pipeline does from its shards."""
-        started, settings = time.perf_counter(), self.settings
-        cells = cells[[field.name for field in binner.fields]]
-        known = labels == ANOMALY
-        data = TrainingData(cells[~known & ~held_out], cells[~known & held_out], cells[known])
-        folder = checkpoints or settings.checkpoints
-        checkpoint = Checkpoint(Path(folder), settings, data.training) if folder else None
-        self.scorer_, curve, normal_scores = self._scorer_type().learn(binner, settings, data, checkpoint)
-        self.schema_, self.binner_ = schema, binner
-        self.calibration_ = Calibration.fit(normal_scores, settings.alert_rate)
-        self.report_ = Report(
-            training_rows=len(data.training),
-            held_out_rows=len(data.held_out),
-            known_anomalies=len(data.anomalies),
-            seconds=time.perf_counter() - started,
-            loss_curve=curve,
-        )
-        return self
+        """Train on `cells`, which `binner` made of `rows`, as the pipeline does from its shards."""
+        train = partial(self._train_binned, rows, binner, cells, labels, held_out, checkpoints)
+        return self._fit(schema, rows, labels, held_out, train)
 
     def explain(self, rows: Rows) -> pd.DataFrame:
         """Each column's contribution to each row's score. A row adds up to its score."""
-        blocks = [evidence.contributions for _, evidence in self._evidence(self._typed(rows))]
-        starts, columns = by_column(self.binner_.fields, np.concatenate(blocks))
-        names = [self.binner_.fields[start].column for start in starts]
-        return pd.DataFrame(columns, columns=names, index=_index(rows))
-
-    def reasons(self, rows: Rows) -> pd.Series:
-        """A sentence for each row, which names its oddest cells and what the model expected there."""
-        sentences = self._score_with_reasons(self._typed(rows))[1]
-        return pd.Series(sentences.array, index=_index(rows), name="anomaly_reason")
+        typed = self._typed(rows)
+        cells = Cells(typed)
+        failures = self.checklist_.failures(cells, context=self.settings.context)
+        blocks = [columns for _, _, _, columns in self._blocks(cells, failures, self.own_context(typed))]
+        return pd.DataFrame(np.concatenate(blocks), columns=self._columns, index=index_of(rows))
 
     def embed(self, rows: Rows) -> np.ndarray:
         """The fine-tuned model's vector for each row."""
-        blocks = self._blocks(self._typed(rows))
-        return np.concatenate([self.scorer_.embed(self.binner_.transform(block)) for block in blocks])
+        blocks = self._split(Cells(self._typed(rows)))
+        return np.concatenate([self.scorer_.embed(self.binner_.transform(block.rows)) for _, block in blocks])
 
-    def _score(self, rows: Typed) -> np.ndarray:
-        return np.concatenate([evidence.contributions.sum(1) for _, evidence in self._evidence(rows)])
+    def summarize(self, rows: Typed) -> Counts:
+        return self.scorer_.summarize(Cells(rows))
 
-    def _score_with_reasons(self, rows: Typed) -> tuple[np.ndarray, pd.Series, pd.DataFrame]:
-        scores, sentences, reasons, start = [], [], [], 0
-        for block, evidence in self._evidence(rows):
-            block_sentences, block_reasons = explain_rows(self.binner_.fields, block, evidence)
-            scores.append(evidence.contributions.sum(1))
-            sentences.append(block_sentences)
-            reasons.append(block_reasons.assign(row=block_reasons["row"] + start))
-            start += len(block)
-        return (
-            np.concatenate(scores),
-            pd.concat(sentences, ignore_index=True),
-            pd.concat(reasons, ignore_index=True),
+    def before_held_out_rows(self) -> Self:
+        model = copy.copy(self)
+        model.scorer_ = self.scorer_.before_held_out_rows()
+        return model
+
+    def _train(self, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Trained:
+        binner = Binner.fit(rows.take(labels != ANOMALY), self.schema_.features, self.settings)
+        return self._train_binned(rows, binner, binner.transform(rows), labels, held_out, None)
+
+    def _train_binned(
+        self,
+        rows: Typed,
+        binner: Binner,
+        cells: pd.DataFrame,
+        labels: np.ndarray,
+        held_out: np.ndarray,
+        checkpoints: Path | None,
+    ) -> Trained:
+        settings, known = self.settings, labels == ANOMALY
+        data = TrainingData(
+            rows,
+            cells[[field.name for field in binner.fields]],
+            training=np.flatnonzero(~known & ~held_out),
+            held_out=np.flatnonzero(~known & held_out),
+            anomalies=np.flatnonzero(known),
+            uses_context=self.uses_context,
         )
+        folder = checkpoints or settings.checkpoints
+        checkpoint = Checkpoint(Path(folder), settings, data.cells.iloc[data.training]) if folder else None
+        self.scorer_, trained = self._scorer_type().learn(binner, settings, data, checkpoint)
+        self.binner_ = binner
+        return trained
 
-    def _blocks(self, rows: Typed) -> Iterator[Typed]:
+    def _score(
+        self, rows: Cells, failures: pd.DataFrame, context: Counts | None, reasons: bool
+    ) -> tuple[np.ndarray, pd.DataFrame]:
+        scores, parts = [], []
+        for start, block, evidence, columns in self._blocks(rows, failures, context):
+            scores.append(columns.sum(1))
+            if reasons and len(block):
+                found = top_parts(
+                    self.binner_.fields, block, evidence, pd.DataFrame(columns, columns=self._columns)
+                )
+                parts.append(found.assign(row=found["row"] + start))
+        return np.concatenate(scores), pd.concat(parts, ignore_index=True) if parts else no_parts()
+
+    @property
+    def _columns(self) -> list[str]:
+        return [name for name, column in self.schema_.columns.items() if column.role != "ignore"]
+
+    def _blocks(
+        self, rows: Cells, failures: pd.DataFrame, context: Counts | None
+    ) -> Iterator[tuple[int, Cells, Evidence, np.ndarray]]:
+        """For each block: its first row's position, its rows, their evidence and its sums [rows, columns]."""
+        scorer = self.scorer_ if context is None else self.scorer_.with_context(context)
+        names = pd.Index(self._columns)
+        # The paper's score is the language model's loss alone.
+        failures = failures[failures["adds_to_score"] & (self.settings.preset != "paper")]
+        failed_rows, failed_columns = failures["row"].to_numpy(), names.get_indexer(failures["column_name"])
+        for start, block in self._split(rows):
+            evidence = scorer.evidence(block, self.binner_.transform(block.rows))
+            columns = np.zeros((len(block), len(names)))
+            for field, contributions in zip(self.binner_.fields, evidence.contributions.T, strict=True):
+                place = names.get_loc(field.column)
+                if field.since is None:
+                    columns[:, place] += contributions
+                else:  # a gap with no start is the start's fault
+                    places = np.where(block[field.since].isna(), names.get_loc(field.since), place)
+                    columns[np.arange(len(block)), places] += contributions
+            mine = (start <= failed_rows) & (failed_rows < start + len(block))
+            columns[failed_rows[mine] - start, failed_columns[mine]] += FAILED_CHECK
+            yield start, block, evidence, columns
+
+    def _split(self, rows: Cells) -> Iterator[tuple[int, Cells]]:
         size = max(_BLOCK_CELLS // len(self.binner_.fields), 1)
         if len(rows) <= size:
-            yield rows
+            yield 0, rows
             return
         for start in range(0, len(rows), size):
-            yield rows.take(slice(start, start + size))
-
-    def _evidence(self, rows: Typed) -> Iterator[tuple[Typed, Evidence]]:
-        as_published = self.settings.preset == "paper"
-        for block in self._blocks(rows):
-            cells = self.binner_.transform(block)
-            evidence = self.scorer_.evidence(cells)
-            apply_rules(evidence.contributions, self.binner_, block, cells, self.calibration_, as_published)
-            yield block, evidence
+            yield start, rows.take(slice(start, start + size))
 
     def _scorer_type(self) -> type[Scorer]:
         if (detector := self.settings.detector) != "anollm":
@@ -144,11 +175,7 @@ class AnoLLM(Detector):
         (folder / "bins.json").write_text(self.binner_.model_dump_json(), encoding="utf-8")
         self.scorer_.save(folder)
 
-    def _load(self, folder: Path) -> None:
+    def _load(self, folder: Path, format_version: int) -> None:
         scorer_type = self._scorer_type()
         self.binner_ = Binner.model_validate_json((folder / "bins.json").read_bytes())
-        self.scorer_ = scorer_type.load(self.binner_, self.settings, folder)
-
-
-def _index(rows: Rows) -> pd.Index | None:
-    return rows.index if isinstance(rows, pd.DataFrame) else None
+        self.scorer_ = scorer_type.load(self.binner_, self.settings, folder, format_version)

@@ -14,20 +14,18 @@ from pydantic import BaseModel
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.columns.text import fold
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.model.number_bins import LARGEST, NumberBins
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.drifting import drifting_columns
+from anollm_pipeline.evidence.wording import cut
+from anollm_pipeline.model.number_bins import NumberBins
 from anollm_pipeline.settings import ModelSettings, Role
 
 Kind = Literal["number", "category", "text", "weekday", "part_of_day", "gap", "verbatim"]
 
-CUT_MARK = " […]"
 MAX_VALUES = 4000  # of one category that the model tells apart; rarer ones count as new
 _CHARACTERS_PER_TOKEN = 8  # generous, so that a text is cut here only if a tokenizer would cut it too
 _GAP_UNIT = 60.0  # seconds. Gaps go on a log scale, where a minute is as far from an hour as that from days
-_CLOSED_RATE = 0.0005  # of new values, below which one is worth a flag
-_CLOSED_VALUES = 50  # in a longer list, such as of cards, new values come in bursts and are no surprise
-_CLOSED_ROWS = 200
 _FEWEST_DAYS = 10
-_FAR = 3  # training ranges beyond the training range
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _PARTS_OF_DAY = [f"{hour:02}:00-{hour + 2:02}:59" for hour in range(0, 24, 3)]
 
@@ -39,7 +37,6 @@ class Field(BaseModel, frozen=True):
     since: str | None = None  # the column at which a gap starts
     bins: NumberBins | None = None
     spellings: dict[str, str] = {}  # how a folded category was most often typed, where that differs
-    closed: list[str | None] | None = None  # all its cells, if training suggests that there are no others
     commonest: str | None = None
     usual: tuple[float, float] | None = None  # the middle 80% of a number's training values
 
@@ -73,7 +70,9 @@ class Binner(BaseModel, frozen=True):
     def fit(cls, rows: Typed, roles: Mapping[str, Role], settings: ModelSettings) -> Self:
         max_characters = settings.max_text_tokens * _CHARACTERS_PER_TOKEN
         fields: dict[str, Field] = {}
-        for field in _fields(rows, roles, as_published=settings.preset == "paper"):
+        as_published = settings.preset == "paper"
+        drifting = {} if as_published else drifting_columns(Cells(rows), roles)
+        for field in _fields(rows, {n: role for n, role in roles.items() if n not in drifting}, as_published):
             name = field.name
             while name in fields or (name != field.column and name in roles):
                 name += "'"
@@ -84,34 +83,6 @@ class Binner(BaseModel, frozen=True):
 
     def transform(self, rows: Typed) -> pd.DataFrame:
         return pd.DataFrame({field.name: field.cells(rows, self.max_characters) for field in self.fields})
-
-    def new_values(self, rows: Typed, cells: pd.DataFrame) -> np.ndarray:
-        """[rows, fields]: a cell that training never saw, in a field that was constant or took no new values."""
-        found = np.zeros(cells.shape, dtype=bool)
-        for index, field in enumerate(self.fields):
-            if field.closed:
-                labels = cells[field.name].array
-                is_known = np.append(labels.categories.isin(field.closed), None in field.closed)
-                found[:, index] = ~is_known[labels.codes]
-            if field.bins and field.bins.low == field.bins.high:  # its bin is wider than the constant
-                found[:, index] |= np.abs(field.numbers(rows) - field.bins.low) > 1e-6 * abs(field.bins.low)
-        return found
-
-    def far_out(self, rows: Typed) -> np.ndarray:
-        """[rows, fields]: a number far outside the training range."""
-        found = np.zeros((len(rows), len(self.fields)), dtype=bool)
-        for index, field in enumerate(self.fields):
-            if field.bins and field.bins.high > field.bins.low:
-                values = field.numbers(rows).clip(-LARGEST, LARGEST)
-                margin = _FAR * (field.bins.high - field.bins.low)
-                found[:, index] = (values < field.bins.low - margin) | (values > field.bins.high + margin)
-        return found
-
-
-def cut(texts: pd.Series, length: int) -> pd.Series:
-    """Shorten long texts, and mark them as cut."""
-    long = texts.str.len() > length
-    return texts.mask(long, texts.str.slice(0, length) + CUT_MARK) if long.any() else texts
 
 
 def _fields(rows: Typed, roles: Mapping[str, Role], as_published: bool) -> Iterator[Field]:
@@ -157,9 +128,4 @@ def _fitted(field: Field, rows: Typed, settings: ModelSettings, max_characters: 
     counts = counts[counts > 0]
     labels = [None if pd.isna(label) else label for label in counts.index]
     learned["commonest"] = labels[0]
-    # Values met once tell how often a new one will come (Good and Turing).
-    settled = np.sum(counts == 1) / len(rows) < _CLOSED_RATE and len(labels) <= _CLOSED_VALUES
-    settled &= len(rows) >= max(_CLOSED_ROWS, 20 * len(labels))
-    if len(labels) == 1 or (settled and not field.bins and field.kind != "text"):
-        learned["closed"] = labels
     return field.model_copy(update=learned)

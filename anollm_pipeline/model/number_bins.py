@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from anollm_pipeline.evidence.cells import LARGEST
 from anollm_pipeline.settings import Binning
 
 BIN_WIDTH = 0.1  # in standard deviations
@@ -18,7 +19,6 @@ _LABELS = {
         *("significant", "substantial", "major", "extensive", "maximum"),
     ],
 }
-LARGEST = 1e100  # keeps a square within float64
 _MANYFOLD = 4  # a 90th percentile over the median
 _LEAST_DEVIATION = 0.25  # of the plain one. Where most values are near zero, the rest are still normal
 _LAST_BIN = 1e6  # keeps a label short, and a squared loss within float32

@@ -1,92 +1,75 @@
-"""Says why a row scored as it did: `amount is 8,220.00 (expected 20 to 140); expense is "Hotels" (...)`."""
+"""The columns behind a row's score: `amount is 8,220.00 (expected 20 to 140)`."""
 
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.columns.text import fold
-from anollm_pipeline.detectors.base import REASON_TYPES, no_reasons
-from anollm_pipeline.model.bins import Field, cut
+from anollm_pipeline.evidence import wording
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.reasons import MOST_PARTS, PART_TYPES
+from anollm_pipeline.model.bins import Field
 from anollm_pipeline.model.scorer import Evidence, Expectation
-from anollm_pipeline.model.wording import describe_expected, describe_values, quoted
+from anollm_pipeline.model.wording import describe_labels, describe_ranges, describe_values, expected_ends
 
-_MOST = 3  # columns in one reason
 _LEAST_SHARE = 0.25  # of the first column's contribution, for another to be named
 _LEAST_VAGUE_SHARE = 0.6  # the same, where the sentence could offer no firm value in its place
-_SHOWN_CHARACTERS = 120
 
 
-def by_column(fields: list[Field], contributions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first field of each column, and [rows, columns] of contributions. A column's fields are adjacent."""
-    starts = np.flatnonzero(
-        [i == 0 or field.column != fields[i - 1].column for i, field in enumerate(fields)]
-    )
-    return starts, np.add.reduceat(contributions, starts, axis=1)
-
-
-def explain_rows(fields: list[Field], rows: Typed, evidence: Evidence) -> tuple[pd.Series, pd.DataFrame]:
-    """Each row's sentence, and its parts in the form of the `reasons` view."""
-    if not len(rows):
-        return no_reasons(0)
-    starts, columns = by_column(fields, evidence.contributions)
-    top = np.argsort(-columns, axis=1, kind="stable")[:, :_MOST]
-    sizes = np.take_along_axis(columns, top, axis=1)
+def top_parts(fields: list[Field], rows: Cells, evidence: Evidence, columns: pd.DataFrame) -> pd.DataFrame:
+    """Each row's weightiest `columns` of contributions, as in PART_TYPES."""
+    top = np.argsort(-columns.to_numpy(), axis=1, kind="stable")[:, :MOST_PARTS]
+    sizes = np.take_along_axis(columns.to_numpy(), top, axis=1)
     shown = sizes > _LEAST_SHARE * sizes[:, :1]
     shown[:, 0] = True
     row, rank = np.nonzero(shown)
     column = top[row, rank]
 
-    # A time speaks through whichever of its fields is oddest.
-    field = starts[column]
-    for index, (start, end) in enumerate(zip(starts, [*starts[1:], len(fields)], strict=True)):
-        if end - start > 1:
-            mine = column == index
-            field[mine] += evidence.contributions[row[mine], start:end].argmax(1)
+    parts = []
+    for index in np.unique(column):
+        name, places = columns.columns[index], np.flatnonzero(column == index)
+        own = np.flatnonzero([field.column == name for field in fields])
+        if not len(own):  # only a check has anything against it, and that has its own words
+            parts.append(pd.DataFrame({"column_name": name, "is_firm": False}, index=places))
+            continue
+        # A time speaks through whichever of its fields is oddest.
+        speakers = own[evidence.contributions[np.ix_(row[places], own)].argmax(1)]
+        for field in np.unique(speakers):
+            mine = places[speakers == field]
+            parts.append(
+                _parts(fields[field], rows, row[mine], evidence.expected(field, row[mine])).set_axis(mine)
+            )
+    table = pd.concat(parts).sort_index().assign(row=row, contribution=sizes[row, rank])
+    said = (rank == 0) | table["is_firm"].to_numpy() | (sizes[row, rank] > _LEAST_VAGUE_SHARE * sizes[row, 0])
+    table = table.reindex(columns=list(PART_TYPES)).astype(PART_TYPES)
+    return table.assign(clause=table["clause"].where(said))
 
-    groups = [(index, np.flatnonzero(field == index)) for index in np.unique(field)]
-    parts = [_parts(fields[i], rows, row[places], evidence.expected(i, row[places])) for i, places in groups]
-    table = pd.concat(parts).iloc[np.argsort(np.concatenate([places for _, places in groups]))]
-    table = table.reset_index(drop=True).assign(row=row, rank=rank + 1, contribution=sizes[row, rank])
 
-    clauses = table["clause"].set_axis(row)
-    said = table["is_firm"].to_numpy() | (sizes[row, rank] > _LEAST_VAGUE_SHARE * sizes[row, 0])
-    sentences = clauses[rank == 0]
-    for later in range(1, rank.max() + 1):
-        more = "; " + clauses[said & (rank == later)]
-        sentences = sentences + more.reindex(sentences.index, fill_value="")
-    return sentences.reset_index(drop=True).rename(None), table[list(REASON_TYPES)]
-
-
-def _parts(field: Field, rows: Typed, positions: np.ndarray, expectation: Expectation) -> pd.DataFrame:
-    value = cut(describe_values(field, rows, positions), _SHOWN_CHARACTERS)
-    expected = cut(describe_expected(field, expectation.values, len(positions)), _SHOWN_CHARACTERS)
-    is_text = rows.values[field.column].dtype == "str"
-    said, wanted = (quoted(texts) if is_text else texts for texts in (value, expected))
+def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expectation) -> pd.DataFrame:
+    value = describe_values(field, rows, positions)
+    is_text = rows[field.column].dtype == "str"
+    if field.bins:
+        numbers, ends = (
+            field.numbers(rows.rows)[positions],
+            expected_ends(field, expectation.values, len(positions)),
+        )
+        expected = describe_ranges(field, ends, numbers)
+        as_expected = ((ends[:, 0] <= numbers) & (numbers <= ends[:, 1])) | (value == expected)
+    else:
+        expected = describe_labels(field, expectation.values, len(positions))
+        as_expected = fold(value) == fold(expected)
+    said, wanted = (wording.quoted(texts) if is_text else texts for texts in (value, expected))
     if field.kind == "text":
         wanted = "text like " + wanted
     elif np.any(expectation.is_vague):
         wanted = wanted.mask(expectation.is_vague, "another, such as " + wanted)
-    if field.kind == "gap":
-        is_range = ~wanted.str.endswith(f" {field.since}")
-        wanted = wanted.mask(value.isna() & is_range, wanted + f" after {field.since}")
-    if (unreadable := rows.unreadable.get(field.column)) is not None:
-        typed = cut(unreadable.reindex(positions).reset_index(drop=True).astype("str"), _SHOWN_CHARACTERS)
-        needed = "a number" if field.kind == "number" else "a time"
-        value, said = typed.fillna(value), quoted(typed).fillna(said)
-        expected, wanted = expected.mask(typed.notna(), needed), wanted.mask(typed.notna(), needed)
-    said, wanted = said.fillna("missing"), wanted.fillna("no value")
     # A cell can count against a row and yet be the likeliest, if the row as a whole is far from any other.
-    unremarkable = (fold(value) == fold(expected) if is_text else value == expected) | (
-        value.isna() & expected.isna()
-    )
-    clause = f"{field.column} is " + said + (" (expected " + wanted + ")").mask(unremarkable, "")
-    is_firm = ~(unremarkable.to_numpy() | expectation.is_vague) | (field.kind == "text")
-    return pd.DataFrame(
-        {
-            "column_name": field.column,
-            "value": value,
-            "expected": expected,
-            "clause": clause,
-            "is_firm": is_firm,
-        }
-    )
+    as_expected = (as_expected | (value.isna() & expected.isna())).to_numpy()
+    remark = (" (expected " + wanted.fillna("no value") + ")").mask(as_expected, "")
+    columns = {
+        "column_name": field.column,
+        "value": value,
+        "expected": expected,
+        "clause": f"{field.column} is " + said.fillna("missing") + remark,
+        "is_firm": ~(as_expected | expectation.is_vague) | (field.kind == "text"),
+    }
+    return pd.DataFrame(columns)

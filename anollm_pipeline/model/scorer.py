@@ -1,16 +1,20 @@
 """What a preset supplies to the engine: how cells become positions, and which body reads them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline.columns.typed import Typed
+from anollm_pipeline.detectors.base import Trained
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
-from anollm_pipeline.model.training import Curve
 from anollm_pipeline.settings import ModelSettings
 
 
@@ -21,6 +25,7 @@ class Expectation:
     # Labels (None for missing), or the ends of a range as floats [rows, 2] (NaN for missing).
     values: np.ndarray | None = None
     is_vague: np.ndarray | bool = False  # the label is only the likeliest of many
+    remarks: pd.Series | None = None  # a signal's own words, for the rows in which it leads
 
 
 @dataclass(frozen=True)
@@ -31,26 +36,41 @@ class Evidence:
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Binned rows to learn from."""
+    rows: Typed
+    cells: pd.DataFrame  # the same rows, binned
+    training: np.ndarray  # positions, as are the next two
+    held_out: np.ndarray
+    anomalies: np.ndarray
+    uses_context: bool
 
-    training: pd.DataFrame
-    held_out: pd.DataFrame
-    anomalies: pd.DataFrame
 
-
-class Scorer(Protocol):
+class Scorer(ABC):
     @classmethod
+    @abstractmethod
     def learn(
         cls, binner: Binner, settings: ModelSettings, data: TrainingData, checkpoint: Checkpoint | None
-    ) -> tuple[Self, Curve, np.ndarray]:
-        """The trained scorer, its loss curve, and the scores of normal rows that it did not train on."""
+    ) -> tuple[Self, Trained]: ...
 
     @classmethod
-    def load(cls, binner: Binner, settings: ModelSettings, folder: Path) -> Self: ...
+    @abstractmethod
+    def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self: ...
 
+    @abstractmethod
     def save(self, folder: Path) -> None: ...
 
-    def evidence(self, cells: pd.DataFrame) -> Evidence: ...
+    @abstractmethod
+    def evidence(self, rows: Cells, cells: pd.DataFrame) -> Evidence:
+        """`cells` are the same rows, binned."""
 
+    @abstractmethod
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         """[rows, width]: the body's last hidden states, averaged over each row."""
+
+    def summarize(self, rows: Cells) -> Counts:
+        return Counts.total([])
+
+    def with_context(self, context: Counts) -> Self:
+        return self
+
+    def before_held_out_rows(self) -> Self:
+        return self

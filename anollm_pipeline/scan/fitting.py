@@ -27,15 +27,22 @@ def cross_fitted(settings: ModelSettings, schema: Schema, rows: Typed, labels: n
     parts = []
     for side in (0, 1):
         detector = trained(settings, schema, rows.take(fold != side), labels[fold != side])
-        parts.append(detector.assess(rows.take(fold == side)).scores.set_axis(np.flatnonzero(fold == side)))
+        half = rows.take(fold == side)
+        scored = detector.score_typed(half, detector.own_context(half))
+        columns = {
+            "anomaly_score": scored.scores,
+            "anomaly_reason": scored.sentences,
+            "failed": scored.failed,
+        }
+        parts.append(pd.DataFrame(columns).set_axis(np.flatnonzero(fold == side)))
     table = pd.concat(parts).sort_index().reset_index(drop=True)
     scores = on_one_scale(table["anomaly_score"].to_numpy(), fold)
     # Every row was held out from the model that scored it, so all of them calibrate one threshold.
-    calibration = Calibration.fit(scores[labels == NORMAL], settings.alert_rate)
+    calibration = Calibration.fit(scores[labels == NORMAL])
     return table.assign(
         anomaly_score=scores,
         anomaly_percentile=calibration.percentile(scores),
-        anomaly_flag=calibration.flag(scores),
+        anomaly_flag=(scores > calibration.threshold(settings.alert_rate)) | table["failed"],
     )
 
 

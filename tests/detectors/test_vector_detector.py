@@ -22,11 +22,12 @@ def test_a_cell_unlike_any_in_training_is_flagged(name, change, orders):
     assert fitted.predict(pd.concat([plainest, plainest.assign(**change)])).tolist() == [0, 1]
 
 
-def test_a_constant_may_change_case_and_many_constants_in_few_rows_prove_nothing(orders):
+def test_a_constant_may_change_case_and_constants_in_a_sparse_table_prove_nothing(orders):
     normal = orders(800, seed=0).assign(currency="GBP")
     fitted = detector("iforest").fit(normal)
     assert np.array_equal(fitted.predict(normal.assign(currency=" gbp")), fitted.predict(normal))
     wide = orders(100, seed=0).assign(**dict.fromkeys("abcdefgh", 0))
+    wide = wide.assign(**{f"once {row}": 1.0 * (wide.index == row) for row in range(5)})
     assert detector("iforest").fit(wide).predict(wide.assign(a=1)).mean() < 0.1
 
 
@@ -43,7 +44,7 @@ def test_known_anomalies_never_train_as_normal(orders):
     assert (fitted.report_.known_anomalies, fitted.report_.training_rows) == (60, 190)
 
 
-def test_it_follows_scikit_learn_and_gives_no_reasons(orders):
+def test_it_follows_scikit_learn_and_has_no_reason_for_a_row_that_passes_its_checks(orders):
     assessment = clone(detector("pca")).fit(orders(100, seed=0)).assess(orders(5, seed=1))
     assert assessment.scores["anomaly_reason"].isna().all()
     assert assessment.reasons.empty

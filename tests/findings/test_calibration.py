@@ -12,27 +12,27 @@ from anollm_pipeline.findings.calibration import Calibration
 def test_fresh_scores_are_flagged_at_about_the_alert_rate(shape, held_out):
     draw = getattr(np.random.default_rng(0), shape)
     fresh = draw(size=100_000)
-    shares = [Calibration.fit(draw(size=held_out), 0.005).flag(fresh).mean() for _ in range(30)]
+    shares = [np.mean(fresh > Calibration.fit(draw(size=held_out)).threshold(0.005)) for _ in range(30)]
     assert 0.4 < np.median(shares) / 0.005 < 2
 
 
 def test_one_wild_score_does_not_lift_the_threshold_over_real_faults():
     scores = np.random.default_rng(0).exponential(size=300)
-    clean, dirty = (Calibration.fit(s, 0.005).threshold for s in (scores, np.append(scores, 1e9)))
+    clean, dirty = (Calibration.fit(s).threshold(0.005) for s in (scores, np.append(scores, 1e9)))
     assert dirty < 1.5 * clean
 
 
 def test_bounded_scores_can_be_flagged():
-    assert Calibration.fit(np.random.default_rng(0).uniform(size=1000), 0.005).flag(np.array([1.001])).all()
+    assert Calibration.fit(np.random.default_rng(0).uniform(size=1000)).threshold(0.005) < 1.001
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from([0, 1, 2.5, -3, 1e9]), min_size=5, max_size=60), st.floats(0.001, 0.4))
 def test_tied_scores_give_a_finite_threshold_above_the_median(scores, alert_rate):
     scores = np.sort(np.array(scores, dtype=float))
-    calibration = Calibration.fit(scores, alert_rate)
-    assert np.median(scores) < calibration.threshold < np.inf
-    assert np.isfinite(calibration.priority(scores)).all()
+    calibration = Calibration.fit(scores)
+    assert np.median(scores) < calibration.threshold(alert_rate) < np.inf
+    assert np.isfinite(calibration.priority(scores, alert_rate)).all()
     percentiles = calibration.percentile(np.append(scores, 1e12))
     assert (percentiles[0], percentiles[-1]) == (0, 100) and (np.diff(percentiles) >= 0).all()
 

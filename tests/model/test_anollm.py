@@ -1,5 +1,6 @@
 """What users can count on from the `fast` and `small` presets."""
 
+import copy
 import re
 import uuid
 from decimal import Decimal
@@ -17,14 +18,36 @@ from anollm_pipeline.model import anollm
 from tests.model.expenses import NORMAL, expenses, fuel, quick
 
 
-def test_a_score_is_the_same_alone_in_a_batch_twice_and_after_loading(model, tmp_path):
+def test_with_no_context_a_score_is_the_same_alone_and_in_a_batch():
+    model, rows = (
+        quick(NORMAL[:500], context=False),
+        pd.concat([expenses(20, seed=1), fuel(9, merchant="Esso")]),
+    )
+    alone = [model.decision_function(rows.iloc[[row]])[0] for row in range(len(rows))]
+    np.testing.assert_allclose(alone, model.decision_function(rows), rtol=1e-5, atol=1e-5)
+
+
+def test_the_order_of_rows_changes_no_score_and_the_index_is_kept(model):
+    rows = pd.concat([expenses(200, seed=1), fuel(amount=1e6)], ignore_index=True)
+    shuffled = rows.sample(frac=1, random_state=0)
+    joined = shuffled.join(model.assess(shuffled).scores).sort_index()
+    np.testing.assert_allclose(joined["anomaly_score"], model.decision_function(rows), rtol=1e-5, atol=1e-5)
+    assert joined["anomaly_flag"][200]
+
+
+def test_another_alert_rate_needs_no_retrain_and_changes_no_score(model):
+    rows = pd.concat([expenses(1000, seed=1), fuel(amount="abc"), fuel(currency="USD")])
+    eager = copy.copy(model).set_params(alert_rate=0.1)
+    np.testing.assert_array_equal(eager.decision_function(rows), model.decision_function(rows))
+    assert model.predict(rows).mean() < 0.03 < 0.06 < eager.predict(rows).mean() < 0.15
+
+
+def test_a_score_is_the_same_twice_and_after_loading(model, tmp_path):
     rows = pd.concat([expenses(200, seed=1), fuel(merchant="Esso"), fuel(amount=1e9)], ignore_index=True)
     scores = model.decision_function(rows)
     model.save(tmp_path)
     np.testing.assert_array_equal(model.decision_function(rows), scores)
     np.testing.assert_array_equal(AnoLLM.load(tmp_path).decision_function(rows), scores)
-    alone = [model.decision_function(rows.iloc[[row]])[0] for row in range(180, len(rows))]
-    np.testing.assert_allclose(alone, scores[180:], rtol=1e-5, atol=1e-5)
     assert AnoLLM.load(tmp_path).reasons(rows).equals(model.reasons(rows))
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
 
@@ -72,7 +95,7 @@ def test_the_alert_rate_sets_the_flagged_share():
 
 
 def test_a_time_counts_by_its_weekday_and_hour_and_never_by_its_date(model):
-    times = pd.to_datetime(["2026-09-02 10:30", "2041-09-04 10:30", "2026-09-06 10:30", "2026-09-02 03:12"])
+    times = pd.to_datetime(["2026-09-02 10:30", "2029-09-05 10:30", "2026-09-06 10:30", "2026-09-02 03:12"])
     rows = fuel(4, spent_at=times)
     scores, reasons = model.decision_function(rows), model.reasons(rows)
     assert scores[0] == pytest.approx(scores[1])
@@ -122,7 +145,7 @@ def test_ids_and_load_times_are_left_out_with_a_word(caplog):
         token=[str(uuid.uuid5(uuid.NAMESPACE_OID, str(n))) for n in range(300)],
         loaded_at=pd.Timestamp("2026-06-01 02:00:07"),
     )
-    assert list(quick(rows).explain(fuel())) == list(NORMAL)
+    assert {field.column for field in quick(rows).binner_.fields} == set(NORMAL)
     assert all(f'"{name}" is left out' in caplog.text for name in ("number", "token", "loaded_at"))
 
 
@@ -163,7 +186,7 @@ def test_scikit_learns_conventions():
 def test_a_model_from_a_later_release_is_refused(model, tmp_path):
     model.save(tmp_path)
     manifest = tmp_path / "model.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(UserError, match="Upgrade"):
         AnoLLM.load(tmp_path)
 

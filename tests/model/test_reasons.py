@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from anollm_pipeline import AnoLLM
+from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.model.wording import describe_values
 from tests.model.expenses import NORMAL, fuel, quick
 from tests.tiny_models import END
@@ -43,22 +44,22 @@ def test_an_expected_range_follows_the_rest_of_the_row():
     assert 60 < low < high <= 200
 
 
-def test_a_value_that_is_only_the_likeliest_of_many_is_given_as_an_example():
+def test_no_one_value_is_expected_where_many_are_as_likely():
     model = quick(NORMAL[:600].assign(shop=np.arange(600) % 12), columns={"shop": "category"})
-    assert model.reasons(fuel(shop=99))[0].startswith('shop is "99" (expected another, such as "')
+    assert model.reasons(fuel(shop=99))[0].startswith('shop is "99" (expected one of the 12 known values)')
 
 
 @pytest.mark.parametrize(
     ("days", "reason"),
     [
-        (-7, "paid_at is 7 days before spent_at (expected "),
-        (400, "paid_at is 400 days after spent_at (expected "),
+        (-7, "paid_at is 7 days before spent_at (expected no earlier than spent_at)"),
+        (400, "paid_at is 400 days after spent_at (expected 7 days after spent_at)"),
     ],
 )
 def test_a_gap_reads_as_before_or_after(days, reason):
     rows = NORMAL[:400][["spent_at"]].assign(paid_at=lambda rows: rows["spent_at"] + pd.Timedelta(days=7))
     odd = rows[:1].assign(paid_at=rows["spent_at"][:1] + pd.Timedelta(days=days))
-    assert quick(rows).reasons(odd)[0].startswith(f"{reason}7 days after spent_at)")
+    assert quick(rows).reasons(odd)[0].startswith(reason)
 
 
 def test_an_hour_is_quoted_as_typed_on_the_day_that_the_clocks_change():
@@ -66,4 +67,4 @@ def test_an_hour_is_quoted_as_typed_on_the_day_that_the_clocks_change():
     night = pd.DataFrame({"spent_at": [pd.Timestamp("2026-03-29 04:30", tz="Europe/Berlin")]})
     model = quick(rows)
     field = next(field for field in model.binner_.fields if field.kind == "part_of_day")
-    assert describe_values(field, model.schema_.apply(night), np.array([0])).tolist() == ["04:30"]
+    assert describe_values(field, Cells(model.schema_.apply(night)), np.array([0])).tolist() == ["04:30"]

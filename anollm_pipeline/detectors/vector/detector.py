@@ -1,23 +1,23 @@
 """Any detector of the catalogue behind the product's interface: rows in, calibrated scores out."""
 
-import time
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel
 
-from anollm_pipeline.columns.schema import Schema, Typed
-from anollm_pipeline.detectors.base import Detector
-from anollm_pipeline.detectors.manifest import Report
+from anollm_pipeline.columns.typed import Typed
+from anollm_pipeline.detectors.base import Detector, Trained
 from anollm_pipeline.detectors.split import ANOMALY
 from anollm_pipeline.detectors.vector.catalogue import CATALOGUE
 from anollm_pipeline.detectors.vector.estimators import fit_estimator
 from anollm_pipeline.detectors.vector.vectors import Vectoriser
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.evidence.invariants import Invariants
-from anollm_pipeline.findings.calibration import Calibration
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.reasons import no_parts
 
 if TYPE_CHECKING:
     from anollm_pipeline.model.anollm import AnoLLM
@@ -28,7 +28,6 @@ _SPACE, _ESTIMATOR, _LANGUAGE_MODEL = "vectors.json", "estimator.skops", "anollm
 
 class _Space(BaseModel, frozen=True):
     vectoriser: Vectoriser | None  # None where the language model makes the vectors
-    invariants: Invariants
 
 
 class VectorDetector(Detector):
@@ -38,33 +37,26 @@ class VectorDetector(Detector):
     space_: _Space
     language_model_: "AnoLLM"
 
-    def fit_typed(self, schema: Schema, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Self:
-        started, settings = time.perf_counter(), self.settings
-        is_anomaly = labels == ANOMALY
+    def _train(self, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Trained:
+        settings, is_anomaly = self.settings, labels == ANOMALY
         normal, anomalies = self._training_rows(is_anomaly, held_out)
-        self.schema_ = schema
         vectoriser = None
         if settings.vectors == "anollm":
             from anollm_pipeline.model.anollm import AnoLLM
 
             self.language_model_ = AnoLLM(**settings.model_dump(exclude={"detector", "options"}))
-            self.language_model_.fit_typed(schema, rows, labels, held_out)
+            self.language_model_.fit_typed(self.schema_, rows, labels, held_out)
         else:
-            vectoriser = Vectoriser.fit(rows.take(normal).values, schema.features, settings)
-        invariants = Invariants.fit(rows.values[~is_anomaly], schema.features, settings.alert_rate)
-        self.space_ = _Space(vectoriser=vectoriser, invariants=invariants)
+            features = {
+                n: role for n, role in self.schema_.features.items() if n not in self.checklist_.drifting
+            }
+            vectoriser = Vectoriser.fit(rows.take(normal).values, features, settings)
+        self.space_ = _Space(vectoriser=vectoriser)
 
         learned = np.concatenate([normal, anomalies])
         vectors = self._vectors(rows.take(np.concatenate([learned, np.flatnonzero(held_out)])))
         self.estimator_ = fit_estimator(settings, vectors[: len(learned)], is_anomaly[learned])
-        self.calibration_ = Calibration.fit(self._estimate(vectors[len(learned) :]), settings.alert_rate)
-        self.report_ = Report(
-            training_rows=len(normal),
-            held_out_rows=int(held_out.sum()),
-            known_anomalies=int(is_anomaly.sum()),
-            seconds=time.perf_counter() - started,
-        )
-        return self
+        return Trained(self._estimate(vectors[len(learned) :]), training_rows=len(normal))
 
     def _training_rows(self, is_anomaly: np.ndarray, held_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The positions of the normal rows and of the anomalies that this detector learns from."""
@@ -87,12 +79,13 @@ class VectorDetector(Detector):
         normal = sample(~is_anomaly & ~held_out, entry.max_rows)
         return normal, sample(is_anomaly, entry.max_rows if entry.group == "labelled" else 0)
 
-    def _score(self, rows: Typed) -> np.ndarray:
+    def _score(
+        self, rows: Cells, failures: pd.DataFrame, context: Counts | None, reasons: bool
+    ) -> tuple[np.ndarray, pd.DataFrame]:
         scores = np.empty(len(rows))
         for chunk in (slice(start, start + _CHUNK) for start in range(0, len(rows), _CHUNK)):
-            scores[chunk] = self._estimate(self._vectors(rows.take(chunk)))
-        flagged = np.maximum(scores, self.threshold_) + self.calibration_.spread
-        return np.where(self.space_.invariants.broken(rows), flagged, scores)
+            scores[chunk] = self._estimate(self._vectors(rows.rows.take(chunk)))
+        return scores, no_parts()
 
     def _vectors(self, rows: Typed) -> np.ndarray:
         if self.space_.vectoriser is None:
@@ -113,11 +106,11 @@ class VectorDetector(Detector):
         if self.space_.vectoriser is None:
             self.language_model_.save(folder / _LANGUAGE_MODEL)
 
-    def _load(self, folder: Path) -> None:
+    def _load(self, folder: Path, format_version: int) -> None:
         from anollm_pipeline.detectors.vector.storage import load_estimator
 
         self.space_ = _Space.model_validate_json((folder / _SPACE).read_bytes())
-        self.estimator_ = load_estimator(folder / _ESTIMATOR)
+        self.estimator_ = load_estimator(folder / _ESTIMATOR, format_version)
         if self.space_.vectoriser is None:
             from anollm_pipeline.model.anollm import AnoLLM
 

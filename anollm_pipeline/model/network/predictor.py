@@ -47,6 +47,9 @@ class Prediction:
     losses: np.ndarray  # [orders, rows, fields]
     states: Tensor  # [orders, fields, rows, RANK]
 
+    def take(self, rows: np.ndarray) -> "Prediction":
+        return Prediction(self.losses[:, rows], self.states[:, :, rows])
+
 
 class Predictor:
     def __init__(self, stored: _Stored, settings: ModelSettings) -> None:

@@ -1,22 +1,30 @@
 """Joins the network, the text fields and the signals into the scorer of the `fast` and `small` presets."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline.columns.typed import Typed
+from anollm_pipeline.detectors.base import Trained
+from anollm_pipeline.evidence.cells import Cells, evenly_spaced
 from anollm_pipeline.evidence.combiner import Combiner
-from anollm_pipeline.evidence.signal import EncodedRows
+from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.signals.format_1 import read_format_1_signals
+from anollm_pipeline.evidence.signals.signal import EncodedRows
+from anollm_pipeline.evidence.storage import load_combiner, save_combiner
+from anollm_pipeline.evidence.weighing import fit_combiner
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.network.predictor import Predictor
 from anollm_pipeline.model.network.text_fields import TextFields
+from anollm_pipeline.model.network.topics import Texts
+from anollm_pipeline.model.network.vocabulary import Encoded
 from anollm_pipeline.model.number_bins import BIN_WIDTH
-from anollm_pipeline.model.scorer import Evidence, Expectation, TrainingData
-from anollm_pipeline.model.training import Curve
+from anollm_pipeline.model.scorer import Evidence, Expectation, Scorer, TrainingData
 from anollm_pipeline.settings import ModelSettings
 
 _MAX_TEXTS = 20_000  # distinct ones in training, since embedding them is by far the dearest step
@@ -25,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class NetworkScorer:
+class NetworkScorer(Scorer):
     binner: Binner
     text_fields: TextFields
     predictor: Predictor
@@ -34,41 +42,57 @@ class NetworkScorer:
     @classmethod
     def learn(
         cls, binner: Binner, settings: ModelSettings, data: TrainingData, checkpoint: Checkpoint | None
-    ) -> tuple[Self, Curve, np.ndarray]:
-        training = _thinned(binner, data.training)
-        cells = pd.concat([training, data.held_out], ignore_index=True)
-        is_held_out = np.arange(len(cells)) >= len(training)
+    ) -> tuple[Self, Trained]:
+        training = _thinned(binner, data.cells, data.training)
+        normal = np.concatenate([training, data.held_out])
+        is_held_out = np.arange(len(normal)) >= len(training)
+        cells = data.cells.iloc[normal].reset_index(drop=True)
         text_fields, texts = TextFields.fit(binner, settings, cells)
         cells = text_fields.as_topics(cells, texts)
 
         predictor = Predictor.build(binner, settings, cells[~is_held_out])
-        normal = EncodedRows(predictor.vocabulary, predictor.encode(cells), texts)
-        held_out = normal.take(is_held_out).table
-        curve = predictor.train(normal.take(~is_held_out).table, held_out, checkpoint)
+        scorer = cls(binner, text_fields, predictor, Combiner())
+        rows = scorer._encoded(Cells(data.rows.take(normal)), predictor.encode(cells), texts)
+        curve = predictor.train(rows.take(~is_held_out).table, rows.take(is_held_out).table, checkpoint)
 
-        anomalies = _encode(text_fields, predictor, _thinned(binner, data.anomalies))
-        combiner, scores = Combiner.fit(
-            normal,
-            is_held_out,
-            anomalies,
-            lambda rows: predictor.read(rows.table).losses,
-            settings.random_state,
+        def encode(rows: Typed) -> EncodedRows:
+            return scorer._encode(Cells(rows), binner.transform(rows))
+
+        anomalies = encode(data.rows.take(_thinned(binner, data.cells, data.anomalies)))
+        combiner, scores = fit_combiner(
+            rows, is_held_out, anomalies, encode, data.uses_context, settings.random_state
         )
-        return cls(binner, text_fields, predictor, combiner), curve, scores
+        return replace(scorer, combiner=combiner), Trained(scores, len(training), curve)
 
     @classmethod
-    def load(cls, binner: Binner, settings: ModelSettings, folder: Path) -> Self:
-        return cls(
-            binner, TextFields.load(settings, folder), Predictor.load(settings, folder), Combiner.load(folder)
-        )
+    def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self:
+        text_fields, predictor = TextFields.load(settings, folder), Predictor.load(settings, folder)
+        if format_version == 1:
+            return cls(
+                binner,
+                text_fields,
+                predictor,
+                read_format_1_signals(folder, binner.fields, predictor.vocabulary),
+            )
+        return cls(binner, text_fields, predictor, load_combiner(folder))
 
     def save(self, folder: Path) -> None:
-        for part in (self.text_fields, self.predictor, self.combiner):
-            part.save(folder)
+        self.text_fields.save(folder)
+        self.predictor.save(folder)
+        save_combiner(self.combiner, folder)
 
-    def evidence(self, cells: pd.DataFrame) -> Evidence:
-        rows = _encode(self.text_fields, self.predictor, cells)
-        reading = self.predictor.read(rows.table)
+    def summarize(self, rows: Cells) -> Counts:
+        return self.combiner.summarize(rows)
+
+    def with_context(self, context: Counts) -> Self:
+        return replace(self, combiner=self.combiner.with_context(context))
+
+    def before_held_out_rows(self) -> Self:
+        return replace(self, combiner=self.combiner.before_held_out_rows())
+
+    def evidence(self, typed: Cells, cells: pd.DataFrame) -> Evidence:
+        rows = self._encode(typed, cells)
+        reading = rows.prediction
 
         def expected(field: int, positions: np.ndarray) -> Expectation:
             states, binned = reading.states[:, field, positions], self.binner.fields[field]
@@ -81,15 +105,20 @@ class NetworkScorer:
             orders = reading.losses[:, positions, field].argmax(0)
             return self.predictor.expected_label(field, states[orders, np.arange(len(positions))])
 
-        return Evidence(self.combiner.measure(rows, reading.losses), expected)
+        return Evidence(self.combiner.measure(rows), expected)
 
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
-        return self.predictor.embed(_encode(self.text_fields, self.predictor, cells).table)
+        return self.predictor.embed(self._read(cells)[0])
 
+    def _read(self, cells: pd.DataFrame) -> tuple[Encoded, dict[int, Texts]]:
+        texts = self.text_fields.read(cells)
+        return self.predictor.encode(self.text_fields.as_topics(cells, texts)), texts
 
-def _encode(text_fields: TextFields, predictor: Predictor, cells: pd.DataFrame) -> EncodedRows:
-    texts = text_fields.read(cells)
-    return EncodedRows(predictor.vocabulary, predictor.encode(text_fields.as_topics(cells, texts)), texts)
+    def _encode(self, rows: Cells, cells: pd.DataFrame) -> EncodedRows:
+        return self._encoded(rows, *self._read(cells))
+
+    def _encoded(self, rows: Cells, table: Encoded, texts: dict[int, Texts]) -> EncodedRows:
+        return EncodedRows(rows, self.binner.fields, self.predictor, table, texts)
 
 
 def _telling_range(ranges: np.ndarray, usual: np.ndarray, bins: np.ndarray) -> np.ndarray:
@@ -104,10 +133,11 @@ def _telling_range(ranges: np.ndarray, usual: np.ndarray, bins: np.ndarray) -> n
     return ranges[np.lexsort((departure, ~fits), axis=0)[-1], np.arange(len(bins))]
 
 
-def _thinned(binner: Binner, cells: pd.DataFrame) -> pd.DataFrame:
+def _thinned(binner: Binner, binned: pd.DataFrame, positions: np.ndarray) -> np.ndarray:
+    cells = binned.iloc[positions]
     texts = sum(cells[field.name].nunique() for field in binner.fields if field.kind == "text")
     if texts <= _MAX_TEXTS:
-        return cells
+        return positions
     kept = len(cells) * _MAX_TEXTS // texts
     log.info(
         "Learning from %d of %d rows, to keep the number of distinct texts near %d.",
@@ -115,4 +145,4 @@ def _thinned(binner: Binner, cells: pd.DataFrame) -> pd.DataFrame:
         len(cells),
         _MAX_TEXTS,
     )
-    return cells.iloc[np.linspace(0, len(cells) - 1, kept).astype(int)]
+    return positions[evenly_spaced(len(positions), kept)]

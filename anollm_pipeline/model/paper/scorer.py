@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from anollm_pipeline.detectors.base import Trained
+from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.device import inference, pick_device, seeded
@@ -17,8 +19,8 @@ from anollm_pipeline.model.lora import tuning
 from anollm_pipeline.model.orders import scoring_orders
 from anollm_pipeline.model.paper.language_model import LanguageModel
 from anollm_pipeline.model.paper.tokens import RowTokens, Sentence
-from anollm_pipeline.model.scorer import Evidence, Expectation, TrainingData
-from anollm_pipeline.model.training import Curve, TrainingLoop, train
+from anollm_pipeline.model.scorer import Evidence, Expectation, Scorer, TrainingData
+from anollm_pipeline.model.training import TrainingLoop, train
 from anollm_pipeline.progress import track
 from anollm_pipeline.settings import PRESETS, ModelSettings, Settings
 
@@ -33,7 +35,7 @@ class _Stored(Settings):
 
 
 @dataclass
-class PaperScorer:
+class PaperScorer(Scorer):
     binner: Binner
     settings: ModelSettings
     model: LanguageModel
@@ -43,18 +45,18 @@ class PaperScorer:
     @classmethod
     def learn(
         cls, binner: Binner, settings: ModelSettings, data: TrainingData, checkpoint: Checkpoint | None
-    ) -> tuple[Self, Curve, np.ndarray]:
+    ) -> tuple[Self, Trained]:
         base_model = Pretrained.pin(settings.base_model, "base_model")
         with seeded(settings.random_state, pick_device(settings.device)):
             model = LanguageModel.open(base_model.folder("base_model"), settings, trained=False)
             scorer = cls(binner, settings, model, base_model, scoring_orders(len(binner.fields), settings))
             with tuning(model.network, settings):
                 curve = train(scorer._training_loop(data), settings, checkpoint)
-        spaced = data.held_out.iloc[:: -(-len(data.held_out) // _CALIBRATION_ROWS)]
-        return scorer, curve, scorer.evidence(spaced).contributions.sum(1)
+        spaced = data.cells.iloc[data.held_out[:: -(-len(data.held_out) // _CALIBRATION_ROWS)]]
+        return scorer, Trained(scorer._losses(spaced).sum(1), len(data.training), curve)
 
     @classmethod
-    def load(cls, binner: Binner, settings: ModelSettings, folder: Path) -> Self:
+    def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self:
         stored = _Stored.model_validate_json((folder / "words.json").read_bytes())
         model = LanguageModel.open(folder / "language_model", settings, trained=True)
         return cls(binner, settings, model, stored.base_model, np.array(stored.orders))
@@ -64,7 +66,11 @@ class PaperScorer:
         stored = _Stored(base_model=self.base_model, orders=self.orders.tolist())
         (folder / "words.json").write_text(stored.model_dump_json(), encoding="utf-8")
 
-    def evidence(self, cells: pd.DataFrame) -> Evidence:
+    def evidence(self, rows: Cells, cells: pd.DataFrame) -> Evidence:
+        return Evidence(self._losses(cells), expected=lambda field, rows: Expectation())
+
+    def _losses(self, cells: pd.DataFrame) -> np.ndarray:
+        """[rows, fields]"""
         tokens = self._tokens(cells)
         _, distinct, copies = np.unique(tokens.codes, axis=0, return_index=True, return_inverse=True)
         losses = np.zeros((len(distinct), cells.shape[1]))
@@ -79,7 +85,7 @@ class PaperScorer:
                         row, order = places[number]
                         losses[row, order] += self._cell_losses(sentences[number], token_losses, order)
                     advance(len(pack))
-        return Evidence(losses[copies] / len(self.orders), expected=lambda field, rows: Expectation())
+        return losses[copies] / len(self.orders)
 
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         tokens = self._tokens(cells)
@@ -101,7 +107,9 @@ class PaperScorer:
         return RowTokens(self.model.tokenizer, cells, self.settings.max_text_tokens)
 
     def _training_loop(self, data: TrainingData) -> TrainingLoop:
-        training, held_out = self._tokens(data.training), self._tokens(data.held_out.head(_CURVE_ROWS))
+        training, held_out = (
+            self._tokens(data.cells.iloc[rows]) for rows in (data.training, data.held_out[:_CURVE_ROWS])
+        )
 
         def mean_loss(tokens: RowTokens, rows: np.ndarray, order: np.ndarray) -> Iterator[Tensor]:
             sentences = [tokens.sentence(row, order).tokens for row in rows]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.model.bins import CUT_MARK
+from anollm_pipeline.evidence.wording import CUT_MARK
 from anollm_pipeline.model.sentences import SEPARATOR, predicate, subject
 
 Tokens = list[int]

@@ -134,14 +134,15 @@ def _summary(
     causes: Counter[str],
 ) -> Scoring:
     calibration = manifest.calibration
-    edges = calibration.threshold + _BARS * calibration.spread
+    threshold = calibration.threshold(manifest.settings.alert_rate)
+    edges = threshold + _BARS * calibration.spread
     scoring = Scoring(
         batch=batch.id,
         model=model,
         scored_at=now(),
         rows=parquet.count_rows(folder / "scores.parquet"),
         flagged=parquet.count_rows(folder / "flagged.parquet"),
-        threshold=calibration.threshold,
+        threshold=threshold,
         histogram=list(zip(edges.tolist(), bars.tolist(), strict=True)),
         causes=dict(causes.most_common()),
     )

@@ -62,7 +62,9 @@ def _fit(
         return detector.fit_typed(schema, rows.take(shown), labels, held_out[shown])
     binner = Binner.model_validate_json((table.layout.training / "bins.json").read_bytes())
     cells = read_shards(table, plan.model)[shown].reset_index(drop=True)
-    return detector.fit_binned(schema, binner, cells, labels, held_out[shown], table.layout.checkpoints)
+    return detector.fit_binned(
+        schema, rows.take(shown), binner, cells, labels, held_out[shown], table.layout.checkpoints
+    )
 
 
 def _with_local_paths(settings: ModelSettings, root: Path) -> ModelSettings:

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.signal import EncodedRows, softplus, spread
+from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
 
 # However sure the network is, about this share of real rows break its rules: a card moves to a new office.
 _EXCEPTIONS = 5e-4
@@ -18,29 +18,22 @@ _EXCEPTIONS = 5e-4
 # merchants and a good deal among currencies.
 _NOVELTY = 0.4
 _POWER = 1.5  # above 1, one glaring cell outweighs many mild ones
-_LEAST_UNIT = 2.0
 
 
-@dataclass(frozen=True)
-class Surprise:
+@dataclass(frozen=True, eq=False)
+class Surprise(Signal):
     medians: np.ndarray  # [fields], of the held-out losses
-    unit: np.ndarray
 
     @classmethod
-    def fit(cls, held_out: EncodedRows, losses: np.ndarray) -> Self:
-        medians = np.median(losses, axis=(0, 1))
-        raw = cls(medians, np.array(1.0)).measure(held_out, losses)
-        return cls(medians, np.array(spread(raw.sum(1), _LEAST_UNIT)[1]))
+    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+        return [cls(np.median(held_out.prediction.losses, axis=(0, 1)))]
 
-    def least_excess(self, losses: np.ndarray) -> np.ndarray:
-        return losses.min(0) - self.medians
-
-    def measure(self, rows: EncodedRows, losses: np.ndarray) -> np.ndarray:
-        """From `losses` [orders, rows, fields]."""
+    def measure(self, rows: EncodedRows) -> np.ndarray:
+        losses = rows.prediction.losses
         excess, targets = losses - self.medians, rows.targets
         for field, outcomes in rows.vocabulary.categories.items():
             outcome = targets[:, field].astype(int)
             rarity = -np.log(outcomes.shares)[outcome]
             misfit = -np.log(np.exp(rarity - losses[..., field]) + _EXCEPTIONS)
             excess[..., field] = np.where(outcomes.is_new[outcome], _NOVELTY * rarity, misfit)
-        return (softplus(excess) ** _POWER).mean(0) / self.unit
+        return (softplus(excess) ** _POWER).mean(0)

@@ -10,26 +10,24 @@ from typing import Self
 import numpy as np
 import torch
 
-from anollm_pipeline.evidence.signal import REACH, EncodedRows, spread
+from anollm_pipeline.evidence.signals.signal import REACH, EncodedRows, Signal
 from anollm_pipeline.model.device import inference
 
 _KEPT_ROWS = 4096
 _NEIGHBOURS = 3
 _COMMON = 0.01  # of the rows
-_LEAST_UNIT = 0.05
 
 
-@dataclass(frozen=True)
-class Neighbours:
+@dataclass(frozen=True, eq=False)
+class Neighbours(Signal):
     points: np.ndarray  # [kept rows, axes]
-    unit: np.ndarray
 
     @classmethod
-    def fit(cls, normal: EncodedRows) -> Self:
-        return cls(_points(normal.sample(_KEPT_ROWS))[0], np.array(1.0))
+    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+        return [cls(np.empty(0)).refit(training)]
 
-    def scaled(self, held_out: EncodedRows) -> Self:
-        return replace(self, unit=np.array(spread(self.measure(held_out).sum(1), _LEAST_UNIT)[1]))
+    def refit(self, normal: EncodedRows) -> Self:
+        return replace(self, points=_points(normal.sample(_KEPT_ROWS))[0])
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         points, starts = _points(rows)
@@ -38,7 +36,7 @@ class Neighbours:
             part = points[start : start + 4096]
             nearest = self.points[nearest_rows(self.points, part, _NEIGHBOURS)]
             squares[start : start + 4096] = np.square(nearest - part[:, None]).mean(1)
-        return np.add.reduceat(squares, starts, axis=1) / self.unit
+        return np.add.reduceat(squares, starts, axis=1)
 
 
 def nearest_rows(kept: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:

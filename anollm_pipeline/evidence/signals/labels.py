@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from anollm_pipeline.evidence.signal import EncodedRows, softplus, spread
+from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus, spread
 
 MIN_ANOMALIES = 5
 _KEPT_ROWS = 5000
@@ -15,24 +15,27 @@ _WEIGHTS = 3.0, 10.0  # at full skill, where the other signals find the known an
 _TEXT_SCALE = 3.0  # a text's vector has unit length, and would be held back too much by the penalty
 
 
-@dataclass(frozen=True)
-class Resemblance:
+@dataclass(frozen=True, eq=False)
+class Resemblance(Signal):
     """A logistic regression on the cells' slots and the texts' vectors, so its logit is a sum over fields."""
 
     coefficients: np.ndarray  # the slots', then each text field's
     centres: np.ndarray  # [fields]: each field's mean part of the logit in normal rows
     unit: np.ndarray  # the held-out median and unit of the logit
-    weight: np.ndarray
 
     @classmethod
-    def fit(
+    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+        return []
+
+    @classmethod
+    def learn(
         cls,
         training: EncodedRows,
         held_out: EncodedRows,
         anomalies: EncodedRows,
         unaided_auc: float,
         seed: int,
-    ) -> Self:
+    ) -> tuple[Self, float]:
         """`unaided_auc` is how well the other signals tell the anomalies from the held-out rows."""
         # Slow to import, and scoring needs none of them.
         from sklearn.linear_model import LogisticRegression
@@ -47,11 +50,11 @@ class Resemblance:
         parts = _parts(held_out, coefficients)
         unit = spread((parts - parts.mean(0)).sum(1), least=0.5)
         weight = _weight(len(anomalies), auc, unaided_auc)
-        return cls(coefficients, parts.mean(0), np.array(unit), np.array(weight))
+        return cls(coefficients, parts.mean(0), np.array(unit)), weight
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         parts = _parts(rows, self.coefficients) - self.centres
-        strength = self.weight * softplus((parts.sum(1) - self.unit[0]) / self.unit[1], 2)
+        strength = softplus((parts.sum(1) - self.unit[0]) / self.unit[1], 2)
         blame = parts.clip(min=1e-9)
         return strength[:, None] * blame / blame.sum(1, keepdims=True)
 

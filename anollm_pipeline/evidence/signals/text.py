@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.neighbours import nearest_rows
-from anollm_pipeline.evidence.signal import EncodedRows, softplus, spread
+from anollm_pipeline.evidence.signals.neighbours import nearest_rows
+from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus, spread
 from anollm_pipeline.model.network.topics import Texts
 
 _KEPT_TEXTS = 2048
@@ -17,18 +17,25 @@ _MISSING_WEIGHT = 2.0
 _LEAST_UNITS = (0.15, 0.08, 2.0)  # of the three measures
 
 
-@dataclass(frozen=True)
-class TextOddness:
-    field: np.ndarray
+@dataclass(frozen=True, eq=False)
+class TextOddness(Signal):
+    field: int
     mean: np.ndarray
     whitening: np.ndarray
     kept: np.ndarray  # [texts, width]
     token_oddness: np.ndarray  # [vocabulary]: log of a token's share of general language over its share here
-    missing: np.ndarray  # what a missing text counts for
+    missing: float  # what a missing text counts for
     unit: np.ndarray  # [2, 3]: the held-out median and unit of each measure
 
     @classmethod
-    def fit(cls, normal: EncodedRows, field: int) -> Self:
+    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+        return [cls._of(training, field)._scaled(held_out) for field in training.texts]
+
+    def refit(self, normal: EncodedRows) -> Self:
+        return replace(self._of(normal, self.field), unit=self.unit)
+
+    @classmethod
+    def _of(cls, normal: EncodedRows, field: int) -> Self:
         texts = normal.texts[field]
         counts, width = texts.counts, texts.vectors.shape[1]
         shares = (counts / max(counts.sum(), 1)).astype(np.float32)
@@ -55,22 +62,20 @@ class TextOddness:
         # A text that is left out escapes all three measures, so it counts by how seldom that happens.
         missing = 1 + _MISSING_WEIGHT * max(1 - 2 * np.mean(texts.codes < 0), 0)
         unit = np.array([[0.0] * 3, [1.0] * 3])
-        return cls(
-            np.array(field), mean, whitening.astype(np.float32), kept, oddness, np.array(missing), unit
-        )
+        return cls(field, mean, whitening.astype(np.float32), kept, oddness, missing, unit)
 
-    def scaled(self, held_out: EncodedRows) -> Self:
-        texts = held_out.texts[int(self.field)]
+    def _scaled(self, held_out: EncodedRows) -> Self:
+        texts = held_out.texts[self.field]
         measures = self._measures(texts)[texts.codes[texts.codes >= 0]].T
         return replace(self, unit=np.column_stack(list(map(spread, measures, _LEAST_UNITS))))
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
-        texts = rows.texts[int(self.field)]
+        texts = rows.texts[self.field]
         from_mean, from_neighbours, words = ((self._measures(texts) - self.unit[0]) / self.unit[1]).T
         # Words mislead more often than vectors do, so they count only once they are beyond most normal texts.
         oddness = softplus(0.7 * from_mean + 0.3 * from_neighbours + 1, 3) + 1.5 * softplus(words - 1.2, 4)
-        found = np.zeros(rows.table.cells.shape)
-        found[:, self.field] = texts.for_rows(oddness, missing=float(self.missing))
+        found = rows.zeros()
+        found[:, self.field] = texts.for_rows(oddness, missing=self.missing)
         return found
 
     def _measures(self, texts: Texts) -> np.ndarray:

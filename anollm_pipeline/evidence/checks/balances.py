@@ -1,0 +1,125 @@
+"""A balance that follows from the row before: the one before it, plus or minus the row's amounts.
+
+Rows are linked by their figures, a row's opening balance being another's closing one. So their order does not
+matter, beyond telling which row is an account's first.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import permutations
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.evidence import wording
+from anollm_pipeline.evidence.cells import Cells, evenly_spaced
+from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS, Check, Failure, History
+from anollm_pipeline.settings import Role
+
+_ROWS = 20_000  # the last of the history
+_PROBES = 16
+_MOST_PAIRED = 16  # columns, for trying one in and one out
+_MOST_BREAKS = 1000  # whose successors are looked for
+
+
+class Balance(Check, frozen=True):
+    adds_to_score: ClassVar[bool] = False
+    needs_context: ClassVar[bool] = True
+
+    kind: Literal["balance"] = "balance"
+    column: str
+    moves: dict[str, int]  # the columns that are added (1) or taken off (-1)
+    either_way: bool = False  # the amounts carry no sign
+    step: float
+    account: str | None = None
+    time: str | None = None
+    newest_first: bool = False
+
+    @classmethod
+    def find(cls, history: History) -> Iterator[Self]:
+        yield from find_balances(history.cells, history.roles)  # type: ignore[misc]
+
+    def test(self, rows: Cells) -> Iterator[Failure]:
+        closing, move, accounts = self._figures(rows)
+        linked = self._linked(closing, move, accounts) | np.isnan(closing)
+        when = rows.numbers(self.time) if self.time else np.zeros(len(rows))
+        order = np.lexsort((np.arange(len(rows)) * (-1 if self.newest_first else 1), when, accounts))
+        breaks = order[~linked[order]]
+        breaks = breaks[pd.Series(accounts[breaks]).duplicated().to_numpy()]  # an account's first has no link
+        if not len(breaks) or len(breaks) > len(rows) / 2:  # a selection of rows, not a ledger
+            return
+        # The row after a wrong balance has no link either, but it follows from what that should have been.
+        before = np.empty(len(rows), dtype=int)
+        before[order] = np.roll(order, 1)
+        ends = closing[np.union1d(before[breaks], np.flatnonzero(~np.isin(closing, closing - move)))]
+        if len(breaks) <= _MOST_BREAKS and len(ends) <= 3 * _MOST_BREAKS:
+            moves = np.append(move[breaks], -move[breaks]) if self.either_way else move[breaks]
+            mended = (ends[:, None] + moves).ravel()
+            follows = np.isin(closing[breaks] - move[breaks], mended)
+            breaks = breaks[~(follows | (self.either_way & np.isin(closing[breaks] + move[breaks], mended)))]
+        if len(breaks):
+            yield Failure(self.column, breaks, self._sum(rows, breaks, before[breaks]))
+
+    def _sum(self, rows: Cells, positions: np.ndarray, before: np.ndarray) -> pd.Series:
+        total = rows.numbers(self.column)[before]
+        names, figures = "the one before", wording.numbers(total).fillna("missing")
+        for name, sign in self.moves.items():
+            amounts = np.nan_to_num(rows.numbers(name)[positions])
+            operator = " ± " if self.either_way else " + " if sign > 0 else " - "
+            names, figures = names + operator + name, figures + operator + wording.numbers(amounts)
+            total = total + sign * amounts
+        result = "" if self.either_way else " = " + wording.numbers(total.round(6)).fillna("missing")
+        return f"{names} = " + figures + result
+
+    def _figures(self, rows: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In whole steps, such as cents."""
+        move = np.nan_to_num(rows.matrix(self.moves)) @ np.array(list(self.moves.values()))
+        accounts = rows.labels(self.account).codes if self.account else np.zeros(len(rows), dtype=int)
+        return np.rint(rows.numbers(self.column) / self.step), np.rint(move / self.step), accounts
+
+    def _linked(self, closing: np.ndarray, move: np.ndarray, accounts: np.ndarray) -> np.ndarray:
+        """Whether each row opens where a row of its account closes."""
+        known = closing + 1j * accounts
+        return np.isin(known - move, known) | (self.either_way & np.isin(known + move, known))
+
+    def _holds(self, rows: Cells) -> bool:
+        closing, move, accounts = self._figures(rows)
+        moving = (move != 0) & ~np.isnan(closing)
+        if moving.sum() < max(MIN_SUPPORT, len(rows) / 2):
+            return False
+        breaks = np.sum(~self._linked(closing, move, accounts)[moving]) - (np.ptp(accounts) + 1)
+        by_chance = self._linked(closing, np.roll(move, len(rows) // 3), accounts)[moving].mean()
+        return bool(breaks <= 2 * RELATION_EXCEPTIONS * moving.sum() and by_chance < 0.5)
+
+
+def find_balances(history: Cells, roles: Mapping[str, Role]) -> Iterator[Balance]:
+    rows = history.take(slice(-_ROWS, None)) if len(history) > _ROWS else history
+    named = {role: [name for name in roles if roles[name] == role] for role in ("number", "category", "time")}
+    numbers = [name for name in named["number"] if rows.step(name)]
+    choices = [{name: sign} for name in numbers for sign in (1, -1)]
+    choices += [{a: 1, b: -1} for a, b in permutations(numbers, 2)] if len(numbers) <= _MOST_PAIRED else []
+    probes = evenly_spaced(len(rows), _PROBES)
+    amounts = {name: np.nan_to_num(rows.numbers(name)[probes]) for name in numbers}
+    moves = np.array([sum(sign * amounts[name] for name, sign in choice.items()) for choice in choices])
+    for column in numbers:
+        step = rows.step(column)
+        closings = np.unique(np.rint(rows.numbers(column) / step))
+        if len(closings) < len(rows) / 2:
+            continue
+        openings = np.rint((rows.numbers(column)[probes] - moves) / step)
+        hits = (closings[np.searchsorted(closings, openings) % len(closings)] == openings) & (moves != 0)
+        likeliest = [i for i in np.argsort(-hits.mean(1), kind="stable")[:3] if hits[i].mean() >= 0.3]
+        candidates = (
+            Balance(column=column, moves=choices[i], either_way=either_way, step=step, account=account)
+            for either_way in (False, True)
+            for i in likeliest
+            if column not in choices[i]
+            for account in [*sorted(named["category"], key=lambda name: -rows[name].nunique()), None]
+            if account is None or rows[account].nunique() <= len(rows) / 3
+        )
+        if found := next((check for check in candidates if check._holds(rows)), None):
+            closing, move, _ = found._figures(rows)
+            newest_first = np.sum(np.diff(closing) == -move[:-1]) > np.sum(np.diff(closing) == move[1:])
+            yield found.model_copy(
+                update={"time": next(iter(named["time"]), None), "newest_first": bool(newest_first)}
+            )

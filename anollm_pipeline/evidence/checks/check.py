@@ -1,0 +1,92 @@
+"""The shape of a check, and how much of the history must bear one out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from anollm_pipeline.evidence import wording
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.settings import Role
+
+# The share of the history that may break a check. Those rows are taken for faults, and their like is flagged.
+RELATION_EXCEPTIONS = (
+    0.025  # no chance makes a sum come out in so many rows, so more exceptions are believable
+)
+HABIT_EXCEPTIONS = 0.002  # for what is merely usual, such as a filled cell
+MIN_SUPPORT = 20  # rows
+
+
+@dataclass(frozen=True)
+class History:
+    """The normal rows that checks are learned from."""
+
+    cells: Cells
+    roles: dict[str, Role]  # of the features and the ids
+    drifting: frozenset[str]  # columns whose next values will be new
+
+    def columns(self, *roles: Role, drifting: bool = False) -> list[str]:
+        return [
+            name
+            for name, role in self.roles.items()
+            if role in roles and (drifting or name not in self.drifting)
+        ]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Some rows' cells of one column. Texts are one for all of the rows, or a Series with one for each."""
+
+    column: str
+    positions: np.ndarray
+    expected: str | pd.Series
+    value: pd.Series | None = None  # in place of the cell, and written as it stands
+    remark: pd.Series | None = None  # in place of "expected ..."
+
+    def parts(self, cells: Cells, whole: bool) -> pd.DataFrame:
+        value = self.value
+        said = value
+        if value is None:
+            value = wording.shown(cells, self.column, self.positions, whole)
+            said = wording.quoted(value) if cells[self.column].dtype == "str" else value
+        assert said is not None
+        remark = "expected " + self.expected if self.remark is None else self.remark
+        columns = {
+            "row": self.positions,
+            "column_name": self.column,
+            "value": value.str.removeprefix('"').str.removesuffix('"') if self.value is not None else value,
+            "expected": self.expected,
+            "clause": f"{self.column} is " + said.fillna("missing") + " (" + remark + ")",
+        }
+        return pd.DataFrame(columns)
+
+
+class Check(BaseModel, frozen=True):
+    # False where a failure is as often a change, such as a new department, or needs the rows around it.
+    adds_to_score: ClassVar[bool] = True
+    needs_context: ClassVar[bool] = False
+
+    kind: str
+
+    @classmethod
+    def find(cls, history: History) -> Iterator[Self]:
+        """Every check of this kind that the history bears out."""
+        raise NotImplementedError
+
+    def test(self, rows: Cells) -> Iterator[Failure]:
+        raise NotImplementedError
+
+
+def failing(column: str, wrong: np.ndarray, expected: str) -> Iterator[Failure]:
+    if wrong.any():
+        yield Failure(column, np.flatnonzero(wrong), expected)
+
+
+def commonest(groups: np.ndarray, values: np.ndarray) -> pd.DataFrame:
+    """By group: its commonest `value`, the `count` of that, and the group's `size`."""
+    counts = pd.DataFrame({"group": groups, "value": values}).value_counts().reset_index()
+    sizes = counts.groupby("group")["count"].sum()
+    return counts.drop_duplicates("group").set_index("group").assign(size=sizes)

@@ -1,0 +1,93 @@
+"""All the checks of one model: learning them together, and running them on rows."""
+
+from collections.abc import Mapping
+from typing import Annotated, Self, get_args
+
+import pandas as pd
+from pydantic import BaseModel, Field
+
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.checks.arithmetic import Arithmetic
+from anollm_pipeline.evidence.checks.balances import Balance
+from anollm_pipeline.evidence.checks.blanks import Filled, OneOfTwo
+from anollm_pipeline.evidence.checks.check import History
+from anollm_pipeline.evidence.checks.dates import CalendarPart, DateOrder, PossibleDate
+from anollm_pipeline.evidence.checks.fixed_values import FixedByCategory
+from anollm_pipeline.evidence.checks.formats import Shape, Unit
+from anollm_pipeline.evidence.checks.known_values import Constant, KnownValues
+from anollm_pipeline.evidence.checks.ranges import Range, Sign
+from anollm_pipeline.evidence.checks.unreadable import SpreadsheetError, Unreadable
+from anollm_pipeline.evidence.drifting import drifting_columns
+from anollm_pipeline.settings import Role
+
+# Of two failures in one cell, the earlier kind speaks.
+_Kinds = (
+    Unreadable
+    | SpreadsheetError
+    | Filled
+    | PossibleDate
+    | Unit
+    | Arithmetic
+    | Balance
+    | OneOfTwo
+    | FixedByCategory
+    | DateOrder
+    | CalendarPart
+    | KnownValues
+    | Shape
+    | Constant
+    | Sign
+    | Range
+)
+FAILURE_TYPES = {
+    "row": "int64",  # the row's position
+    "check": "str",  # its kind
+    "column_name": "str",
+    "value": "str",
+    "expected": "str",
+    "clause": "str",  # the sentence
+    "adds_to_score": "bool",
+}
+# These compare a cell with others in its row. If one of those is plainly wrong, they would only repeat it.
+_FOLLOW_ON = {"date_order", "calendar"}
+
+
+class Checklist(BaseModel, frozen=True):
+    checks: list[Annotated[_Kinds, Field(discriminator="kind")]]
+    whole: list[str] = []  # the columns of whole numbers
+    drifting: dict[str, str] = {}  # the columns that detectors leave out, each with why
+
+    @classmethod
+    def fit(cls, normal: Cells, roles: Mapping[str, Role]) -> Self:
+        """`roles` has the features and the ids."""
+        roles = {name: role for name, role in roles.items() if name in normal}
+        drifting = drifting_columns(normal, roles)
+        history = History(normal, roles, frozenset(drifting))
+        return cls(
+            checks=[check for kind in get_args(_Kinds) for check in kind.find(history)],
+            whole=[name for name in history.columns("number", drifting=True) if normal.step(name) == 1],
+            drifting=drifting,
+        )
+
+    def failures(self, rows: Cells, context: bool = True) -> pd.DataFrame:
+        """One line for each failed cell, as in FAILURE_TYPES, in the order of the rows."""
+        parts = [
+            failure.parts(rows, failure.column in self.whole).assign(
+                check=check.kind, adds_to_score=check.adds_to_score
+            )
+            for check in self.checks
+            if context or not check.needs_context
+            for failure in check.test(rows)
+        ]
+        if not parts:
+            return _NONE
+        table = pd.concat(parts, ignore_index=True).drop_duplicates(["row", "column_name"])
+        table = table[
+            ~(table["check"].isin(_FOLLOW_ON) & table["row"].isin(table["row"][table["check"] == "date"]))
+        ]
+        return table.sort_values("row", kind="stable", ignore_index=True)[list(FAILURE_TYPES)].astype(
+            FAILURE_TYPES
+        )
+
+
+_NONE = pd.DataFrame(columns=list(FAILURE_TYPES)).astype(FAILURE_TYPES)

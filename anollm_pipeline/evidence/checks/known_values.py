@@ -1,0 +1,87 @@
+"""A new value in a column that was constant, or whose short list of values had stopped growing."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from anollm_pipeline.columns.text import fold
+from anollm_pipeline.evidence import wording
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, MIN_SUPPORT, Check, Failure, History
+
+_NEW_RATE = 0.0005  # of values met once, which tells how often a new one will come (Good and Turing)
+_MOST_VALUES = 50  # in a longer list, such as of cards, new values come in bursts and are no surprise
+_FEWEST_ROWS = 200
+_LISTED = 4
+_SLIP = 0.3  # edits for each character, up to which a new value is taken for a known one misspelt
+
+
+class KnownValues(Check, frozen=True):
+    adds_to_score: ClassVar[bool] = False
+
+    kind: Literal["known_values"] = "known_values"
+    column: str
+    values: list[str]  # as most often typed, commonest first. None at all: the column was always blank
+
+    @classmethod
+    def find(cls, history: History) -> Iterator[Self]:
+        rows = history.cells
+        for column in history.columns("category", "text"):
+            counts = rows.labels(column).counts
+            settled = history.roles[column] == "category" and len(counts) <= _MOST_VALUES
+            settled &= np.sum(counts == 1) < _NEW_RATE * len(rows)
+            settled &= len(rows) >= max(_FEWEST_ROWS, MIN_SUPPORT * len(counts))
+            if settled or (len(counts) <= 1 and counts.sum() in (0, len(rows))):
+                typed = rows[column].value_counts().index.to_series().str.strip()
+                yield cls(column=column, values=typed[~fold(typed).duplicated().to_numpy()].tolist())
+
+    def test(self, rows: Cells) -> Iterator[Failure]:
+        labels, known = rows.labels(self.column), fold(pd.Series(self.values, dtype="str")).tolist()
+        positions = np.flatnonzero(labels.for_rows(~labels.distinct.isin(known), False))
+        if len(positions):
+            new = labels.distinct[labels.codes[positions]]
+            yield Failure(
+                self.column, positions, wording.each(new, lambda label: self._expected(label, known))
+            )
+
+    def _expected(self, label: str, known: list[str]) -> str:
+        if meant := process.extractOne(label, known, scorer=OSA.normalized_distance, score_cutoff=_SLIP):
+            return wording.quoted(self.values[meant[2]])
+        if len(self.values) > _LISTED:
+            return f"one of the {len(self.values)} known values"
+        return " or ".join(wording.quoted(wording.cut(pd.Series(self.values, dtype="str")))) or "no value"
+
+
+class Constant(Check, frozen=True):
+    adds_to_score: ClassVar[bool] = False
+
+    kind: Literal["constant"] = "constant"
+    column: str
+    value: float | None  # None: always blank
+
+    @classmethod
+    def find(cls, history: History) -> Iterator[Self]:
+        """Where many columns are constant but for one row, as in a sparse table, the next row will break another."""
+        rows, found, lone = history.cells, [], np.zeros(len(history.cells), dtype=bool)
+        for column in history.columns("number"):
+            codes, distinct = pd.factorize(rows.numbers(column), use_na_sentinel=False)
+            if len(distinct) == 1:
+                found.append(cls(column=column, value=None if np.isnan(distinct[0]) else distinct[0]))
+            elif len(distinct) == 2:
+                lone |= np.bincount(codes)[codes] == 1
+        if lone.sum() <= max(1, HABIT_EXCEPTIONS * len(rows)):
+            yield from found
+
+    def test(self, rows: Cells) -> Iterator[Failure]:
+        values = rows.numbers(self.column)
+        if self.value is None:
+            wrong, expected = ~np.isnan(values), "no value"
+        else:
+            wrong = np.abs(values - self.value) > 1e-6 * abs(self.value)
+            expected = wording.numbers(np.array([self.value]), self.value.is_integer())[0]
+        if wrong.any():
+            yield Failure(self.column, np.flatnonzero(wrong), expected)

@@ -1,0 +1,48 @@
+"""A row's reason: its failed checks first, then the columns that weigh most in its score."""
+
+import numpy as np
+import pandas as pd
+
+REASON_TYPES = {
+    "row": "int64",  # the row's position among those assessed
+    "rank": "int64",
+    "column_name": "str",
+    "value": "str",
+    "expected": "str",
+    "contribution": "float64",
+}
+# A part is one line of the `reasons` view, with its words in the sentence. Those are missing if it is left unsaid.
+PART_TYPES = {name: kind for name, kind in REASON_TYPES.items() if name != "rank"} | {"clause": "str"}
+MOST_PARTS = 3
+
+
+def no_parts() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(PART_TYPES)).astype(PART_TYPES)
+
+
+def write_reasons(rows: int, failures: pd.DataFrame, parts: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+    """A sentence for each row, missing where there is nothing to say, and the lines as in REASON_TYPES.
+
+    `parts` are in the order of their rows, the weightiest first.
+    """
+    if len(failures):
+        cell = ["row", "column_name"]
+        failed = failures.merge(parts, how="left", on=cell, suffixes=("", " by model"))
+        # The range that a model expected in this row tells more than that of the whole column.
+        by_model = (failed["check"] == "range") & failed["clause by model"].str.endswith(")")
+        for name in "expected", "clause":
+            failed[name] = failed[name].mask(by_model, failed[f"{name} by model"])
+        failed = failed.fillna({"contribution": 0})
+        # Beside a broken check, the other cells of the row are suspect only through it.
+        explained = parts["row"].isin(failures["row"][failures["adds_to_score"]])
+        parts = pd.concat([failed[list(PART_TYPES)], parts.assign(clause=parts["clause"].mask(explained))])
+        parts = parts.drop_duplicates(cell).sort_values("row", kind="stable", ignore_index=True)
+    row = parts["row"].to_numpy()
+    parts = parts.assign(rank=1 + np.arange(len(row)) - np.searchsorted(row, row))
+    parts = parts[parts["rank"] <= MOST_PARTS].reset_index(drop=True)
+    clauses, rank = parts["clause"].set_axis(parts["row"]), parts["rank"].to_numpy()
+    sentences = clauses[rank == 1].reindex(pd.RangeIndex(rows))
+    for later in range(2, MOST_PARTS + 1):
+        more = "; " + clauses[rank == later].dropna()
+        sentences = sentences + more.reindex(sentences.index, fill_value="")
+    return sentences.rename(None), parts[list(REASON_TYPES)]

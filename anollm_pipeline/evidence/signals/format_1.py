@@ -1,0 +1,70 @@
+"""The signals that a model saved in format 1 has the data for. Each kept its own unit, which becomes its weight."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from anollm_pipeline.evidence.cells import label_keys
+from anollm_pipeline.evidence.combiner import Combiner
+from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.signals.labels import Resemblance
+from anollm_pipeline.evidence.signals.neighbours import Neighbours
+from anollm_pipeline.evidence.signals.pairs import Pairs
+from anollm_pipeline.evidence.signals.remoteness import Remoteness
+from anollm_pipeline.evidence.signals.signal import Signal, statistic
+from anollm_pipeline.evidence.signals.surprise import Surprise
+from anollm_pipeline.evidence.signals.text import TextOddness
+
+if TYPE_CHECKING:
+    from anollm_pipeline.model.bins import Field
+    from anollm_pipeline.model.network.vocabulary import Vocabulary
+
+_OUTCOMES = 4001  # of one field, in the keys of a pair
+
+
+def read_format_1_signals(folder: Path, fields: "list[Field]", vocabulary: "Vocabulary") -> Combiner:
+    stored: dict[str, dict[str, Any]] = {}
+    for key, array in sorted(load_file(folder / "signals.safetensors").items()):
+        signal, part = key.rsplit(".", 1)
+        stored.setdefault(signal, {})[part] = array if array.ndim else array.item()
+    signals: list[Signal] = []
+    weights: list[float] = []
+    for name, parts in stored.items():
+        kind = name.split(".")[1]
+        if kind == "text":
+            signals.append(TextOddness(**parts))
+            weights.append(1)
+        elif kind == "resemblance":
+            weights.append(parts.pop("weight"))
+            signals.append(Resemblance(**parts))
+        else:
+            weights.append(1 / parts.pop("unit"))
+            if kind == "pairs":
+                signals.append(_pairs(parts, fields, vocabulary))
+            elif kind == "remoteness":
+                signals.append(Remoteness(**parts, medians=stored["0000.surprise"]["medians"]))
+            else:
+                signals.append(Surprise(**parts) if kind == "surprise" else Neighbours(**parts))
+    return Combiner(signals, weights)
+
+
+def _pairs(parts: dict[str, np.ndarray], fields: "list[Field]", vocabulary: "Vocabulary") -> Pairs:
+    """It stored smoothed misfits. Undoing the smoothing gives back the counts."""
+    pair, first, second = np.unravel_index(parts["keys"], (len(parts["fields"]), _OUTCOMES, _OUTCOMES))
+    pairs, counts = [], []
+    for index, sides in enumerate(parts["fields"]):
+        if any(fields[side].kind != "category" for side in sides):
+            continue
+        outcomes = first[pair == index], second[pair == index]
+        partners = [1 + np.bincount(side, minlength=_OUTCOMES) for side in outcomes]
+        totals = [np.expm1(parts["unseen"][index, side]) * partners[side] for side in (0, 1)]
+        lift = np.exp(-parts["misfits"][pair == index, 0]) * (totals[0] + partners[0])[outcomes[0]]
+        together = (lift - partners[0][outcomes[0]]) * totals[1][outcomes[1]] / totals[1].sum()
+        # The first outcome stood for all the rare values. No cell folds to its label here.
+        labels = (label_keys([" rare", *vocabulary.categories[side].labels]) for side in sides)
+        keys = [known[outcome] for known, outcome in zip(labels, outcomes, strict=True)]
+        pairs.append([fields[side].column for side in sides])
+        counts.append(Counts.of(statistic("pairs", *pairs[-1]), keys[0], keys[1], together.round()))
+    return Pairs(pairs, Counts.total(counts))

@@ -1,0 +1,120 @@
+"""The shape of a signal, and the rows that signals read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.evidence.cells import Cells, evenly_spaced, label_keys
+from anollm_pipeline.evidence.counts import Counts
+
+if TYPE_CHECKING:
+    from anollm_pipeline.model.bins import Field
+    from anollm_pipeline.model.network.predictor import Prediction, Predictor
+    from anollm_pipeline.model.network.topics import Texts
+    from anollm_pipeline.model.network.vocabulary import Encoded, Vocabulary
+
+REACH = 30  # standard deviations; further out than that, the surprise alone keeps growing
+
+
+@dataclass(frozen=True)
+class EncodedRows:
+    """Rows as they were typed, and as the network reads and predicts them."""
+
+    cells: Cells
+    fields: "list[Field]"
+    predictor: "Predictor"
+    table: "Encoded"
+    texts: "dict[int, Texts]"  # by field
+
+    def __len__(self) -> int:
+        return len(self.table.cells)
+
+    @property
+    def vocabulary(self) -> "Vocabulary":
+        return self.predictor.vocabulary
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """[rows, fields]: a number's bin (NaN for missing), or a category's outcome."""
+        return self.table.targets.numpy()[self.table.cells.numpy()]
+
+    @cached_property
+    def prediction(self) -> "Prediction":
+        return self.predictor.read(self.table)
+
+    def of_kind(self, *kinds: str) -> dict[str, int]:
+        """The columns whose fields are of these kinds, each with its field."""
+        return {field.column: index for index, field in enumerate(self.fields) if field.kind in kinds}
+
+    def zeros(self) -> np.ndarray:
+        return np.zeros((len(self), len(self.fields)))
+
+    def take(self, rows: np.ndarray) -> Self:
+        taken = replace(
+            self,
+            cells=self.cells.take(rows),
+            table=replace(self.table, cells=self.table.cells[rows]),
+            texts={field: replace(part, codes=part.codes[rows]) for field, part in self.texts.items()},
+        )
+        if "prediction" in vars(self):  # running the network again would cost far more
+            vars(taken)["prediction"] = self.prediction.take(rows)
+        return taken
+
+    def sample(self, most: int) -> Self:
+        return self if len(self) <= most else self.take(evenly_spaced(len(self), most))
+
+
+@dataclass(frozen=True, eq=False)
+class Signal(ABC):
+    """One kind of evidence. Its fields are all that is stored: arrays, `Counts`, and what JSON can hold."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> Sequence[Self]:
+        """As many as the table calls for, which may be none. `held_out` only guides choices."""
+
+    @abstractmethod
+    def measure(self, rows: EncodedRows) -> np.ndarray:
+        """[rows, fields], none below zero."""
+
+    def refit(self, normal: EncodedRows) -> Self:
+        """With the same choices, from other rows. For a signal that stores rows or counts."""
+        return self
+
+    def summarize(self, rows: Cells) -> list[Counts]:
+        """What these rows add to the context of others."""
+        return []
+
+    def with_context(self, context: Counts, includes_rows: bool) -> Self:
+        """If the context includes the rows to be measured, each is left out of its own evidence."""
+        return self
+
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.Series | None:
+        """What was expected in some cells, where the signal knows better than the network. Missing elsewhere."""
+        return None
+
+
+def statistic(*names: str) -> int:
+    """The key under which a signal keeps one kind of sums in `Counts`."""
+    return int(label_keys(["\x1f".join(names)])[0])
+
+
+def spread(held_out: np.ndarray, least: float, level: float = 0.95) -> tuple[float, float]:
+    """The median of a signal on held-out rows, and its unit: the way from there to the quantile at `level`.
+
+    `least` keeps a signal that hardly varies in normal rows from being blown up into noise.
+    """
+    if not len(held_out):
+        return 0.0, least
+    median, high = np.median(held_out), np.quantile(held_out, level, method="lower")  # never the one wildest
+    return float(median), max(float(high - median), least)
+
+
+def softplus(values: np.ndarray, sharpness: float = 1) -> np.ndarray:
+    scaled = sharpness * values
+    return (np.maximum(scaled, 0) + np.log1p(np.exp(-np.abs(scaled)))) / sharpness

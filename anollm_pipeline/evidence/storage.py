@@ -1,0 +1,63 @@
+"""A combiner and its signals as JSON and safetensors, which run no code when they are loaded."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save_file
+
+from anollm_pipeline.evidence.combiner import Combiner
+from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.signals.labels import Resemblance
+from anollm_pipeline.evidence.signals.neighbours import Neighbours
+from anollm_pipeline.evidence.signals.pairs import Pairs
+from anollm_pipeline.evidence.signals.remoteness import Remoteness
+from anollm_pipeline.evidence.signals.surprise import Surprise
+from anollm_pipeline.evidence.signals.text import TextOddness
+
+# By the names that they are stored under.
+_KINDS: dict[str, Any] = {
+    "combiner": Combiner,
+    "surprise": Surprise,
+    "neighbours": Neighbours,
+    "remoteness": Remoteness,
+    "pairs": Pairs,
+    "text": TextOddness,
+    "resemblance": Resemblance,
+}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+_STRUCTURE, _ARRAYS = "signals.json", "signals.safetensors"
+
+
+def save_combiner(combiner: Combiner, folder: Path) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    keys: dict[int, tuple[str, np.ndarray]] = {}  # an array that two signals share is stored once
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            key, _ = keys.setdefault(id(value), (str(len(keys)), value))
+            arrays[key] = value.copy(order="C")
+            return {"array": key}
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, Counts):
+            return {"counts": [[name, column.to_numpy()] for name, column in value.table.items()]}
+        return {_NAMES[type(value)]: [[part.name, getattr(value, part.name)] for part in fields(value)]}
+
+    (folder / _STRUCTURE).write_text(json.dumps(combiner, default=encode), encoding="utf-8")
+    save_file(arrays, folder / _ARRAYS)
+
+
+def load_combiner(folder: Path) -> Combiner:
+    arrays = load_file(folder / _ARRAYS)
+
+    def decode(stored: dict[str, Any]) -> Any:
+        [(kind, parts)] = stored.items()
+        if kind == "array":
+            return arrays[parts]
+        return Counts(pd.DataFrame(dict(parts))) if kind == "counts" else _KINDS[kind](**dict(parts))
+
+    return json.loads((folder / _STRUCTURE).read_bytes(), object_hook=decode)
