@@ -10,7 +10,7 @@ def test_a_new_value_counts_where_values_are_few_and_not_where_they_are_many():
     model = quick(
         NORMAL.assign(shop=[f"shop {n}" for n in rng.zipf(1.3, 3000)]), columns={"shop": "category"}
     )
-    assert model.predict(fuel(2, shop=["a new shop", "shop 1"], kind=["Fuel", "Gambling"])).tolist() == [0, 1]
+    assert model.predict(fuel(2, shop=["shop 98765", "shop 1"], kind=["Fuel", "Gambling"])).tolist() == [0, 1]
 
 
 def test_labels_teach_what_nothing_else_shows_and_leave_new_kinds_visible():
@@ -31,7 +31,7 @@ def test_labels_teach_what_nothing_else_shows_and_leave_new_kinds_visible():
 def test_missing_in_an_always_filled_column_is_not_just_a_new_value():
     shops = [f"shop {n}" for n in np.random.default_rng(0).zipf(1.3, 600)]
     model = quick(NORMAL[:600].assign(shop=shops), columns={"shop": "category"})
-    new, missing = model.explain(fuel(2, shop=["a new shop", None]))["shop"]
+    new, missing = model.explain(fuel(2, shop=["shop 98765", None]))["shop"]
     assert missing > 2 * new
 
 
