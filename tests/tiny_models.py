@@ -12,7 +12,15 @@ _SHAPES = {
     "llama": {"intermediate_size": 64, "num_key_value_heads": 2, "initializer_range": 0.2},
     "gpt2": {"initializer_range": 0.2},
     "bloom": {"initializer_range": 0.2},
+    # These attend within a window in some layers, and list each layer's kind in their config.
+    "gpt_neo": {"attention_types": [[["local", "global"], 1]], "window_size": 12, "initializer_range": 0.2},
 }
+_SHAPES["qwen2"] = _SHAPES["llama"] | {
+    "use_sliding_window": True,
+    "sliding_window": 12,
+    "max_window_layers": 0,
+}
+_SHAPES["gemma2"] = _SHAPES["llama"] | {"head_dim": 8, "sliding_window": 12}
 
 
 def write_tiny_model(folder, kind="llama", start_token=False):
@@ -29,7 +37,7 @@ def write_tiny_model(folder, kind="llama", start_token=False):
 
     size = {
         "hidden_size": 32,
-        "num_hidden_layers": 2,
+        "num_layers" if kind == "gpt_neo" else "num_hidden_layers": 2,
         "num_attention_heads": 4,
         "bos_token_id": 0,
         "eos_token_id": 0,

@@ -1,7 +1,9 @@
 """Where the arithmetic runs, and in which precision."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,22 +13,34 @@ from anollm_pipeline.errors import UserError
 
 _LARGE_BLOCK = 30 << 20  # bytes. It is never written, so it costs no memory
 
+log = logging.getLogger(__name__)
+
 
 def pick_device(name: str) -> torch.device:
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise UserError(f'device is "{name}", but PyTorch finds no CUDA device here. Set device to "auto".')
+        return torch.device("cuda" if torch.cuda.is_available() and can_compute("cuda") else "cpu")
+    if not can_compute(name):
+        raise UserError(
+            f'device is "{name}", but PyTorch cannot compute on that here. Set it to "auto" or "cpu".'
+        )
+    return torch.device(name)
+
+
+@cache
+def can_compute(name: str) -> bool:
+    """Only a trial shows it: a GPU that is too old for this build of PyTorch still counts as available."""
     try:
-        return torch.device(name)
-    except RuntimeError:
-        raise UserError(f'PyTorch knows no device "{name}". Set device to "auto", "cpu" or "cuda".') from None
+        return torch.ones(1, device=name).add(1).item() == 2
+    except (RuntimeError, AssertionError, ImportError) as error:
+        log.warning('The device "%s" cannot be used: %s', name, str(error).partition("\n")[0])
+        return False
 
 
 def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocast:
     """bf16 products over fp32 weights, on hardware that has them. Emulated, they are far slower than fp32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)
@@ -60,6 +74,6 @@ def inference(device: torch.device) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed PyTorch, and give the caller's own random state back afterwards."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
         torch.manual_seed(seed)
         yield

@@ -18,6 +18,12 @@ from anollm_pipeline.errors import UserError
 # Weights as safetensors alone, which cannot run code, and none of the exports for other runtimes.
 _WANTED = ["*.json", "*.txt", "*.model", "*.safetensors"]
 _UNWANTED = ["onnx/*", "openvino/*", "coreml/*"]
+_NEEDED = {
+    "config.json": ["config.json"],
+    "tokenizer": ["tokenizer.json", "vocab.*", "*.model"],
+    "weights in safetensors": ["*.safetensors"],
+}
+_UNPINNED = hashlib.sha256().hexdigest()  # what format 1 stored for a folder of .bin weights
 _REMEDIES = {
     "base_model": 'Use preset "small", which downloads nothing, or set base_model to a local folder that holds it.',
     "text_model": 'Set text_model to a local folder that holds it, or give the text columns the role "category".',
@@ -51,24 +57,30 @@ class Pretrained(BaseModel, frozen=True):
     def folder(self, setting: str) -> Path:
         """The cache comes first, so that a trained project never needs the network."""
         if (path := Path(self.name)).is_absolute() and self.revision:
-            if _revision(path) != self.revision:
+            if not path.is_dir() or self.revision not in (_revision(path), _UNPINNED):
                 raise UserError(
                     f"{path} no longer holds the {setting} that training saw. Put it back, or retrain."
                 )
             return path
         try:
             with suppress(LocalEntryNotFoundError):
-                if any((cached := self._snapshot(offline=True)).glob("*.safetensors")):
+                if not _lacking(cached := self._snapshot(offline=True)):
                     return cached
             log.info("Downloading %s, once.", self.name)
             hub_logging.set_verbosity_error()
             with disable_progress_bars():
-                return self._snapshot(offline=False)
-        except (OSError, ValueError) as error:
+                folder = self._snapshot(offline=False)
+        except Exception as error:  # the hub's client lets those of several transports through
             raise UserError(
-                f'{setting} "{self.name}" is not a folder and could not be downloaded '
-                f"({type(error).__name__}). {_REMEDIES[setting]}"
+                f'{setting} "{self.name}" is not a folder and could not be downloaded ({type(error).__name__}). '
+                f"Check the name, the network and any proxy, and run again. {_REMEDIES[setting]}"
             ) from error
+        if lacking := _lacking(folder):
+            raise UserError(
+                f'The download of {setting} "{self.name}" has no {lacking}. If the hub could not be reached, '
+                f"run again once it can. {_REMEDIES[setting]}"
+            )
+        return folder
 
     def _snapshot(self, offline: bool) -> Path:
         return Path(
@@ -82,8 +94,14 @@ class Pretrained(BaseModel, frozen=True):
         )
 
 
+def _lacking(folder: Path) -> str | None:
+    """Another program may have cached only a part of a model."""
+    present = {part: any(any(folder.glob(name)) for name in names) for part, names in _NEEDED.items()}
+    return next((part for part in present if not present[part]), None)
+
+
 def _revision(folder: Path) -> str:
-    files = sorted(folder.glob("*.safetensors"))
+    files = sorted(folder.glob("*.safetensors")) or sorted(folder.glob("*.bin"))
     return hashlib.sha256(b"".join(_digest(file, file.stat().st_mtime_ns) for file in files)).hexdigest()
 
 

@@ -55,7 +55,7 @@ def train(loop: TrainingLoop, settings: ModelSettings, checkpoint: Checkpoint | 
         for step in range(start, loop.steps):
             optimizer.zero_grad()
             recent.append(backward(step))
-            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.param_groups[0]["lr"] = settings.learning_rate * _rate(step, loop)
             optimizer.step()
             advance(1)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torch.optim.optimizer import register_optimizer_step_pre_hook
+from transformers import PreTrainedModel
 
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.errors import UserError
@@ -168,6 +169,27 @@ def test_lora_and_fewer_layers_work_on_any_model(base_model, tmp_path):
     assert loaded.scorer_.model.network.config.num_hidden_layers == 1
     np.testing.assert_allclose(loaded.decision_function(table(3, 1)), model.decision_function(table(3, 1)))
     assert loaded.embed(table(3, 1)).shape == (3, 32)
+
+
+@pytest.mark.parametrize("kind", ["qwen2", "gemma2", "gpt_neo"])
+@pytest.mark.parametrize("layers", [1, None])
+def test_models_with_windowed_layers_are_cut_saved_and_scored_as_unpacked(tmp_path, kind, layers):
+    fit(write_tiny_model(tmp_path / "base", kind), layers=layers).save(tmp_path / "model")
+    model, rows = AnoLLM.load(tmp_path / "model"), table(6, seed=1)
+    network, tokenizer = model.scorer_.model.network, model.scorer_.model.tokenizer
+    assert network.config.num_hidden_layers == (layers or 2)
+    plain = plain_scores(
+        network, tokenizer, standardised(table(40), rows), model.scorer_.orders, text_columns=[]
+    )
+    np.testing.assert_allclose(model.decision_function(rows), plain, atol=1e-4, rtol=0)
+
+
+def test_no_kernels_are_fetched_for_a_gpu(tiny_base_model, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, wanted, *rest: asked.append(wanted))
+    fit(tiny_base_model).save(tmp_path)
+    AnoLLM.load(tmp_path)
+    assert asked == [False, False]
 
 
 def test_a_model_by_its_hub_name():

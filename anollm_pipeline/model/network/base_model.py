@@ -25,12 +25,17 @@ class BaseModelFiles:
     def __init__(self, source: Pretrained) -> None:
         self.source = source
         self._folder = source.folder("base_model")
-        needed = [self._folder / "config.json", self._folder / "tokenizer.json"]
-        self._config = json.loads(needed[0].read_bytes()) if all(path.is_file() for path in needed) else {}
+        for needed in ("config.json", "tokenizer.json", "*.safetensors"):
+            if not any(self._folder.glob(needed)):
+                raise UserError(
+                    f'The preset "fast" needs a {needed} file in {self._folder}. Load the model and its tokenizer '
+                    "in transformers, write both to a folder with save_pretrained, and set base_model to that."
+                )
+        self._config = json.loads((self._folder / "config.json").read_bytes())
         if self._config.get("model_type") != "llama":
             raise UserError(
-                f'The preset "fast" needs a Llama-type base_model, such as SmolLM, with its tokenizer.json, and '
-                f'"{source.name}" is not one. The preset "paper" takes any causal language model.'
+                f'The preset "fast" needs a Llama-type base_model, such as SmolLM, and "{source.name}" is not '
+                'one. The preset "paper" takes any causal language model.'
             )
 
     def __reduce__(self) -> tuple[type, tuple[Pretrained]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from huggingface_hub.errors import StrictDataclassError
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
@@ -17,6 +18,7 @@ from anollm_pipeline.settings import ModelSettings
 
 # Attention within a pack is quadratic, so a pack is only as large as keeps the device busy.
 _PACK_NODES = {"cpu": 384, "cuda": 4096}
+_WINDOWS = ("sliding_window", "window_size", "attention_window_size", "attention_chunk_size")  # in a config
 
 
 class LanguageModel:
@@ -32,10 +34,13 @@ class LanguageModel:
             config = AutoConfig.from_pretrained(folder)
             tokenizer = AutoTokenizer.from_pretrained(folder)
             if settings.layers:
-                config.num_hidden_layers = min(settings.layers, config.num_hidden_layers)
+                config = _first_layers(config, settings.layers)
             # Weights stay in fp32: in bf16, most updates of 5e-5 would round to nothing.
             if trained or settings.pretrained:
-                network = AutoModelForCausalLM.from_pretrained(folder, config=config, dtype=torch.float32)
+                # Left to itself, transformers would download code for a GPU's kernels, and run it.
+                network = AutoModelForCausalLM.from_pretrained(
+                    folder, config=config, dtype=torch.float32, use_kernels=False
+                )
             else:
                 network = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
         except (OSError, ValueError) as error:
@@ -72,7 +77,14 @@ class LanguageModel:
                 f"A row takes {longest:,} tokens, and the base model reads at most {limit:,}. "
                 'Lower max_text_tokens, ignore some columns, or use the preset "fast".'
             )
-        return packs(sentences, _PACK_NODES.get(self.device.type, 1024) if self._reads_trees else 0)
+        # A tree's mask knows no attention window, so a tree must fit inside one.
+        config = self.network.config.get_text_config()
+        windows = [
+            size for name in _WINDOWS if isinstance(size := getattr(config, name, None), int) and size > 0
+        ]
+        return packs(
+            sentences, min([_PACK_NODES.get(self.device.type, 1024), *windows]) if self._reads_trees else 0
+        )
 
     def _run(self, network: Any, pack: Pack) -> Any:
         inputs = {"input_ids": self._tensor([pack.tokens]), "use_cache": False}
@@ -104,3 +116,20 @@ class LanguageModel:
 
     def _tensor(self, values: list[Any]) -> Tensor:
         return torch.tensor(values, device=self.device)
+
+
+def _first_layers(config: Any, count: int) -> Any:
+    """The config of a model's first layers, checked now as it will be when the trained model is saved."""
+    text = config.get_text_config()
+    if count >= (total := text.num_hidden_layers):
+        return config
+    try:
+        for name, value in list(vars(text).items()):
+            if isinstance(value, list) and len(value) == total and not name.endswith("token_id"):
+                setattr(text, name, value[:count])
+        if hasattr(text, "attention_types"):  # GPT-Neo's pattern, from which it makes its list
+            text.attention_types = [[text.attention_layers, 1]]
+        text.num_hidden_layers = count
+        return type(config).from_dict(config.to_dict())
+    except (StrictDataclassError, ValueError, NotImplementedError) as error:
+        raise UserError(f"This base model cannot be cut to {count} layers. Leave layers unset.") from error
