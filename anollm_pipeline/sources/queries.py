@@ -7,10 +7,18 @@ import duckdb
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.store import headers, sql
-from anollm_pipeline.store.records import Source
+from anollm_pipeline.store.records import Record, Source
 from anollm_pipeline.store.table import Table
 
 KEYS = "keys.parquet"  # hashes only. It outlasts a drop, so that the dropped rows are not taken again
+
+# Parquet would round these or keep their bytes, so they travel as the text that the database shows.
+_WHOLE = {"HUGEINT", "UHUGEINT"}
+_AS_TEXT = _WHOLE | {"INTERVAL", "BIGNUM", "BIT", "TIME WITH TIME ZONE"}
+
+
+class _Zone(Record, frozen=True):
+    name: str
 
 
 def query_of(table: Table, source: Source) -> str | None:
@@ -23,20 +31,22 @@ def changed_rows(table: Table, source: Source, seq: int, folder: Path, db: sql.C
         return None
     folder.mkdir()
     result, rows, keys = folder / "result.parquet", folder / f"{source}_query.parquet", folder / KEYS
-    _run(table, f"{source}_query", query, result)
+    types = _run(table, f"{source}_query", query, result)
     columns = db.sql(f"FROM {sql.parquet([result])}").columns
+    texts = {name: _spelled(name, kind) for name, kind in zip(columns, types, strict=True)}
+    db = db.cursor().execute(f"SET SESSION TimeZone = {sql.text(_hashing_zone(table))}")
     spelled = headers.spelled(columns, table.settings.key, table.settings.files.aliases)
     found = match_names(table.settings.key, spelled)
     if missing := [name for name in table.settings.key if name not in found]:
         raise UserError(f'The {source}_query of {table.name} does not select the key "{missing[0]}".')
-    key = _hash([columns[spelled.index(name)] for name in found.values()])
+    key = _hash([texts[columns[spelled.index(name)]] for name in found.values()])
     files = [table.layout.batch(batch.id) / KEYS for batch in table.batches() if batch.source == source]
     known = [file for file in files if file.exists()]
     taken = f"SELECT key, arg_max(cells, seq) AS cells FROM {sql.parquet(known)} GROUP BY key"
     # Summing over a key's rows means that a repeated or missing key is rejected once, and not every night.
     db.sql(f"""
         SELECT *, {seq} AS seq FROM (
-            SELECT {key} AS key, sum({_hash(sorted(columns))})::VARCHAR AS cells
+            SELECT {key} AS key, sum({_hash([texts[name] for name in sorted(columns)])})::VARCHAR AS cells
             FROM {sql.parquet([result])} GROUP BY 1
         ) {f"ANTI JOIN ({taken}) USING (key, cells)" if known else ""}
     """).write_parquet(str(keys))
@@ -49,7 +59,8 @@ def changed_rows(table: Table, source: Source, seq: int, folder: Path, db: sql.C
     return rows
 
 
-def _run(table: Table, setting: str, query: str, result: Path) -> None:
+def _run(table: Table, setting: str, query: str, result: Path) -> list[str]:
+    """Write the query's rows, and return the types that their columns have in the database."""
     database = table.project.root / Path(table.settings.source.database or "").expanduser()
     try:
         connection = duckdb.connect(database, read_only=True, config={"temp_directory": str(result.parent)})
@@ -59,18 +70,44 @@ def _run(table: Table, setting: str, query: str, result: Path) -> None:
             f"writing. {error}"
         ) from None
     with connection:
+        connection.execute(f"SET file_search_path = {sql.text(f'{table.project.root},{database.parent}')}")
         try:
             relation = connection.sql(query)
         except duckdb.Error as error:
             raise UserError(f"The {setting} of {table.name} is wrong. {error}") from None
+        types = list(map(str, relation.types))
+        cells = (
+            f"#{number}{'::VARCHAR' * (kind in _AS_TEXT)} AS {sql.name(name)}"
+            for number, (name, kind) in enumerate(zip(relation.columns, types, strict=True), 1)
+        )
         try:
-            relation.write_parquet(str(result))
+            relation.project(", ".join(cells)).write_parquet(str(result))
         except (duckdb.DataError, duckdb.InvalidInputException) as error:  # whose messages quote cells
             raise UserError(
                 f"The {setting} of {table.name} failed on a row with a {type(error).__name__}. Run it in "
                 f"{database.name} to see which."
             ) from None
+    return types
 
 
-def _hash(columns: list[str]) -> str:
-    return f"md5_number_lower([{', '.join(f'{sql.name(name)}::VARCHAR' for name in columns)}]::VARCHAR)"
+def _hashing_zone(table: Table) -> str:
+    """A TIMESTAMPTZ is hashed as text, so in one zone for good: this machine's, in which format 1 hashed it."""
+    path = table.layout.path / "query_zone.json"
+    if not path.exists():
+        with duckdb.connect() as fresh:
+            table.save(_Zone(name=fresh.sql("SELECT current_setting('TimeZone')").fetchall()[0][0]), path)
+    return _Zone.read(path).name
+
+
+def _spelled(column: str, kind: str) -> str:
+    """Format 1 hashed a HUGEINT as a DOUBLE, which can stay so as far as it is exact."""
+    cell = sql.name(column)
+    return (
+        f"if(abs({cell}::DOUBLE) < 2 ^ 53, {cell}::DOUBLE::VARCHAR, {cell})"
+        if kind in _WHOLE
+        else f"{cell}::VARCHAR"
+    )
+
+
+def _hash(texts: list[str]) -> str:
+    return f"md5_number_lower([{', '.join(texts)}]::VARCHAR)"

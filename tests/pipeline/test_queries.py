@@ -2,9 +2,21 @@ import duckdb
 import pytest
 
 from anollm_pipeline.errors import UserError
-from tests.projects import spending
+from tests.projects import Site, spending
+from tests.released import run_python
 
 SOURCE = {"database": "erp.duckdb", "normal_query": "FROM past", "incoming_query": "FROM present;"}
+ODD_TYPES = """
+    SELECT *, TIMESTAMPTZ '2026-06-01 09:00+02' AS paid, 12::HUGEINT AS total, INTERVAL 90 MINUTE AS took FROM present
+"""
+FORMAT_1 = """
+import sys
+from pathlib import Path
+from tests.projects import Site
+site = Site(Path(sys.argv[1]))
+[scoring] = site.run()
+site.cli("drop", "spend", scoring.batch)
+"""
 
 
 @pytest.fixture
@@ -38,6 +50,46 @@ def test_dropped_rows_are_not_taken_again(site):
     [scoring] = site.run()
     site.cli("drop", "spend", scoring.batch)
     assert site.run() == []
+
+
+def test_another_time_zone_makes_no_row_new(site, monkeypatch):
+    monkeypatch.setenv("TZ", "Europe/Berlin")
+    [scoring] = site.set(source=SOURCE | {"incoming_query": ODD_TYPES}).run()
+    site.cli("drop", "spend", scoring.batch)
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    assert duckdb.connect().sql("SELECT current_setting('TimeZone')").fetchall() == [("Asia/Tokyo",)]
+    assert site.run() == []
+
+
+def test_the_keys_that_format_1_stored_still_hold(site, first_release, monkeypatch, tmp_path):
+    monkeypatch.setenv("TZ", "Europe/Berlin")
+    old = Site.new(
+        tmp_path / "old",
+        source=SOURCE | {"database": str(site.root / "erp.duckdb"), "incoming_query": ODD_TYPES},
+    )
+    run_python(first_release, FORMAT_1, old.root)
+    assert old.run() == []
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    assert old.run() == []
+
+
+def test_long_keys_and_intervals_are_as_in_the_database(site):
+    query = "SELECT * REPLACE (1e30::HUGEINT + id[2:]::INT AS id), INTERVAL 90 MINUTE AS took FROM {}"
+    site.set(
+        source=SOURCE | {"normal_query": query.format("past"), "incoming_query": query.format("present")}
+    ).run()
+    with duckdb.connect(site.root / "erp.duckdb") as db:
+        expected = db.sql(
+            f"SELECT id::VARCHAR, took::VARCHAR FROM ({query.format('present')}) ORDER BY 1"
+        ).fetchall()
+    assert site.sql("SELECT id, took FROM spend.scores ORDER BY 1") == expected and len(set(expected)) == 10
+
+
+def test_a_file_in_a_query_is_found_from_the_project(site):
+    spending(5, first=3000).to_csv(site.root / "late.csv", index=False)
+    assert [
+        scoring.rows for scoring in site.set(source=SOURCE | {"incoming_query": "FROM 'late.csv'"}).run()
+    ] == [5]
 
 
 @pytest.mark.parametrize(
