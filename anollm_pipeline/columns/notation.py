@@ -52,7 +52,7 @@ def of_file(cells: Cells, columns: Mapping[str, Column]) -> dict[str, Notation]:
     """How to read the number and time columns of the file that these cells are a sample of."""
     found = {}
     marks = {name: columns[name].decimal for name in cells if columns[name].role == "number"}
-    votes = {name: numbers.mark_votes(cells[name]) for name in marks}
+    votes: dict[str, Votes] = {name: numbers.mark_votes(cells[name]) for name in marks}
     for name, mark in _turn(marks, votes, cells).items():
         mark = marks[name] if columns[name].decimal_given else mark
         found[name] = Notation(mark, None, mixed=votes[name][","] >= _USUAL * len(cells[name]))
@@ -84,7 +84,8 @@ def _turn(settled: Mapping[str, Any], votes: Mapping[str, Votes], cells: Cells) 
 
 def _winner(votes: Votes, among: int, rows: int) -> Any:
     """The notation that leads by many votes: a share of `among`, and five unless there are hardly more."""
-    (best, first), (_, second), *_ = [*(vote for vote in votes.most_common() if vote[0]), *[(None, 0)] * 2]
+    ranked = [vote for vote in votes.most_common() if vote[0]] + [(None, 0)] * 2
+    (best, first), (_, second) = ranked[:2]
     many = max(_MANY * among, min(5, among / 2), min(2, rows / 2))
     return best if first - second >= many else None
 

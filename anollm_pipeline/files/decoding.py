@@ -17,6 +17,7 @@ _ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 ]
+_WESTERN = "cp1252"  # by far the most common code page, so another must fit twice as well
 
 
 def encoding_of(path: Path) -> str:
@@ -26,8 +27,15 @@ def encoding_of(path: Path) -> str:
     words = [w.encode("latin-1") for w in dict.fromkeys(re.findall("[@-\xff]+", beyond)) if not w.isascii()]
     # A stray byte among UTF-8 is a fault to report. It must not make the other words pass for a code page.
     whole = [word for word in words if "\ufffd" not in word.decode(errors="replace")]
-    sample = b" ".join(whole if 2 * len(whole) >= len(words) else words)
-    return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "utf-8"
+    sample = b" ".join(word for word in (whole if 2 * len(whole) >= len(words) else words) if len(word) > 1)
+    if not sample:  # a lone sign, such as £, is in no language
+        return _WESTERN if words else "utf-8"
+    fits = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False)
+    best = (
+        max(fits, key=lambda fit: fit["confidence"] * (1 + (fit["encoding"] == _WESTERN)))["encoding"]
+        or "utf-8"
+    )
+    return _WESTERN if sample.decode(best, "replace") == sample.decode(_WESTERN, "replace") else best
 
 
 def blocks(path: Path, encoding: str, size: int = 1 << 22) -> Iterator[str]:

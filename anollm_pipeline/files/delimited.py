@@ -43,7 +43,7 @@ def _chunks(stretches: Iterable[Parsed], grid: Grid) -> Iterator[Chunk]:
         leaves_off |= (short & (2 * widths >= width)).sum() >= many
         fits = below & ((widths == width) | (widths == named)) | short & leaves_off
         rejects = []
-        for row in np.flatnonzero(below & ~fits & (widths > 0)):
+        for row in np.flatnonzero(below & ~fits & (widths > 0)).tolist():
             if filled(parsed.record(row)):
                 reason = f"it has {widths[row]} cell{'s' * int(widths[row] > 1)} where the header has {width}"
                 rejects.append(Reject(int(parsed.lines[row]), reason, parsed.text(row)))

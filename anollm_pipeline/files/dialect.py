@@ -40,7 +40,7 @@ def find_dialect(text: Text, start: str, options: ReadOptions) -> tuple[Dialect,
 def _head(text: Text, dialect: Dialect, header_row: int | None) -> list[Record]:
     head: list[Record] = []
     for parsed in parse(text(), dialect):
-        for row in (parsed.offsets[1:] > parsed.offsets[:-1]).nonzero()[0]:
+        for row in (parsed.offsets[1:] > parsed.offsets[:-1]).nonzero()[0].tolist():
             if filled(cells := parsed.record(row)) and not re.fullmatch(_DECLARED, parsed.text(row)):
                 check_width(len(filled(cells)) * (not head))
                 head.append((int(parsed.lines[row]), cells))

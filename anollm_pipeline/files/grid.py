@@ -56,7 +56,8 @@ class Grid:
             yield self._reject(waiting, self._footers(waiting.rows) | self._strays(waiting))
 
     def _strays(self, chunk: Chunk) -> dict[int, str]:
-        reasons = dict.fromkeys(np.flatnonzero(chunk.lines == self.units_line), "it holds the columns' units")
+        units = np.flatnonzero(chunk.lines == self.units_line).tolist()
+        reasons = dict.fromkeys(units, "it holds the columns' units")
         first = pc.coalesce(*chunk.rows.columns)  # it shows the few lines that are worth a look in Python
         suspect = matches(first, "|".join([totals.TOTAL, totals.SUBTOTAL, _RULE]))
         suspect |= pc.ends_with(first, filled(self.header)[0]).to_numpy(zero_copy_only=False)
@@ -69,7 +70,7 @@ class Grid:
                 reasons[row] = "it is a total"
         for name, column in zip(self.names, chunk.rows.columns, strict=True):
             if name is None:
-                outside = np.flatnonzero(matches(column, r"\S"))
+                outside = np.flatnonzero(matches(column, r"\S")).tolist()
                 reasons |= dict.fromkeys(outside, "it has a cell outside the named columns")
         return reasons
 
@@ -83,7 +84,7 @@ class Grid:
 
     def _gaps(self, cells: Cells) -> tuple[bool, bool]:
         """Whether a line lacks any of the cells that nearly every row has, and whether it lacks many."""
-        count = sum(not filled([cells[position]]) for position in self.dense)
+        count = sum(not filled([cells[position]]) for position in self.dense.tolist())
         return count > 0, count >= max(2, len(self.dense) / 3)
 
     def _reject(self, chunk: Chunk, reasons: dict[int, str]) -> Chunk:

@@ -58,11 +58,12 @@ def units_line(body: Sequence[Record]) -> int | None:
     if not words or any(is_value(cell) or len(cell) > 12 for cell in filled(first)):
         return None
     # A row may lack its numbers, too. Its cells then say NULL, or come back further down.
-    if any(word.strip().lower() in MISSING_MARKS for word in words):
+    alone, bracketed = len(words) == len(filled(first)), words[0].strip().startswith(("(", "["))
+    missing = [word.strip().lower() in MISSING_MARKS for word in words]
+    if all(missing) or (any(missing) and not alone):
         return None
     if any(cell and cell in column for cell, column in zip(first, zip(*rest, strict=True), strict=True)):
         return None
-    alone, bracketed = len(words) == len(filled(first)), words[0].strip().startswith(("(", "["))
     return line if len(words) > 1 or alone or bracketed else None
 
 

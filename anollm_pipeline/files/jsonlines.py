@@ -24,7 +24,7 @@ Rows = dict[int, dict[str, Any]]  # by line, or by place in the array
 
 _BROKEN = "it is not a JSON object with one value for each key"
 _EXPORT_AGAIN = "Export it again as JSON Lines, with one row on each line."
-_BETWEEN = re.compile(r"[\s,]*")
+_NEXT = re.compile(r"[^\s,]|\Z")  # the start of an array's next element
 
 
 def read_json(path: Path, options: ReadOptions) -> Content:
@@ -74,7 +74,8 @@ def _stretches(path: Path, encoding: str) -> Iterator[tuple[Rows, list[Reject]]]
 def _elements(text: str, blocks: Iterator[str]) -> Iterator[list[str]]:
     """The text of each element of an array, a block's worth at a time."""
     at, lines, found, decoder = text.index("[") + 1, 0, [], json.JSONDecoder()
-    while text[(at := _BETWEEN.match(text, at).end()) : at + 1] != "]":
+    while (start := _NEXT.search(text, at)) and start[0] != "]":
+        at = start.start()
         try:
             found.append(text[at : (at := decoder.raw_decode(text, at)[1])])
         except json.JSONDecodeError as error:
@@ -85,7 +86,7 @@ def _elements(text: str, blocks: Iterator[str]) -> Iterator[list[str]]:
                 ) from None
             yield found
             text, at, lines, found = text[at:] + more, 0, lines + text.count("\n", 0, at), []
-    if any(rest.strip() for rest in chain([text[at + 1 :]], blocks)):
+    if any(rest.strip() for rest in chain([text[at:].partition("]")[2]], blocks)):
         raise UserError(f"it goes on after its JSON array. {_EXPORT_AGAIN}")
     yield found
 

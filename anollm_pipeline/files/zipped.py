@@ -11,7 +11,7 @@ from anollm_pipeline.files.limits import check_sheet, check_unpacked
 UNCALCULATED = "=(0?)"  # stands for a formula with no stored value, and passes for a figure in a total's line
 
 _GAP = 1000  # more empty rows than this are taken out, since calamine gives each of their cells its memory
-_FILLED = re.compile(rb'(<(?:\w+:)?c [^>]*?\br=")([A-Z]+)(\d+)("[^>/]*>)')
+_FILLED = re.compile(rb'(<(?:\w+:)?c [^>]*?\br=")([A-Z]+)(\d+)("[^>/]*>)(?!</)')
 _CELL = rb'<(?P<ns>(?:\w+:)?)c (?=[^>]*?\b(?P<place>r="\w+"))'
 _FORMULA = rb"<(?P=ns)f\b[^>]*(?:/>|>[^<]*</(?P=ns)f>)\s*"
 _AS_TEXT = rb'<\g<ns>c \g<place> t="str"><\g<ns>v>%s</\g<ns>v></\g<ns>c>'
@@ -49,8 +49,10 @@ def mend(book: IO[bytes], copy: IO[bytes]) -> dict[int, int]:
 
 def _extent(sheet: bytes) -> tuple[set[int], int]:
     """The rows that hold a cell, and the number of the last column that does."""
-    rows = {int(cell[3]) for cell in _FILLED.finditer(sheet)}
-    columns = {cell[2] for cell in _FILLED.finditer(sheet)}
+    rows, columns = set(), set()
+    for cell in _FILLED.finditer(sheet):
+        rows.add(int(cell[3]))
+        columns.add(cell[2])
     return rows, max((sum((c - 64) * 26**i for i, c in enumerate(name[::-1])) for name in columns), default=0)
 
 
@@ -86,10 +88,10 @@ def _as_shown(sheet: bytes, padded: dict[bytes, str], stale: bool) -> bytes:
             cell.expand(_AS_TEXT) % code.replace("0", "{}").format(digits[:-rest], *digits[-rest:]).encode()
         )
 
-    nothing = rb"(?:<(?P=ns)v ?/>|<(?P=ns)v>%s</(?P=ns)v>)?\s*</(?P=ns)c>" % (b"0?" * stale)
-    sheet = re.sub(
-        _CELL + rb'(?![^>]*t="str")[^>]*>\s*' + _FORMULA + nothing, _AS_TEXT % UNCALCULATED.encode(), sheet
-    )
+    if re.search(rb"f>|f [^>]*/>", sheet):
+        nothing = rb"(?:<(?P=ns)v ?/>|<(?P=ns)v>%s</(?P=ns)v>)?\s*</(?P=ns)c>" % (b"0?" * stale)
+        uncalculated = _CELL + rb'(?![^>]*t="str")[^>]*>\s*' + _FORMULA + nothing
+        sheet = re.sub(uncalculated, _AS_TEXT % UNCALCULATED.encode(), sheet)
     styled = rb'(?=[^>]*\bs="(?P<style>%s)")(?![^>]*\bt="[^n])[^>]*>\s*' % b"|".join(padded)
     number = rb"(?:%s)?<(?P=ns)v>(?P<digits>\d+)(?:\.0)?</(?P=ns)v>\s*</(?P=ns)c>" % _FORMULA
     return re.sub(_CELL + styled + number, with_zeros, sheet) if padded else sheet

@@ -93,10 +93,11 @@ def _run(table: Table, setting: str, query: str, result: Path) -> list[str]:
 def _hashing_zone(table: Table) -> str:
     """A TIMESTAMPTZ is hashed as text, so in one zone for good: this machine's, in which format 1 hashed it."""
     path = table.layout.path / "query_zone.json"
-    if not path.exists():
+    if not (zone := _Zone.read(path)):
         with duckdb.connect() as fresh:
-            table.save(_Zone(name=fresh.sql("SELECT current_setting('TimeZone')").fetchall()[0][0]), path)
-    return _Zone.read(path).name
+            zone = _Zone(name=fresh.sql("SELECT current_setting('TimeZone')").fetchall()[0][0])
+        table.save(zone, path)
+    return zone.name
 
 
 def _spelled(column: str, kind: str) -> str:

@@ -51,3 +51,11 @@ def test_utf_16_with_no_mark_is_asked_for_and_then_read(read, text):
 def test_a_stray_byte_does_not_garble_a_utf_8_file(read):
     with pytest.raises(UserError, match="another encoding than the rest"):
         read(CLEAN.encode() + BODY.encode("cp1252"))
+
+
+@pytest.mark.parametrize(
+    "shop", ["José", "Café", "Nestlé", "Škoda", "Ibáñez", "Århus", "Göteborg", "Però", "– ½"]
+)
+def test_a_pound_sign_beside_one_foreign_word_stays_a_pound(read, shop):
+    rows, _, _ = read(("shop,amount\n" + "Shell,£12\n" * 50 + f"{shop},£3\n").encode("cp1252"))
+    assert rows.iloc[-1].tolist() == [shop, "£3"]

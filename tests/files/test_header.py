@@ -43,6 +43,7 @@ def test_a_first_row_with_a_month_name_and_a_currency_is_no_header(read):
     "text",
     [
         "item,weight,price\n,kg,GBP\n" + "tea,1,2.5\n" * 5,
+        "item,qty,price\n,-,$\n" + "tea,1,2.5\n" * 5,
         "item,shop,weight\n,,kg\n" + "tea,Deli,2.5\n" * 5,
         "item,weight\nname,(kg)\n" + "tea,2.5\n" * 5,
     ],

@@ -56,8 +56,9 @@ def stray_cell(path, place, rows):
 
 
 def shared_text_bomb(path):
-    workbook(path, rows=[["a", "b", "c", "d"]] + [["long"] * 4] * 1000)
-    rewritten(path, b">long<", b">%s<" % (b"x" * 900_000)).replace(path)
+    workbook(path, rows=[["a", "b", "c", "d"]] + [[0] * 4] * 1000)
+    with ZipFile(rewritten(path, b't="n"', b't="s"').replace(path), "a") as book:
+        book.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'x' * 900_000}</t></si></sst>")
 
 
 def endless_line(path):
