@@ -32,7 +32,7 @@ _BY_SUFFIX = {
 }
 _DEFAULTS = ReadOptions()
 _REPORTED = 20
-_FAULTS = (OSError, EOFError, ValueError, OverflowError, zlib.error, BadZipFile)
+_FAULTS = (OSError, EOFError, ValueError, OverflowError, NotImplementedError, zlib.error, BadZipFile)
 _CORRUPT = "it is corrupt or incomplete. Export or copy it again."
 
 log = logging.getLogger(__name__)

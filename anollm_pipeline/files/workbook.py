@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import python_calamine as calamine
+from python_calamine import CalamineSheet as Sheet
 
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.columns.text import spell
@@ -18,6 +19,7 @@ from anollm_pipeline.files.content import CHUNK_CELLS, Chunk, Content, by_positi
 from anollm_pipeline.files.grid import Grid
 from anollm_pipeline.files.header import HEAD
 from anollm_pipeline.files.limits import check_sheet, check_width
+from anollm_pipeline.files.ods import Merged
 from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.records import Record, filled
 from anollm_pipeline.files.zipped import UNCALCULATED, mend
@@ -29,10 +31,11 @@ def read_workbook(path: Path, options: ReadOptions) -> Content:
     # Given a file and not a name, calamine goes by the content, so a misnamed workbook opens too.
     with path.open("rb") as file, TemporaryFile() as copy:
         zipped = file.peek(2).startswith(b"PK")
-        moved = mend(file, copy) if zipped else {}
+        moved, in_ods = mend(file, copy) if zipped else ({}, [])
         copy.seek(0)
         with calamine.CalamineWorkbook.from_filelike(copy if zipped else file) as book:
-            sheet, merged = _choose(book, options.sheet)
+            sheet = _choose(book, options.sheet, load_merged=not in_ods)
+            merged = in_ods[book.sheet_names.index(sheet.name)] if in_ods else sheet.merged_cell_ranges
     check_width(sheet.width)
     check_sheet(sheet.height, sheet.width)
     records = _records(sheet, merged, moved)
@@ -43,7 +46,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Content:
     )
 
 
-def _choose(book: calamine.CalamineWorkbook, wanted: str | int | None) -> tuple[calamine.CalamineSheet, list]:
+def _choose(book: calamine.CalamineWorkbook, wanted: str | int | None, load_merged: bool) -> Sheet:
     names, visible = book.sheet_names, (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
     chosen = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == visible]
     if wanted is not None:
@@ -52,20 +55,17 @@ def _choose(book: calamine.CalamineWorkbook, wanted: str | int | None) -> tuple[
     if not chosen:
         missing = "visible sheet" if wanted is None else f'sheet "{wanted}"'
         raise UserError(f"it has no {missing}. Set sheet to one of {_listed(names)}.")
-    try:
-        sheets, has_merges = [book.get_sheet_by_name(name, load_merged_cells=True) for name in chosen], True
-    except calamine.MergedCellsNotSupported:  # in .ods
-        sheets, has_merges = [book.get_sheet_by_name(name, load_merged_cells=False) for name in chosen], False
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=load_merged) for name in chosen]
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     tables = [
         s.name for s in sheets if s.height > (1 if s.width >= largest.width else _NOTES) or s is largest
     ]
     if len(tables) > 1:
         raise UserError(f"it has tables on several sheets. Set sheet to one of {_listed(tables)}.")
-    return largest, largest.merged_cell_ranges if has_merges else []
+    return largest
 
 
-def _records(sheet: calamine.CalamineSheet, merged: list, moved: dict[int, int]) -> Iterator[Record]:
+def _records(sheet: Sheet, merged: Merged, moved: dict[int, int]) -> Iterator[Record]:
     """The lines that are not blank. A cell that is merged over several of them is in each."""
     top, left = sheet.start or (0, 0)
     every = enumerate(sheet.to_python(preserve_errors=True, empty_as_none=True), top + 1)

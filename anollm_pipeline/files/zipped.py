@@ -6,6 +6,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from anollm_pipeline.files import ods
 from anollm_pipeline.files.limits import check_sheet, check_unpacked
 
 UNCALCULATED = "=(0?)"  # stands for a formula with no stored value, and passes for a figure in a total's line
@@ -17,12 +18,14 @@ _FORMULA = rb"<(?P=ns)f\b[^>]*(?:/>|>[^<]*</(?P=ns)f>)\s*"
 _AS_TEXT = rb'<\g<ns>c \g<place> t="str"><\g<ns>v>%s</\g<ns>v></\g<ns>c>'
 
 
-def mend(book: IO[bytes], copy: IO[bytes]) -> dict[int, int]:
-    """Check the limits and write the copy. Returns the true number of each row that has moved up in it."""
+def mend(book: IO[bytes], copy: IO[bytes]) -> tuple[dict[int, int], list[ods.Merged]]:
+    """Write the copy. Returns the true number of each row that has moved up, and an .ods file's merged cells."""
     with ZipFile(book) as source:
         check_unpacked(sum(part.file_size for part in source.infolist()))
         parts = {part.filename: source.open(part).read(part.file_size + 1) for part in source.infolist()}
-    _check_open_document(parts.get("content.xml", b""))
+    if content := parts.get("content.xml"):
+        parts["content.xml"] = ods.as_shown(content, UNCALCULATED.encode())
+    merged = ods.merged_cells(parts.get("content.xml", b""))
     sheets = {name: _extent(parts[name]) for name in parts if re.search(r"(?i)worksheets/[^/]+\.xml$", name)}
     rows = sorted({0}.union(*(used for used, _ in sheets.values())))
     steps = np.diff(rows, prepend=0)
@@ -44,7 +47,7 @@ def mend(book: IO[bytes], copy: IO[bytes]) -> dict[int, int]:
     with ZipFile(copy, "w") as target:
         for name, data in parts.items():
             target.writestr(name, data)
-    return {new[row]: row for row in rows if new[row] != row}
+    return {new[row]: row for row in rows if new[row] != row}, merged
 
 
 def _extent(sheet: bytes) -> tuple[set[int], int]:
@@ -54,19 +57,6 @@ def _extent(sheet: bytes) -> tuple[set[int], int]:
         rows.add(int(cell[3]))
         columns.add(cell[2])
     return rows, max((sum((c - 64) * 26**i for i, c in enumerate(name[::-1])) for name in columns), default=0)
-
-
-def _check_open_document(content: bytes) -> None:
-    """In .ods, a few bytes can repeat a row or a cell a million times."""
-    height = width = column = 0
-    for tag in re.finditer(
-        rb'<table:table(-row|-cell| )(?:(?=[^>]*-repeated="(\d+)))?([^>]*:value-type)?', content
-    ):
-        times = int(tag[2] or 1)
-        if tag[1] != b"-cell":
-            height, width, column = (height + times, width, 0) if tag[1] == b"-row" else (0, 0, 0)
-        elif (column := column + times) and tag[3]:
-            check_sheet(height, width := max(width, column))
 
 
 def _padded_styles(styles: bytes) -> dict[bytes, str]:

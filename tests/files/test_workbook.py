@@ -89,3 +89,17 @@ def test_a_total_that_was_never_calculated_is_only_a_reject(tmp_path):
 def test_an_open_document_sheet(tmp_path):
     rows = ods_row("shop", "city") + ods_row("Shell", "York", times=2) + ods_row(None, None, times=10**6)
     assert read_frame(ods(tmp_path / "a.ods", rows)).to_numpy().tolist() == [["Shell", "York"]] * 2
+
+
+def test_an_open_document_sheet_is_read_as_shown(tmp_path):
+    spanning = ods_row("IT", "a").replace(
+        "<table:table-cell", '<table:table-cell table:number-rows-spanned="2"', 1
+    )
+    code = '<table:table-cell office:value-type="float" office:value="2134"><text:p>02134</text:p></table:table-cell>'
+    rows = (
+        ods_row("team", "zip") + spanning + "<table:table-row><table:covered-table-cell/>{}</table:table-row>"
+    )
+    shown = read_frame(ods(tmp_path / "a.ods", rows.format(code)))
+    assert shown.to_numpy().tolist() == [["IT", "a"], ["IT", "02134"]]
+    with pytest.raises(UserError, match="line 3 has a formula with no stored value"):
+        read_frame(ods(tmp_path / "a.ods", rows.format('<table:table-cell table:formula="of:=1+1"/>')))
