@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _FILE = click.Path(path_type=Path)
 _SHOWN_CELLS, _CELL_WIDTH = 12, 40
+_SHOWN_LINES = 8
 
 
 @click.command()
@@ -26,7 +27,9 @@ _SHOWN_CELLS, _CELL_WIDTH = 12, 40
 @click.option(
     "--column", "roles", metavar="COL=ROLE", multiple=True, help="number, category, text, time, id or ignore."
 )
-@click.option("--top", type=click.IntRange(0), default=20, show_default=True, help="How many rows to print.")
+@click.option(
+    "--top", type=click.IntRange(0), default=20, show_default=True, help="How many findings to print."
+)
 @click.option(
     "--alert-rate", type=float, help="The share of normal rows that may be flagged.  [default: 0.005]"
 )
@@ -46,7 +49,7 @@ def scan(
     top: int,
     **settings: Any,
 ) -> None:
-    """Score one file with no project, and print its oddest rows.
+    """Score one file with no project, and print its findings.
 
     Without --normal, each half of the rows is scored by a model that learned from the other half.
     """
@@ -84,14 +87,27 @@ def _pairs(option: str, pairs: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _print_worst(result: "Scan", top: int) -> None:
-    worst = result.scores.sort_values("anomaly_score", ascending=False, kind="stable").head(top)
-    for row, score, _, flag, reason in worst.itertuples():
-        heading = f"line {result.lines[row]}  score {score:,.1f}" + "  flagged" * bool(flag)
-        say(heading, bold=True, fg="red" if flag else None)
-        if isinstance(reason, str) and reason:
-            say(f"  {reason}")
-        cells = [_shortened(cell) for cell in result.rows.iloc[row].fillna("")]
-        say("  " + " | ".join(cells[:_SHOWN_CELLS] + ["…"] * (len(cells) > _SHOWN_CELLS)), dim=True)
+    """The findings, each by its oddest row, and then the oddest rows that are in none."""
+    scores = result.scores["anomaly_score"]
+    for kind, priority, reason, _, rows in result.findings.head(top).itertuples(index=False):
+        row = scores[rows].idxmax()
+        others = [str(result.lines[each]) for each in rows if each != row]
+        more = f" and {len(others) - _SHOWN_LINES:,} more" * (len(others) > _SHOWN_LINES)
+        beside = f"  with line{'s' * (len(others) > 1)} {', '.join(others[:_SHOWN_LINES])}{more}" * bool(
+            others
+        )
+        _print_row(result, row, f"  flagged: {kind}, priority {priority:.0f}{beside}", reason)
+    for row in scores[~result.scores["anomaly_flag"]].nlargest(max(top - len(result.findings), 0)).index:
+        _print_row(result, row, "", result.scores["anomaly_reason"][row])
+
+
+def _print_row(result: "Scan", row: int, finding: str, reason: object) -> None:
+    heading = f"line {result.lines[row]}  score {result.scores['anomaly_score'][row]:,.1f}{finding}"
+    say(heading, bold=True, fg="red" if finding else None)
+    if isinstance(reason, str) and reason:
+        say(f"  {reason}")
+    cells = [_shortened(cell) for cell in result.rows.iloc[row].fillna("")]
+    say("  " + " | ".join(cells[:_SHOWN_CELLS] + ["…"] * (len(cells) > _SHOWN_CELLS)), dim=True)
 
 
 def _print_summary(result: "Scan", label: str | None, out: Path | None) -> None:
@@ -101,6 +117,9 @@ def _print_summary(result: "Scan", label: str | None, out: Path | None) -> None:
         f"{result.path.name}: {scored + rejected:,} rows read, {rejected:,} rejected, {scored:,} scored, "
         f"{result.scores['anomaly_flag'].sum():,} flagged."
     )
+    if len(kinds := result.findings["kind"].value_counts()):
+        each = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items())
+        say(f"{kinds.sum():,} finding{'s' * int(kinds.sum() > 1)}: {each}.")
     if quality := result.quality():
         say(f'Against "{label}": AUC {quality[0]:.3f}, average precision {quality[1]:.3f}.')
     elif label:

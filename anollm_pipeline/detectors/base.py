@@ -12,6 +12,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -24,10 +25,17 @@ from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.checklist import Checklist
 from anollm_pipeline.evidence.checks.format_1 import read_format_1_checks
 from anollm_pipeline.evidence.counts import Counts
-from anollm_pipeline.evidence.reasons import write_reasons
+from anollm_pipeline.evidence.reasons import no_parts, write_reasons
+from anollm_pipeline.evidence.scored import Scored
+from anollm_pipeline.findings.batch import Findings
 from anollm_pipeline.findings.calibration import Calibration
+from anollm_pipeline.findings.changes.baseline import sample_of
 from anollm_pipeline.findings.columns import FindingColumns
-from anollm_pipeline.settings import ModelSettings, Role
+from anollm_pipeline.findings.entries import entries_of
+from anollm_pipeline.findings.finder import Finder
+from anollm_pipeline.findings.history import History, past_of
+from anollm_pipeline.findings.rules import check_rules, rule_table
+from anollm_pipeline.settings import NEED_NO_TRAINING, ModelSettings, Role
 
 Rows: TypeAlias = pd.DataFrame | np.ndarray | Typed
 _CHECKS = "checks.json"
@@ -46,25 +54,25 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Scored:
-    """What counts against some rows, before any threshold."""
-
-    scores: np.ndarray
-    failures: pd.DataFrame  # the failed checks, as in FAILURE_TYPES
-    sentences: pd.Series | None = None
-    reasons: pd.DataFrame | None = None  # each row's top columns, as in REASON_TYPES
-
-    @property
-    def failed(self) -> np.ndarray:
-        return np.bincount(self.failures["row"], minlength=len(self.scores)) > 0
-
-
-@dataclass(frozen=True)
 class Assessment:
     """All that the warehouse stores about scored rows."""
 
     scores: pd.DataFrame  # with the rows' index: anomaly_score, _percentile, _flag and _reason, and priority
     reasons: pd.DataFrame  # each row's top columns, as in REASON_TYPES
+    findings: pd.DataFrame  # as `Detector.findings` gives them
+
+    @classmethod
+    def of(
+        cls, scored: Scored, found: Findings, calibration: Calibration, index: pd.Index | None = None
+    ) -> "Assessment":
+        columns = {
+            "anomaly_score": scored.scores,
+            "anomaly_percentile": calibration.percentile(scored.scores),
+            "anomaly_flag": found.rows["anomaly_flag"].array,
+            "anomaly_reason": found.rows["reason"].fillna(scored.sentences).array,
+            "priority": found.rows["priority"].array,
+        }
+        return cls(pd.DataFrame(columns, index=index), scored.reasons, found.frame())
 
 
 class Detector(BaseEstimator, ABC):
@@ -74,6 +82,7 @@ class Detector(BaseEstimator, ABC):
     finding_columns_: FindingColumns
     checklist_: Checklist
     calibration_: Calibration
+    history_: History | None  # a model of format 1 has none
     report_: Report
 
     def __init__(self, *, columns: Mapping[str, Role] | None = None, **settings: Any) -> None:
@@ -91,9 +100,9 @@ class Detector(BaseEstimator, ABC):
         return f"{type(self).__name__}({', '.join(given)})"
 
     def set_params(self, **params: Any) -> Self:
-        """A trained model no longer matches its settings, so it needs fitting again, but for `alert_rate`."""
+        """A trained model no longer matches its settings, so it needs fitting again, but for a few of them."""
         super().set_params(**params)
-        if params.keys() - {"alert_rate"}:
+        if params.keys() - set(NEED_NO_TRAINING):
             self.__dict__.pop("calibration_", None)
         return self
 
@@ -108,6 +117,15 @@ class Detector(BaseEstimator, ABC):
     @property
     def uses_context(self) -> bool:
         return self.settings.context and self.finding_columns_.time is not None
+
+    @property
+    def finder(self) -> Finder:
+        drifting = self.checklist_.drifting
+        categories = [
+            n for n, role in self.schema_.features.items() if role == "category" and n not in drifting
+        ]
+        baseline = self.history_.baseline if self.history_ else None
+        return Finder(self.settings, self.finding_columns_, categories, baseline, self.calibration_)
 
     def fit(
         self,
@@ -141,10 +159,13 @@ class Detector(BaseEstimator, ABC):
         """Every training passes through here."""
         started, normal = time.perf_counter(), rows.take(labels != ANOMALY)
         self.schema_ = schema
-        self.finding_columns_ = FindingColumns.draft(schema, normal, self.settings)
+        check_rules(self.settings.rules, rule_table(normal.take(slice(0))).schema)
         self.checklist_ = Checklist.fit(Cells(normal), schema.features | dict.fromkeys(schema.ids, "id"))
         for name, why in self.checklist_.drifting.items():
             log.info('Column "%s" is checked, but not learned: %s.', name, why)
+        drifting = self.checklist_.drifting
+        self.finding_columns_ = FindingColumns.draft(schema, normal, self.settings, drifting)
+        self.history_ = History.fit(schema, normal, self.finding_columns_, drifting)
         trained = train()
         self.calibration_ = Calibration.fit(trained.scores)
         self.report_ = Report(
@@ -156,31 +177,30 @@ class Detector(BaseEstimator, ABC):
         )
         return self
 
-    def decision_function(self, rows: Rows) -> np.ndarray:
-        """A score for each row. Higher is odder."""
-        return self._scored(rows, reasons=False).scores
+    def decision_function(self, rows: Rows, earlier: Rows | None = None) -> np.ndarray:
+        """A score for each row. Higher is odder.
 
-    def predict(self, rows: Rows) -> np.ndarray:
-        """1 for each row whose score is flagged at `alert_rate` or that fails a check, else 0."""
-        return self._flags(self._scored(rows, reasons=False)).astype(int)
+        In a table with a time, `rows` are one batch, and are judged beside each other and beside `earlier`: the
+        rows that came between the history and them.
+        """
+        typed = self._typed(rows)
+        return self.score_typed(typed, self.context_of(typed, earlier), reasons=False).scores
 
-    def assess(self, rows: Rows) -> Assessment:
-        """Scores, percentiles, flags and reasons in one pass."""
-        scored = self._scored(rows, reasons=True)
-        assert scored.sentences is not None and scored.reasons is not None
-        priority = self.calibration_.priority(scored.scores, self.settings.alert_rate)
-        columns = {
-            "anomaly_score": scored.scores,
-            "anomaly_percentile": self.calibration_.percentile(scored.scores),
-            "anomaly_flag": self._flags(scored),
-            "anomaly_reason": scored.sentences.array,
-            "priority": np.where(scored.failed, priority.clip(min=0.05), priority),
-        }
-        return Assessment(pd.DataFrame(columns, index=index_of(rows)), scored.reasons)
+    def predict(self, rows: Rows, earlier: Rows | None = None) -> np.ndarray:
+        """1 for each row that is in a finding, else 0."""
+        return self._judge(rows, earlier, reasons=False)[1].rows["anomaly_flag"].to_numpy(int)
 
-    def reasons(self, rows: Rows) -> pd.Series:
-        """A sentence for each row, which names its oddest cells and what was expected there."""
-        return self.assess(rows).scores["anomaly_reason"]
+    def findings(self, rows: Rows, earlier: Rows | None = None) -> pd.DataFrame:
+        """What to review, worst first: kind, priority, reason, amount, and rows (a list of positions)."""
+        return self._judge(rows, earlier, reasons=True)[1].frame()
+
+    def assess(self, rows: Rows, earlier: Rows | None = None) -> Assessment:
+        """Scores, percentiles, flags, reasons and findings in one pass."""
+        return Assessment.of(*self._judge(rows, earlier, reasons=True), self.calibration_, index_of(rows))
+
+    def reasons(self, rows: Rows, earlier: Rows | None = None) -> pd.Series:
+        """A sentence for each row: its oddest cells and what was expected there, or the finding that it is in."""
+        return self.assess(rows, earlier).scores["anomaly_reason"]
 
     def summarize(self, rows: Typed) -> Counts:
         """What these rows add to the context of others."""
@@ -191,21 +211,39 @@ class Detector(BaseEstimator, ABC):
         cells = Cells(rows)
         failures = self.checklist_.failures(cells, context=self.settings.context)
         scores, parts = self._score(cells, failures, context, reasons)
-        return Scored(scores, failures, *(write_reasons(len(rows), failures, parts) if reasons else ()))
+        return Scored(scores, failures, *write_reasons(len(rows), failures, parts if reasons else no_parts()))
 
     def before_held_out_rows(self) -> Self:
         """The model as it was before it stored its held-out rows too, so that it can be tried on them."""
         return copy.copy(self)
 
-    def _scored(self, rows: Rows, reasons: bool) -> Scored:
-        typed = self._typed(rows)
-        return self.score_typed(typed, self.own_context(typed), reasons)
+    def context_of(self, rows: Typed, earlier: Rows | None = None) -> Counts | None:
+        if not self.uses_context:
+            return None
+        return Counts.total(self.summarize(self._typed(each)) for each in (rows, earlier) if each is not None)
 
-    def own_context(self, rows: Typed) -> Counts | None:
-        return self.summarize(rows) if self.uses_context else None
+    def judge(
+        self,
+        rows: Typed,
+        context: Counts | None,
+        earlier: pd.DataFrame | None,
+        threshold: float | None = None,
+        table: pa.Table | None = None,
+        reasons: bool = True,
+    ) -> tuple[Scored, Findings]:
+        """One whole batch, given the entries of the earlier rows. Rules read `table` in place of the rows."""
+        finder, score = self.finder, partial(self.score_typed, context=context, reasons=reasons)
+        scored, events = score(rows), finder.changes(sample_of(rows))
+        marked, batch = finder.mark(rows, scored, score, events, table), entries_of(rows, finder.columns)
+        past = (
+            past_of(batch, self.history_.entries, earlier) if self.history_ and finder.finds_schemes else None
+        )
+        return scored, finder.findings(marked, batch, past, events, threshold)
 
-    def _flags(self, scored: Scored) -> np.ndarray:
-        return (scored.scores > self.threshold_) | scored.failed
+    def _judge(self, rows: Rows, earlier: Rows | None, reasons: bool) -> tuple[Scored, Findings]:
+        typed, before = self._typed(rows), None if earlier is None else self._typed(earlier)
+        entries = None if before is None else entries_of(before, self.finding_columns_)
+        return self.judge(typed, self.context_of(typed, before), entries, reasons=reasons)
 
     def save(self, folder: str | Path) -> None:
         """Write the model to a folder, in formats that cannot run code when loaded."""
@@ -216,7 +254,10 @@ class Detector(BaseEstimator, ABC):
         Manifest.remove(folder)
         self._save(folder)
         (folder / _CHECKS).write_text(self.checklist_.model_dump_json(), encoding="utf-8")
+        if self.history_:
+            self.history_.save(folder)
         manifest = Manifest(
+            has_history=self.history_ is not None,
             settings=self.settings,
             columns=self.schema_,
             finding_columns=self.finding_columns_,
@@ -240,6 +281,7 @@ class Detector(BaseEstimator, ABC):
         detector.finding_columns_ = manifest.finding_columns
         try:
             detector._load(Path(folder), manifest.format_version)
+            detector.history_ = History.load(Path(folder)) if manifest.has_history else None
             detector.checklist_ = (
                 read_format_1_checks(Path(folder), as_published=manifest.settings.preset == "paper")
                 if manifest.format_version == 1

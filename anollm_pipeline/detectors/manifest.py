@@ -35,6 +35,7 @@ class Manifest(_Versioned, frozen=True):
     settings: ModelSettings
     columns: Schema
     finding_columns: FindingColumns = FindingColumns()
+    has_history: bool = False  # the rows that changes and schemes are judged against
     calibration: Calibration
     report: Report
 

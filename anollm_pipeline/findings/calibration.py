@@ -53,10 +53,6 @@ class Calibration(BaseModel, frozen=True):
         """The share of held-out normal rows that scored lower, from 0 to 100."""
         return _LEVELS[np.searchsorted(self.quantiles, scores).clip(max=len(_LEVELS) - 1)]
 
-    def priority(self, scores: np.ndarray, alert_rate: float) -> np.ndarray:
-        """The distance above the threshold in units of the spread."""
-        return (scores - self.threshold(alert_rate)) / self.spread
-
     @cached_property
     def _scores(self) -> np.ndarray:
         return np.array(self.scores)

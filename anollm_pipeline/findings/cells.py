@@ -50,8 +50,8 @@ def quote(cell: object) -> str:
     """A cell in a sentence."""
     if pd.isna(cell):
         return "blank"
-    if isinstance(cell, pd.Timestamp | np.datetime64):
-        return str(np.datetime64(cell, "D"))
+    if isinstance(cell, pd.Timestamp):
+        return cell.isoformat(" ", "minutes").removesuffix(" 00:00")
     if isinstance(cell, float):
         return f"{cell:,.2f}" if cell == round(cell, 2) else f"{cell:,.7g}"
     text = " ".join(str(cell).split())

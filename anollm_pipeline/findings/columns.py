@@ -4,7 +4,7 @@ Each is drafted from the cells of the normal rows. A column's name only chooses 
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Self
 
 import numpy as np
@@ -22,8 +22,11 @@ from anollm_pipeline.settings import FindingSettings
 _SAMPLE_ROWS = 50_000
 _MOST_CANDIDATES = 20  # for a party, since each is compared with every other
 _FILLED = 0.8  # the least share of rows in which a column must have a value
-_FIXED = 0.9  # the share of repeats on which one column must fix another, to be said to determine it
-_LEAST_PARTIES = 8  # distinct values. Fewer make a kind of row, such as a payment method
+FIXED = 0.9  # the share of repeats on which one column must fix another, to be said to determine it
+_LEAST_PARTIES, _LEAST_NAMED = (
+    8,
+    5,
+)  # values, by the column's name. Fewer make a kind of row, such as a payment method
 
 _OTHER_TIMES = {"due", "birth", "dob", "born", "expiry", "expires", "end", "until", "signup", "updated"}
 _TOTALS = {"amount", "amt", "total", "gross", "value", "spend", "paid", "debit", "charge", "revenue", "sales"}
@@ -41,8 +44,10 @@ class FindingColumns(BaseModel, frozen=True):
     document: str | None = None
 
     @classmethod
-    def draft(cls, schema: Schema, rows: Typed, settings: FindingSettings) -> Self:
-        """The columns that the settings name, and a draft of the others."""
+    def draft(
+        cls, schema: Schema, rows: Typed, settings: FindingSettings, drifting: Collection[str] = ()
+    ) -> Self:
+        """The columns that the settings name, and a draft of the others that passes over the `drifting` ones."""
         roles = schema.features
         times = [name for name, role in roles.items() if role == "time"]
         numbers = [name for name, role in roles.items() if role == "number"]
@@ -60,10 +65,16 @@ class FindingColumns(BaseModel, frozen=True):
             names = given(setting, allowed, role)
             return next(iter(drafted if names is None else names), None)
 
-        time = one("time", times, "time", _times(rows, times))
-        measured = [name for name in numbers if not schema.columns[name].hours]
+        ignored = [name for name, column in schema.columns.items() if column.role == "ignore"]
+        # A project's `time` also bounds the rows that are learned, for which no model need read it.
+        time = (
+            None
+            if match_names([settings.time or ""], ignored)
+            else one("time", times, "time", _times(rows, times))
+        )
+        measured = [name for name in numbers if not schema.columns[name].hours and name not in drifting]
         amount = one("amount", numbers, "number", _amounts(rows, measured, has_time=time is not None))
-        categories = [name for name, role in roles.items() if role == "category"]
+        categories = [name for name, role in roles.items() if role == "category" and name not in drifting]
         codes = _codes(rows, [*categories, *rows.ids])
         days = hashed(rows.values[time].dt.normalize()) if time else None
         parties = given("parties", readable, "category")
@@ -72,7 +83,7 @@ class FindingColumns(BaseModel, frozen=True):
         named = [*(given("reference", readable, "id") or ()), document]
         if parties is None:
             candidates = [name for name in categories if name in codes and name not in named]
-            numbered = [n for n in numbers if n not in (amount, *named) and _may_be_codes(rows.values[n])]
+            numbered = [n for n in measured if n not in (amount, *named) and _may_be_codes(rows.values[n])]
             pool = codes[candidates] if candidates else _codes(rows, numbered)
             parties = _parties(pool, days, codes.get(document)) if days is not None else ()
         free = free.drop(columns=[*parties, document], errors="ignore")
@@ -185,7 +196,7 @@ def _documents(rows: Typed, codes: pd.DataFrame, days: np.ndarray | None) -> Ite
             if name in rows.ids:
                 yield name
         # A number for each day or each load is also of one day, but there are no more of them than days.
-        elif fixed_share(numbers, days[filled]) >= _FIXED and distinct > 1.5 * len(np.unique(days)):
+        elif fixed_share(numbers, days[filled]) >= FIXED and distinct > 1.5 * len(np.unique(days)):
             yield name
 
 
@@ -195,16 +206,18 @@ def _parties(codes: pd.DataFrame, days: np.ndarray, documents: pd.Series | None)
     counts = {name: codes[name].value_counts() for name in codes}
     lone = {name: (count == 1).sum() / len(codes) for name, count in counts.items()}
     named = {name: Hints.of(name).party or bool(_words(name) & _ACTORS) for name in codes}
-    names = [n for n in codes if len(counts[n]) >= (2 if named[n] else _LEAST_PARTIES) and lone[n] < 0.6]
+    names = [
+        n for n in codes if len(counts[n]) >= (_LEAST_NAMED if named[n] else _LEAST_PARTIES) and lone[n] < 0.6
+    ]
     names = sorted(names, key=lambda name: -len(counts[name]))[:_MOST_CANDIDATES]
     if len(np.unique(days)) >= _LEAST_PARTIES:  # a month's name restates the time
-        names = [name for name in names if fixed_share(days, codes[name]) < _FIXED]
+        names = [name for name in names if fixed_share(days, codes[name]) < FIXED]
     if documents is not None:  # what differs between a document's lines is an item
-        names = [name for name in names if fixed_share(documents, codes[name]) >= _FIXED]
+        names = [name for name in names if fixed_share(documents, codes[name]) >= FIXED]
     chosen: list[str] = []
     fineness = {n: len(counts[n]) * (4 if named[n] else 1) * (codes[n] != BLANK).mean() ** 4 for n in names}
     for name in sorted(names, key=lambda name: -fineness[name]):
-        if len(chosen) < 2 and all(fixed_share(codes[other], codes[name]) < _FIXED for other in chosen):
+        if len(chosen) < 2 and all(fixed_share(codes[other], codes[name]) < FIXED for other in chosen):
             chosen.append(name)
     if len(chosen) == 2 and not named[chosen[1]] and fineness[chosen[1]] < fineness[chosen[0]] / 20:
         chosen.pop()  # an account or a cost type, which a second booking of one invoice need not share
@@ -218,6 +231,6 @@ def _references(rows: Typed, codes: pd.DataFrame) -> Iterable[str]:
         cells = cells_of(rows, name).dropna()
         if cells.nunique() < len(cells) / 2 or cells.str.contains(r"\d").mean() < _FILLED:
             continue
-        varied = cells.str.len().value_counts(normalize=True).head(2).sum() < _FIXED
+        varied = cells.str.len().value_counts(normalize=True).head(2).sum() < FIXED
         ranks[name] = (bool(_words(name) & _REFERENCES), varied, not cells.is_unique)
     yield from sorted((name for name in ranks if any(ranks[name])), key=ranks.__getitem__, reverse=True)

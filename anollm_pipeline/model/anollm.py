@@ -60,12 +60,13 @@ class AnoLLM(Detector):
         train = partial(self._train_binned, rows, binner, cells, labels, held_out, checkpoints)
         return self._fit(schema, rows, labels, held_out, train)
 
-    def explain(self, rows: Rows) -> pd.DataFrame:
+    def explain(self, rows: Rows, earlier: Rows | None = None) -> pd.DataFrame:
         """Each column's contribution to each row's score. A row adds up to its score."""
         typed = self._typed(rows)
         cells = Cells(typed)
         failures = self.checklist_.failures(cells, context=self.settings.context)
-        blocks = [columns for _, _, _, columns in self._blocks(cells, failures, self.own_context(typed))]
+        context = self.context_of(typed, earlier)
+        blocks = [columns for _, _, _, columns in self._blocks(cells, failures, context)]
         return pd.DataFrame(np.concatenate(blocks), columns=self._columns, index=index_of(rows))
 
     def embed(self, rows: Rows) -> np.ndarray:

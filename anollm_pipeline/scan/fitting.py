@@ -1,14 +1,18 @@
 """A scan's models: one from the normal rows, or one from each half of the file to score the other half."""
 
+from dataclasses import replace
+
 import numpy as np
-import pandas as pd
 
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors import make_detector
-from anollm_pipeline.detectors.base import Detector
+from anollm_pipeline.detectors.base import Assessment, Detector
 from anollm_pipeline.detectors.split import MIN_ROWS, NORMAL, hold_out, row_hashes
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.evidence.scored import Scored
 from anollm_pipeline.findings.calibration import Calibration
+from anollm_pipeline.findings.columns import FindingColumns
+from anollm_pipeline.findings.entries import entries_of
 from anollm_pipeline.settings import ModelSettings
 
 
@@ -17,7 +21,7 @@ def trained(settings: ModelSettings, schema: Schema, rows: Typed, labels: np.nda
     return make_detector(settings).fit_typed(schema, rows, labels, held_out)
 
 
-def cross_fitted(settings: ModelSettings, schema: Schema, rows: Typed, labels: np.ndarray) -> pd.DataFrame:
+def cross_fitted(settings: ModelSettings, schema: Schema, rows: Typed, labels: np.ndarray) -> Assessment:
     if (count := int((labels == NORMAL).sum())) < 2 * MIN_ROWS:
         raise UserError(
             f"Learning from the file itself needs at least {2 * MIN_ROWS} normal rows, and there are "
@@ -28,22 +32,16 @@ def cross_fitted(settings: ModelSettings, schema: Schema, rows: Typed, labels: n
     for side in (0, 1):
         detector = trained(settings, schema, rows.take(fold != side), labels[fold != side])
         half = rows.take(fold == side)
-        scored = detector.score_typed(half, detector.own_context(half))
-        columns = {
-            "anomaly_score": scored.scores,
-            "anomaly_reason": scored.sentences,
-            "failed": scored.failed,
-        }
-        parts.append(pd.DataFrame(columns).set_axis(np.flatnonzero(fold == side)))
-    table = pd.concat(parts).sort_index().reset_index(drop=True)
-    scores = on_one_scale(table["anomaly_score"].to_numpy(), fold)
+        parts.append((np.flatnonzero(fold == side), detector.score_typed(half, detector.context_of(half))))
+    scored = Scored.interleave(parts)
+    scored = replace(scored, scores=on_one_scale(scored.scores, fold))
     # Every row was held out from the model that scored it, so all of them calibrate one threshold.
-    calibration = Calibration.fit(scores[labels == NORMAL])
-    return table.assign(
-        anomaly_score=scores,
-        anomaly_percentile=calibration.percentile(scores),
-        anomaly_flag=(scores > calibration.threshold(settings.alert_rate)) | table["failed"],
-    )
+    calibration = Calibration.fit(scored.scores[labels == NORMAL])
+    # With no history there is no change from it, and the parties' habits are those of the file itself.
+    columns = FindingColumns.draft(schema, rows, settings, detector.checklist_.drifting)
+    finder = replace(detector.finder, columns=columns, baseline=None, calibration=calibration)
+    marked = finder.mark(rows, scored, detector.score_typed, events=[])
+    return Assessment.of(scored, finder.findings(marked, entries_of(rows, columns), None, []), calibration)
 
 
 def on_one_scale(scores: np.ndarray, fold: np.ndarray) -> np.ndarray:

@@ -36,6 +36,7 @@ class Scan:
     rejects: list[Reject]
     schema: Schema
     scores: pd.DataFrame  # the columns in ADDED, in the order of `rows`
+    findings: pd.DataFrame  # as `Detector.findings` gives them
     labels: np.ndarray | None
 
     def quality(self) -> tuple[float, float] | None:
@@ -100,10 +101,12 @@ def scan(
         np.full(len(training.rows), NORMAL) if known is None else np.where(known == ANOMALY, ANOMALY, NORMAL)
     )
     if normal:
-        scores = trained(settings, schema, _typed(schema, training), taught).assess(rows).scores
+        result = trained(settings, schema, _typed(schema, training), taught).assess(rows)
     else:
-        scores = cross_fitted(settings, schema, rows, taught)
-    return Scan(path, scored.rows, scored.lines, scored.rejects, schema, scores[ADDED], labels)
+        result = cross_fitted(settings, schema, rows, taught)
+    return Scan(
+        path, scored.rows, scored.lines, scored.rejects, schema, result.scores[ADDED], result.findings, labels
+    )
 
 
 def _read(path: Path, options: ReadOptions) -> _File:

@@ -28,7 +28,7 @@ def test_a_constant_may_change_case_and_constants_in_a_sparse_table_prove_nothin
     assert np.array_equal(fitted.predict(normal.assign(currency=" gbp")), fitted.predict(normal))
     wide = orders(100, seed=0).assign(**dict.fromkeys("abcdefgh", 0))
     wide = wide.assign(**{f"once {row}": 1.0 * (wide.index == row) for row in range(5)})
-    assert detector("iforest").fit(wide).predict(wide.assign(a=1)).mean() < 0.1
+    assert detector("iforest").set_params(context=False).fit(wide).predict(wide.assign(a=1)).mean() < 0.1
 
 
 def test_few_normal_rows_are_flagged_and_a_batch_of_bad_rows_is(orders):

@@ -32,7 +32,7 @@ def test_tied_scores_give_a_finite_threshold_above_the_median(scores, alert_rate
     scores = np.sort(np.array(scores, dtype=float))
     calibration = Calibration.fit(scores)
     assert np.median(scores) < calibration.threshold(alert_rate) < np.inf
-    assert np.isfinite(calibration.priority(scores, alert_rate)).all()
+    assert 0 < calibration.spread < np.inf
     percentiles = calibration.percentile(np.append(scores, 1e12))
     assert (percentiles[0], percentiles[-1]) == (0, 100) and (np.diff(percentiles) >= 0).all()
 

@@ -49,7 +49,7 @@ def test_a_score_is_the_same_twice_and_after_loading(model, tmp_path):
     np.testing.assert_array_equal(model.decision_function(rows), scores)
     np.testing.assert_array_equal(AnoLLM.load(tmp_path).decision_function(rows), scores)
     assert AnoLLM.load(tmp_path).reasons(rows).equals(model.reasons(rows))
-    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".parquet", ".safetensors"}
 
 
 def test_the_same_seed_gives_the_same_model_and_leaves_the_callers_seed_alone():

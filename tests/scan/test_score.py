@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from anollm_pipeline.cli import main
 from anollm_pipeline.scan.score import ADDED
+from tests.findings.purchases import history, plus
 
 SMALL = ("--preset", "small", "--steps", "60")
 KNN = ("--detector", "knn")
@@ -96,3 +97,18 @@ def test_mistakes_end_with_a_message_and_change_nothing(scan, tmp_path, argument
     result = scan(*arguments)
     assert result.exit_code == 1 and message in result.stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_every_unreadable_amount_is_flagged_and_they_make_one_finding(scan):
+    rows = spending(3000, 0).drop(columns="bad").astype({"amount": object})
+    rows.loc[np.arange(122) * 20, "amount"] = [f"see note {number}" for number in range(122)]
+    rows.to_csv("new.csv", index=False)
+    result = scan("new.csv", "--out", "out.parquet", *KNN)
+    assert pd.read_parquet("out.parquet")["anomaly_flag"][np.arange(122) * 20].all()
+    assert result.stdout.count("flagged: check") == 1 and "and 113 more" in result.stdout
+
+
+def test_a_file_by_itself_shows_its_duplicates(scan):
+    rows = history()
+    plus(rows, rows.nlargest(1, "amount")).to_csv("new.csv", index=False)
+    assert re.search(r"flagged: duplicate, .* with line \d+\n.*same amount", scan("new.csv", *KNN).stdout)

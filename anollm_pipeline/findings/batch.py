@@ -1,0 +1,80 @@
+"""All the findings of one batch, each told once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.findings.finding import Finding
+from anollm_pipeline.findings.marks import Marked
+from anollm_pipeline.findings.thresholds import Tail
+
+# A finding is left out if one of these kinds has all of its rows and so explains them.
+_EXPLAINED_BY = {
+    "duplicate": ("split",),
+    "split": ("change",),
+    "burst": ("split", "duplicate", "change"),
+    "row": ("split", "duplicate", "burst", "rule"),
+}
+_MOST = 0.5  # of a burst's or a split's rows, which stand for all of them
+
+
+@dataclass(frozen=True)
+class Findings:
+    found: list[Finding]  # worst first
+    rows: pd.DataFrame  # by position: anomaly_flag, priority, and a reason where the row's own will not do
+    tail: Tail
+
+    @classmethod
+    def of(cls, found: list[Finding], marked: Marked) -> "Findings":
+        found = sorted(
+            found, key=lambda finding: (-finding.priority, finding.kind, finding.cause, finding.reason)
+        )
+        own = _own_reasons(found, marked)
+        found = _told_once(found, len(marked.scores))
+
+        ranks, reasons = np.zeros(len(marked.scores)), np.full(len(marked.scores), None, object)
+        for finding in reversed(found):
+            ranks[finding.rows] = finding.priority
+            reasons[finding.rows] = None if finding.kind in ("row", "check") else finding.reason
+        told = pd.Series(reasons, dtype="str")
+        own = own.reindex(told.index)
+        rows = {
+            "anomaly_flag": ranks > 0,
+            "priority": ranks,
+            "reason": (own + ". " + told).fillna(own).fillna(told),
+        }
+        unusual = marked.marks["row"][marked.marks["kind"].isin(["change", "check"])]
+        return cls(found, pd.DataFrame(rows), Tail.of(np.delete(marked.scores, unusual)))
+
+    def frame(self) -> pd.DataFrame:
+        """As `Detector.findings` gives them."""
+        table = pd.DataFrame(self.found, columns=Finding._fields)[["kind", "priority", "reason", "amount"]]
+        rows = pd.Series([sorted(finding.rows.tolist()) for finding in self.found], dtype=object)
+        return table.astype({"kind": "str", "priority": float, "reason": "str", "amount": float}).assign(
+            rows=rows
+        )
+
+
+def _own_reasons(found: list[Finding], marked: Marked) -> pd.Series:
+    """By position, the sentences of the rows that are flagged for their own cells."""
+    rows = np.concatenate([np.empty(0, int), *(each.rows for each in found if each.kind in ("row", "check"))])
+    marks = marked.marks[marked.marks["kind"].isin(["row", "check"]) & marked.marks["row"].isin(rows)]
+    return marks.set_index("row")["reason"]
+
+
+def _told_once(found: list[Finding], size: int) -> list[Finding]:
+    """`found` is worst first. A row that is worse than the finding around it still stands apart."""
+    for kind, others in _EXPLAINED_BY.items():
+        best = np.zeros(size)
+        for finding in reversed(found):
+            if finding.kind in others and (finding.kind != "change" or finding.is_fault):
+                best[finding.rows] = finding.priority
+        found = [each for each in found if each.kind != kind or not _is_explained(each, best[each.rows])]
+    return found
+
+
+def _is_explained(finding: Finding, around: np.ndarray) -> bool:
+    if finding.kind == "row":
+        return bool((around >= finding.priority).all())
+    return bool((around > 0).mean() >= (1 if finding.kind == "duplicate" else _MOST))

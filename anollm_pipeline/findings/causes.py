@@ -1,0 +1,118 @@
+"""A finding's cause: what a later row must share with it for the verdict to hold for that row too.
+
+The `cause` is narrow: the same kind of row, of about the same size. Calling a row normal holds for that. The
+`wide_cause` is what a standing verdict holds for, and many rows that share one make one finding.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.findings.cells import BLANK, cells_of, hash_of, hashed, joined, quote, row_keys
+from anollm_pipeline.findings.columns import FindingColumns
+
+NEAR, FAR = 3.0, 10.0  # factors by which a later row's size may differ: for the same row, and for its kind
+
+
+@dataclass(frozen=True)
+class Causes:
+    """Each method gives the columns row, cause, wide_cause, size and reach."""
+
+    rows: Typed
+    columns: FindingColumns
+    categories: list[str]
+    novelty: np.ndarray  # the cause that a rare value gives a row, if it has one
+    is_odd_without: np.ndarray  # whether a row is over the threshold with that value put back
+
+    def of_odd_rows(self, positions: np.ndarray, parts: pd.DataFrame) -> pd.DataFrame:
+        """`parts` are those of the rows' reasons, apart from any rare value."""
+        top = parts.sort_values("rank").drop_duplicates("row").set_index("row")["column_name"]
+        blamed = top.reindex(positions).fillna("").to_numpy(object)
+        return self._blaming(positions, blamed)
+
+    def of_failures(self, failures: pd.DataFrame) -> pd.DataFrame:
+        """A row's first failure gives its cause."""
+        first = failures.drop_duplicates("row")
+        positions, blamed = first["row"].to_numpy(), first["column_name"].to_numpy(object)
+        check = joined(hashed(first["check"]), hashed(first["column_name"]))
+        # Clearing one failure says nothing of a row that has another as well.
+        every = pd.Series(joined(hashed(failures["check"]), hashed(failures["column_name"])))
+        checks = every.groupby(failures["row"].to_numpy()).sum().to_numpy()
+        causes = self._blaming(positions, blamed)
+        is_new_value = (first["check"] == "known_values").to_numpy() & (checks == check)
+        return causes.assign(
+            cause=np.where(is_new_value, causes["cause"], joined(causes["cause"], checks)),
+            wide_cause=np.where(is_new_value, causes["wide_cause"], checks),
+        )
+
+    def of_rule(self, name: str, columns: list[str], positions: np.ndarray) -> pd.DataFrame:
+        """The rule, and the names that it read. If it reads only numbers and times, the other party stands in."""
+        rows = self.rows.take(positions)
+        read = [column for column in columns if column in rows.values or column in rows.ids]
+        names = [column for column in read if column in self.categories] or self.columns.parties[-1:]
+        wide = _hash(f"rule {name}", rows, names)
+        reason = pd.Series(f"meets the rule {quote(name)}", index=range(len(rows)), dtype="str")
+        for index, column in enumerate(read):
+            cells = cells_of(rows, column).map(quote).astype("str")
+            reason = reason + f"{', ' if index else ': '}{column} is " + cells
+        cause = (
+            joined(wide, _hash("", rows, self.columns.parties[:1]))
+            if self.columns.parties
+            else row_keys(rows)
+        )
+        return pd.DataFrame({"row": positions, "cause": cause, "wide_cause": wide, "reason": reason})
+
+    def _blaming(self, positions: np.ndarray, blamed: np.ndarray) -> pd.DataFrame:
+        rows = self.rows.take(positions)
+        # With no categories and no reasons, only the very same cells are the same kind of row.
+        cause = _hash("row", rows, self.categories)
+        wide = _hash("row", rows, self.columns.parties[-1:] or self.categories)
+        size = np.abs(self._amounts[positions])
+        is_number = np.zeros(len(positions), bool)
+        for column in set(blamed):
+            mine = blamed == column
+            cells = cells_of(rows, column)[mine]
+            if not column:
+                is_number[mine] = True
+                what = (
+                    np.full(mine.sum(), BLANK) if self.columns.amount else row_keys(Typed(rows.values))[mine]
+                )
+            elif cells.dtype.kind == "f":
+                is_number[mine] = True
+                what = joined(np.sign(cells.fillna(0)).to_numpy(int), cells.isna().to_numpy())
+                size[mine] = cells.abs().fillna(pd.Series(size)[mine])
+            elif cells.dtype.kind == "M":
+                what = hashed((cells.dt.hour // 6 + 4 * cells.dt.day_of_week.gt(4)).astype(float))
+            else:
+                what = hashed(cells)
+            named = joined(np.full(len(what), hash_of(column)), what)
+            wide[mine] = joined(wide[mine], named) if column else joined(cause[mine], named)
+            # Which of a row's usual cells is blamed most may change from month to month.
+            if column not in (self.columns.amount, *self.categories) or not self.categories:
+                cause[mine] = joined(cause[mine], named) if column or not self.columns.amount else cause[mine]
+        novelty, is_odd = self.novelty[positions], self.is_odd_without[positions]
+        is_kind = (novelty != BLANK) & (is_number | ~is_odd)
+        return pd.DataFrame(
+            {
+                "row": positions,
+                "cause": np.where(is_kind, novelty, cause),
+                "wide_cause": np.where(is_kind, novelty, wide),
+                "size": np.where(is_kind & ~is_odd, np.nan, size),
+                "reach": np.where(is_kind, FAR, NEAR),
+            }
+        )
+
+    @cached_property
+    def _amounts(self) -> np.ndarray:
+        return (
+            self.rows.values[self.columns.amount].to_numpy()
+            if self.columns.amount
+            else np.full(len(self.rows), np.nan)
+        )
+
+
+def _hash(kind: str, rows: Typed, columns: list[str] | tuple[str, ...]) -> np.ndarray:
+    return joined(np.full(len(rows), hash_of(kind)), *(hashed(cells_of(rows, name)) for name in columns))

@@ -1,0 +1,187 @@
+"""A sample of the history, and what it leads one to expect of a column."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.findings.cells import BLANK, hashed, joined, row_keys
+from anollm_pipeline.findings.columns import FIXED, FindingColumns, fixed_share
+from anollm_pipeline.settings import Role
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1_000_000
+_MOST_KEYS = 12  # category columns that may predict the others
+_TEXT_CHARACTERS = 200
+_RARE = 0.002  # of the history: a value with a smaller share is a rare kind of row
+_NEW_PARTY = 0.04  # of the rows: even so busy a new card or supplier is ordinary business
+_FIRM_ROWS = 3  # that a key must have in the history, for a new value beside it to be a move
+
+
+class Profile(BaseModel, frozen=True):
+    """What the history shows of one column."""
+
+    role: Role
+    key: str | None = None  # the category that predicts it best
+    is_fixed: bool = False  # by that key, as a card fixes its department
+    newcomers: float = 0  # the share of rows that a value new to the column gains as a matter of course
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    profiles: dict[str, Profile]
+    sample: pd.DataFrame
+    _memo: dict[tuple[str, str], Any] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, rows: Typed, roles: dict[str, Role], columns: FindingColumns) -> Self:
+        """`roles` are those of the columns to watch."""
+        values, time = sample_of(rows).values, columns.time
+        days = hashed(values[time].dt.normalize()) if time else None
+        codes = {name: hashed(values[name]) for name, role in roles.items() if role == "category"}
+        if days is not None and len(np.unique(days)) <= len(days) / 2:
+            # A weekday's name is the same in all of a night's rows.
+            daily = [name for name, cells in codes.items() if _gain(days, cells) >= FIXED]
+            roles = {name: role for name, role in roles.items() if name not in daily}
+        keys = {name: codes[name] for name in [name for name in codes if name in roles][:_MOST_KEYS]}
+        order = np.argsort(values[time].to_numpy(), kind="stable") if time else np.arange(len(values))
+        profiles = {name: _profile(name, role, values[name], keys, order) for name, role in roles.items()}
+        for name in columns.parties:
+            if name in profiles and profiles[name].newcomers:
+                profiles[name] = profiles[name].model_copy(update={"newcomers": _NEW_PARTY})
+        texts = {n: values[n].str.slice(0, _TEXT_CHARACTERS) for n, role in roles.items() if role == "text"}
+        return cls(profiles, values[list(roles)].assign(**texts))
+
+    def columns(self, *roles: Role) -> list[str]:
+        return [name for name, profile in self.profiles.items() if profile.role in roles]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return self.columns("category")[:_MOST_KEYS]
+
+    def codes(self, column: str) -> np.ndarray:
+        return self._once("codes", column, lambda: hashed(self.sample[column]))
+
+    def counts(self, column: str) -> pd.Series:
+        return self._once("counts", column, lambda: pd.Series(self.codes(column)).value_counts())
+
+    def count(self, column: str, codes: np.ndarray) -> np.ndarray:
+        return self.counts(column).reindex(codes, fill_value=0).to_numpy()
+
+    def expected_rows(self, column: str, code: np.uint64, rows: pd.DataFrame) -> float:
+        """How many of the rows would have a value, given their key. A batch may be all of one department."""
+        has = self.codes(column) == code
+        if (key := self.profiles[column].key) is None:
+            return has.mean() * len(rows)
+        by_key = pd.Series(has).groupby(self.codes(key)).agg(["sum", "size"])
+        shares = (by_key["sum"] + has.mean()) / (by_key["size"] + 1)
+        return float(shares.reindex(hashed(rows[key]), fill_value=has.mean()).sum())
+
+    def is_rare(self, column: str, codes: np.ndarray) -> np.ndarray:
+        """Whether each value is rare, in a column where few are."""
+        counts, most = self.counts(column), max(_RARE * len(self.sample), 1)
+        is_settled = counts[counts <= most].sum() <= 10 * most
+        return (self.count(column, codes) <= most) & (codes != BLANK) & is_settled
+
+    def has_moved(self, column: str, codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Whether each row's key is well known, and never had the row's value."""
+        key = self.profiles[column].key or ""
+        pairs = self._once("pairs", column, lambda: pd.unique(joined(self.codes(key), self.codes(column))))
+        is_new = ~pd.Series(joined(keys, codes)).isin(pairs).to_numpy()
+        return is_new & (self.count(key, keys) >= _FIRM_ROWS) & (codes != BLANK) & (keys != BLANK)
+
+    def usual(self, column: str, rows: pd.DataFrame) -> pd.Series:
+        """For each row, the value that the history has most often beside its key, or else blank."""
+        key = self.profiles[column].key
+
+        def find() -> pd.Series:
+            cells = self.sample[column]
+            groups = self.codes(key) if key else np.zeros(len(cells), np.uint64)
+            if cells.dtype.kind == "f":
+                return cells.groupby(groups).quantile(0.5, interpolation="lower")
+            return cells.groupby(groups).value_counts().reset_index(level=1)[column].groupby(level=0).first()
+
+        wanted = hashed(rows[key]) if key else np.zeros(len(rows), np.uint64)
+        return self._once("usual", column, find).reindex(wanted).set_axis(rows.index)
+
+    def commonest(self, column: str) -> Any:
+        """The column's commonest value, or its median. NaN if it is always blank."""
+        cells = self.sample[column]
+        return self._once(
+            "commonest", column, lambda: cells.median() if cells.dtype.kind == "f" else cells.mode().min()
+        )
+
+    def oversize(self, column: str, rows: pd.DataFrame) -> np.ndarray:
+        """The log of each number over the usual one beside its key."""
+        usual = self.usual(column, rows).fillna(self.commonest(column)).to_numpy()
+        return log_size(rows[column].to_numpy()) - log_size(usual)
+
+    def spreads(self, column: str, scope: str | None) -> pd.DataFrame:
+        """By the values of `scope`: the history's rows, and how widely they lie about their usual size."""
+
+        def find() -> pd.DataFrame:
+            errors = pd.Series(
+                np.abs(self._once("errors", column, lambda: self.oversize(column, self.sample)))
+            )
+            groups = errors.groupby(self.codes(scope) if scope else np.zeros(len(errors), np.uint64))
+            return pd.DataFrame({"rows": groups.count(), "spread": groups.quantile(0.7)})
+
+        return self._once(f"spreads by {scope}", column, find)
+
+    def _once(self, kind: str, column: str, make: Any) -> Any:
+        if (kind, column) not in self._memo:
+            self._memo[kind, column] = make()
+        return self._memo[kind, column]
+
+
+def sample_of(rows: Typed) -> Typed:
+    """The rows with the lowest hashes, in that order. A sample of samples is the sample of the whole."""
+    most = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.values.shape[1], 1000))
+    return rows.take(np.argsort(row_keys(rows), kind="stable")[:most])
+
+
+def log_size(values: np.ndarray) -> np.ndarray:
+    return np.log(np.abs(values), out=np.full(len(values), np.nan), where=np.abs(values) > 0)
+
+
+def _profile(
+    name: str, role: Role, cells: pd.Series, keys: dict[str, np.ndarray], order: np.ndarray
+) -> Profile:
+    others = {key: codes for key, codes in keys.items() if key != name}
+    if role == "number":
+        gains = {key: _size_gain(codes, log_size(cells.to_numpy())) for key, codes in others.items()}
+    else:
+        codes = hashed(cells)
+        gains = {key: _gain(each, codes) for key, each in others.items()} if role != "time" else {}
+    # Of keys that predict alike, the one that more new rows will share is better.
+    reach = {
+        key: gain * pd.Series(keys[key]).duplicated().mean() for key, gain in gains.items() if gain > 0.1
+    }
+    key = max(reach, key=reach.__getitem__, default=None)
+    if role != "category":
+        return Profile(role=role, key=key)
+    early, late = np.split(codes[order], [len(order) * 2 // 3])
+    newcomers = pd.Series(late[~np.isin(late, early)]).value_counts()
+    # The largest two may have been changes themselves.
+    usual = newcomers.iloc[2] / len(late) if len(newcomers) > 2 else 0
+    return Profile(role=role, key=key, is_fixed=key is not None and gains[key] >= FIXED, newcomers=usual)
+
+
+def _gain(key: np.ndarray, codes: np.ndarray) -> float:
+    """The share of wrong guesses at a column that knowing the key prevents."""
+    blind = fixed_share(np.ones(len(codes), np.uint64), codes)
+    return (fixed_share(key, codes) - blind) / (1 - blind) if blind < 1 else 0
+
+
+def _size_gain(key: np.ndarray, sizes: np.ndarray) -> float:
+    """The share of the variance of log sizes that the key explains, with each row left out of its own mean."""
+    known = pd.Series(sizes[np.isfinite(sizes)])
+    if not known.var() > 0:
+        return 0
+    centred = known - known.mean()
+    groups = centred.groupby(key[np.isfinite(sizes)])
+    means = (groups.transform("sum") - centred) / groups.transform("size")
+    return float(1 - ((centred - means) ** 2).mean() / known.var())

@@ -1,0 +1,69 @@
+"""One way in which rows depart from the history: which rows do, and what they would be without it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.findings.cells import BLANK, hash_of, hashed, joined
+from anollm_pipeline.findings.changes.baseline import Baseline
+
+LEAST_ROWS = 10  # for a change. Fewer are judged one by one
+
+
+@dataclass(frozen=True)
+class Change:
+    column: str
+    reason: str
+    is_fault: bool = True  # False for a new name or a move, which may well be meant
+    value: np.uint64 | None = None  # the hash of what the rows now hold, or else
+    factor: float = 1  # by which their numbers are multiplied
+    scope: str | None = None  # a column, in which the rows have one of `within`
+    within: tuple[np.uint64, ...] = ()
+    beyond: float = 0  # if only some of the scope's numbers changed: the log of the least factor
+
+    @property
+    def cause(self) -> np.uint64:
+        """The same for this change in any batch."""
+        if self.value is not None:
+            return value_causes(self.column, np.array([self.value]))[0]
+        way = "negative" if self.factor < 0 else round(np.log10(self.factor))
+        return hash_of(f"{self.column} times {way} in {self.scope} {[int(each) for each in self.within]}")
+
+    def covers(self, rows: Typed, baseline: Baseline) -> np.ndarray:
+        cells = rows.values[self.column]
+        if self.value is not None:
+            covered = hashed(cells) == self.value
+        elif self.beyond:
+            covered = baseline.oversize(self.column, rows.values) / self.beyond > 1
+        else:
+            covered = (cells.abs() > 0).to_numpy(copy=True)
+        if self.value == BLANK and self.column in rows.unreadable:
+            covered[rows.unreadable[self.column].index] = False
+        if self.scope:
+            covered &= np.isin(hashed(rows.values[self.scope]), np.array(self.within, np.uint64))
+        return covered
+
+    def undone(self, rows: Typed, covered: np.ndarray, baseline: Baseline) -> Typed:
+        if self.value is None:
+            cells = rows.values[self.column]
+            return _with(rows, self.column, cells.mask(covered, (cells / self.factor).round(9)))
+        return with_usual(rows, self.column, covered, baseline)
+
+
+def value_causes(column: str, codes: np.ndarray) -> np.ndarray:
+    return joined(np.full(len(codes), hash_of(column)), codes)
+
+
+def with_usual(rows: Typed, column: str, chosen: np.ndarray, baseline: Baseline) -> Typed:
+    """The rows with the usual value in the chosen cells."""
+    cells = rows.values[column]
+    if cells.dtype.kind == "M":
+        return rows
+    usual = baseline.usual(column, rows.values).fillna(baseline.commonest(column))
+    return _with(rows, column, cells.mask(chosen, usual))
+
+
+def _with(rows: Typed, column: str, cells: pd.Series) -> Typed:
+    return replace(rows, values=rows.values.assign(**{column: cells}))

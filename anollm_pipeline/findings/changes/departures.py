@@ -1,0 +1,74 @@
+"""Finds a batch's changes, and takes them out of its rows so that each can be judged on its other cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.findings.cells import BLANK, hashed, joined
+from anollm_pipeline.findings.changes.baseline import Baseline
+from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change, value_causes, with_usual
+from anollm_pipeline.findings.changes.scales import scale_changes
+from anollm_pipeline.findings.changes.values import value_changes
+
+_ALIKE = 0.8  # the share of their rows that two changes have in common, if they are one event
+
+Event = tuple[Change, ...]  # changes to the same rows, such as of a code and its description
+
+
+def find_changes(sample: Typed, baseline: Baseline) -> list[Event]:
+    """`sample` is of one batch."""
+    if len(sample) < LEAST_ROWS:
+        return []
+    changes = [*value_changes(sample, baseline), *scale_changes(sample, baseline)]
+    covered = [(change, change.covers(sample, baseline)) for change in changes]
+    events: list[tuple[list[Change], np.ndarray]] = []
+    for change, rows in sorted(covered, key=lambda pair: -pair[1].sum()):
+        for event, others in events:
+            shared = (rows & others).sum()
+            if shared >= _ALIKE * rows.sum() and any(other.column == change.column for other in event):
+                break  # it says nothing more
+            if shared >= _ALIKE * (rows | others).sum():
+                event.append(change)
+                break
+        else:
+            events.append(([change], rows))
+    return [tuple(event) for event, _ in events]
+
+
+@dataclass(frozen=True)
+class Departures:
+    """How some rows depart from the history."""
+
+    events: np.ndarray  # [rows, events]: whether the row is part of it
+    novelty: np.ndarray  # [rows]: the cause that a rare or moved value gives a row, outside any change
+    columns: dict[str, np.ndarray]  # for each column, the rows whose cell departs
+    repaired: Typed  # the rows, with those cells as the history would have them
+
+    @classmethod
+    def of(cls, rows: Typed, events: list[Event], baseline: Baseline | None) -> "Departures":
+        members = np.zeros((len(rows), len(events)), bool)
+        columns: dict[str, np.ndarray] = {}
+        repaired, novelty = rows, np.full(len(rows), BLANK)
+        if baseline is None:
+            return cls(members, novelty, columns, repaired)
+        for index, event in enumerate(events):
+            for change in event:
+                covered = change.covers(rows, baseline)
+                members[:, index] |= covered
+                columns[change.column] = columns.get(change.column, False) | covered
+                repaired = change.undone(repaired, covered, baseline)
+        # The column with the fewest values names the cause: a currency, and not the merchant that bills in it.
+        for column in sorted(baseline.columns("category"), key=lambda name: -len(baseline.counts(name))):
+            profile, codes = baseline.profiles[column], hashed(rows.values[column])
+            is_novel, causes = baseline.is_rare(column, codes), value_causes(column, codes)
+            if profile.is_fixed and profile.key:
+                keys = hashed(rows.values[profile.key])
+                causes = np.where(is_novel, causes, joined(causes, keys))
+                is_novel |= baseline.has_moved(column, codes, keys)
+            is_novel &= ~columns.get(column, np.False_)
+            if is_novel.any():
+                novelty = np.where(is_novel, causes, novelty)
+                repaired = with_usual(repaired, column, is_novel, baseline)
+                columns[column] = columns.get(column, False) | is_novel
+        return cls(members, novelty, columns, repaired)

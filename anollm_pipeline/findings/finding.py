@@ -1,0 +1,21 @@
+"""A finding: one row, or many with one cause, on which a reviewer decides."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Finding(NamedTuple):
+    kind: str  # one of KINDS
+    reason: str
+    rows: np.ndarray  # positions in the batch
+    amount: float  # the money at stake, or NaN
+    priority: float
+    cause: int
+    wide_cause: int
+    # A verdict holds for a later finding of its cause whose size is NaN, or lies from `low` to `high`.
+    size: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    is_fault: bool = False  # for a change: its cells are wrong, and not merely new
+    column: str | None = None  # for a change: the one that changed

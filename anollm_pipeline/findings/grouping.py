@@ -1,0 +1,110 @@
+"""Groups the marks of a batch into findings, so that each cause is put before a reviewer once."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.findings.cells import BLANK, count, joined, quote
+from anollm_pipeline.findings.changes.change import LEAST_ROWS
+from anollm_pipeline.findings.changes.departures import Event
+from anollm_pipeline.findings.finding import Finding
+from anollm_pipeline.findings.marks import Marked
+from anollm_pipeline.findings.priority import CERTAIN, priority
+
+_NO_REASON = "The row is unlike the normal rows"
+
+
+def group_marks(
+    marked: Marked, batch: pd.DataFrame, events: list[Event], threshold: float, spread: float, typical: float
+) -> Iterator[Finding]:
+    """`batch` has an entry for each row. `typical` is the history's typical amount."""
+    marks = marked.marks
+    marks = marks.assign(
+        **{name: batch[name].to_numpy()[marks["row"]] for name in ("amount", "document", "key")}
+    )
+    changed, others = marks[marks["kind"] == "change"], marks[marks["kind"] != "change"]
+    bars = np.full(len(batch), threshold)
+    for index, members in changed.groupby("event"):
+        rows = members["row"].to_numpy()
+        yield _change(events[index], members, typical)
+        # If most of a change's rows are still odd, its traces remain in their other cells.
+        if (middle := np.median(marked.scores[rows])) > threshold - 2 * spread:
+            bars[rows] = np.maximum(bars[rows], middle + 4 * spread)
+        if members["document"].nunique() == 1 and members["document"].iloc[0] != BLANK:
+            others = others[(others["kind"] != "row") | ~others["row"].isin(rows)]
+
+    excess = (marked.scores - bars)[others["row"]] / spread
+    excess = np.fmax(excess, others["excess"].to_numpy())
+    others = others.assign(excess=excess, priority=priority(excess, others["amount"], typical))[excess > 0]
+    # From here on, the first of any rows is their worst.
+    others = others.sort_values(["priority", "key"], ascending=[False, True], ignore_index=True)
+    is_rule = others["kind"] == "rule"
+    for part in (others[is_rule], others[~is_rule]):
+        yield from _grouped(part.reset_index(drop=True), typical)
+
+
+def _change(event: Event, members: pd.DataFrame, typical: float) -> Finding:
+    amount = members["amount"].sum(min_count=1)
+    # Wrong numbers and lost cells put all their money at stake. A new name is more often news than a fault.
+    is_fault = any(change.is_fault for change in event)
+    stake = members["amount"].abs().sum(min_count=1) / (1 if is_fault else np.sqrt(len(members)))
+    reason = f"{'; '.join(change.reason for change in event)}, in {_extent(len(members), amount)}"
+    rank = float(priority(CERTAIN if is_fault else 0, stake, typical))
+    cause = int(min(change.cause for change in event))
+    return Finding(
+        "change",
+        reason,
+        members["row"].to_numpy(),
+        amount,
+        rank,
+        cause,
+        cause,
+        is_fault=is_fault,
+        column=event[0].column,
+    )
+
+
+def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
+    """The lines of a document go together, and follow the worst of them to any others with its cause."""
+    documents = np.where(marks["document"] != BLANK, marks["document"], marks.index.to_numpy(np.uint64))
+    if (marks["kind"] == "rule").any():  # two rules are two matters, even in one document
+        documents = joined(documents, marks["wide_cause"])
+    unit = pd.factorize(documents)[0]
+    leaders = marks[~pd.Series(unit).duplicated()].reset_index(drop=True)
+    is_many = leaders.groupby("wide_cause").transform("size") >= LEAST_ROWS
+    leaders["cause"] = leaders["cause"].mask(is_many, leaders["wide_cause"])
+    # A row far larger than the others of its cause stands apart from them.
+    by_size = leaders.assign(size=leaders["size"].fillna(-1)).sort_values(["cause", "size"])
+    steps = (by_size["size"] > by_size["reach"] * by_size["size"].shift().abs()) & (
+        by_size["size"].shift() != 0
+    )
+    steps &= ~is_many | (by_size["kind"] != "check")
+    group = (steps | ~by_size["cause"].duplicated()).cumsum().sort_index().to_numpy()
+
+    marks = marks.assign(
+        cause=leaders["cause"].to_numpy()[unit], group=group[unit], weight=marks["amount"].abs()
+    )
+    worst = marks.drop_duplicates("group").set_index("group").sort_index()
+    groups = marks.groupby("group")
+    amounts = groups["amount"].sum(min_count=1)
+    # Rows that merely look odd are each as likely to be right, so only a document's or a failure's money adds up.
+    adds_up = np.where(marks["kind"] == "row", unit, -1 - marks["group"])
+    stakes = marks["weight"].groupby(adds_up).transform("sum").where(marks["weight"].notna())
+    ranks = pd.Series(priority(marks["excess"], stakes, typical)).groupby(marks["group"]).max()
+    sizes = marks["size"].fillna(marks["weight"]).groupby(marks["group"])
+    lows, highs = sizes.min() / worst["reach"], sizes.max() * worst["reach"]
+    rows = marks["row"].to_numpy()
+    figures = zip(worst.itertuples(), amounts, ranks, groups["size"].max(), lows, highs, strict=True)
+    for first, amount, rank, size, low, high in figures:
+        members = rows[groups.indices[first.Index]]
+        reason = first.reason if pd.notna(first.reason) else _NO_REASON
+        if len(members) > 1:
+            reason += f". It is the worst of {_extent(len(members), amount)}"
+        yield Finding(
+            first.kind, reason, members, amount, rank, first.cause, first.wide_cause, size, low, high
+        )
+
+
+def _extent(rows: int, amount: float) -> str:
+    return count(rows, "row") + ("" if np.isnan(amount) else f" that come to {quote(round(amount, 2))}")

@@ -1,0 +1,123 @@
+"""What counts against single rows: their scores, failed checks, rules, and the changes that they are part of.
+
+Rows are marked a chunk at a time, in any process. Marks are grouped into findings once the batch is whole.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.evidence.scored import Scored
+from anollm_pipeline.findings.causes import Causes
+from anollm_pipeline.findings.cells import BLANK
+from anollm_pipeline.findings.changes.departures import Departures
+from anollm_pipeline.findings.columns import FindingColumns
+from anollm_pipeline.findings.priority import CERTAIN
+from anollm_pipeline.findings.rules import Hits
+
+MARK_TYPES = {
+    "row": "int64",  # its position
+    "kind": "str",
+    "reason": "str",
+    "cause": "uint64",
+    "wide_cause": "uint64",
+    "size": "float64",  # the number that a verdict on its cause must be near, if any
+    "reach": "float64",  # the factor by which it may differ
+    "excess": "float64",  # for a check or a rule, what it counts as in nats
+    "event": "int64",  # for a change, which one
+}
+
+
+@dataclass(frozen=True)
+class Marked:
+    scores: np.ndarray  # of each row on its other cells, if it is part of a change
+    marks: pd.DataFrame  # as in MARK_TYPES
+
+    @classmethod
+    def concat(cls, chunks: Sequence["Marked"]) -> "Marked":
+        starts = np.cumsum([0, *(len(chunk.scores) for chunk in chunks[:-1])])
+        marks = [c.marks.assign(row=c.marks["row"] + start) for c, start in zip(chunks, starts, strict=True)]
+        return cls(np.concatenate([chunk.scores for chunk in chunks]), pd.concat(marks, ignore_index=True))
+
+
+def mark_rows(
+    rows: Typed,
+    scored: Scored,
+    score: Callable[[Typed], Scored],
+    threshold: float,
+    columns: FindingColumns,
+    categories: list[str],
+    departures: Departures,
+    hits: Sequence[Hits],
+) -> Marked:
+    """`threshold` is the lowest that the batch may get. `score` judges rows as it judged these."""
+    in_change = departures.events.sum(axis=1) > 0
+    is_suspect = (scored.scores > threshold) | np.isin(np.arange(len(rows)), scored.failures["row"])
+    again = np.flatnonzero(is_suspect & (in_change | (departures.novelty != BLANK)))
+    rest = _without_departures(scored, departures, again, score)
+
+    causes = Causes(rows, columns, categories, departures.novelty, rest.scores > threshold)
+    scores = np.where(in_change, rest.scores, scored.scores)
+    sentences = scored.sentences.mask(in_change, rest.sentences)
+    own = scored.failures[~in_change[scored.failures["row"]]]
+    failures = pd.concat([own, rest.failures[in_change[rest.failures["row"]]]])
+    failures = failures.sort_values("row", kind="stable", ignore_index=True)
+    # A check that adds to no score, such as of a new value, is as often news as a fault.
+    is_sure = failures.groupby("row")["adds_to_score"].any()
+    odd = np.setdiff1d(np.flatnonzero(scores > threshold), failures["row"])
+    changed, event = np.nonzero(departures.events)
+    marks = [
+        _marks("row", causes.of_odd_rows(odd, rest.reasons), reason=sentences.array[odd]),
+        _marks(
+            "check",
+            causes.of_failures(failures),
+            reason=sentences.array[is_sure.index],
+            excess=np.where(is_sure, CERTAIN, 1),
+        ),
+        _marks("change", pd.DataFrame({"row": changed, "event": event})),
+        *(_marks("rule", causes.of_rule(*each), excess=CERTAIN) for each in hits),
+    ]
+    return Marked(scores, pd.concat(marks, ignore_index=True))
+
+
+def _marks(kind: str, known: pd.DataFrame, **more: object) -> pd.DataFrame:
+    unknown = {
+        "reason": None,
+        "cause": 0,
+        "wide_cause": 0,
+        "size": None,
+        "reach": None,
+        "excess": None,
+        "event": -1,
+    }
+    marks = known.assign(kind=kind, **more)
+    marks = marks.assign(**{name: value for name, value in unknown.items() if name not in marks})
+    return marks[list(MARK_TYPES)].astype(MARK_TYPES)
+
+
+def _without_departures(
+    scored: Scored, departures: Departures, again: np.ndarray, score: Callable[[Typed], Scored]
+) -> Scored:
+    """What is left against each row, once the rows at `again` are judged with their departing cells put back."""
+    if not len(again):
+        return scored
+    second = score(departures.repaired.take(again))
+
+    def departs(cells: pd.DataFrame) -> np.ndarray:
+        found = np.zeros(len(cells), bool)
+        for column, rows in departures.columns.items():
+            found |= (cells["column_name"] == column).to_numpy() & rows[cells["row"]]
+        return found
+
+    parts, failures = (each.assign(row=again[each["row"]]) for each in (second.reasons, second.failures))
+    # The value that was put back is only a guess, so what is held against it is dropped.
+    guessed = np.bincount(parts["row"], parts["contribution"] * departs(parts), len(scored.scores))
+    scores, sentences = scored.scores.copy(), scored.sentences.copy()
+    scores[again] = np.minimum(scores[again], second.scores - guessed[again])
+    sentences.iloc[again] = second.sentences.array
+    still = scored.failures.merge(failures[["row", "check"]].drop_duplicates())
+    kept = scored.reasons[~scored.reasons["row"].isin(again)]
+    return Scored(scores, still[~departs(still)], sentences, pd.concat([kept, parts[~departs(parts)]]))

@@ -1,0 +1,46 @@
+"""Refits the threshold as batches come, since later rows score higher than those that calibrated the model."""
+
+import math
+from collections.abc import Iterable
+from statistics import median_low
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+_KEPT_SHARE, _KEPT_SCORES = 0.1, 500
+_ALERTS = 5  # that a period must be large enough to expect
+_PERIODS = 4
+_MOST_LIFT = 3  # in spreads. A fault that recurs every night can never lift the bar by more
+
+
+class Tail(BaseModel, frozen=True):
+    """The highest scores of one batch's rows, leaving out those in a change or with a failed check."""
+
+    rows: int = 0
+    scores: list[float] = []
+    weight: int = 1  # the rows that each score stands for
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> Self:
+        top = np.sort(scores)[::-1][: math.ceil(_KEPT_SHARE * len(scores))]
+        weight = len(top) // (10 * _KEPT_SCORES) + 1
+        return cls(rows=len(scores), scores=top[::weight][:_KEPT_SCORES].tolist(), weight=weight)
+
+
+def refitted(calibrated: float, spread: float, earlier: Iterable[Tail], alert_rate: float) -> float:
+    """The lower median of the calibrated threshold and of what each of the last few periods would have needed.
+
+    A period is one batch, or several small ones. So a flood, which is one vote, lifts nothing, and a batch
+    has no say in its own threshold. `earlier` is newest first.
+    """
+    votes, period = [calibrated], list[Tail]()
+    for tail in earlier:
+        period.append(tail)
+        if (alerts := alert_rate * sum(each.rows for each in period)) >= _ALERTS:
+            scores = np.concatenate([np.repeat(each.scores, each.weight) for each in period])
+            votes.append(np.sort(scores)[::-1][min(int(alerts), len(scores) - 1)])
+            period = []
+        if len(votes) > _PERIODS:
+            break
+    return float(np.clip(median_low(votes), calibrated, calibrated + _MOST_LIFT * spread))

@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.findings.purchases import history, holding, month, plus, purchases
+
+
+def changes(findings):
+    return findings[findings["kind"] == "change"]
+
+
+def test_an_ordinary_month_has_no_change_and_few_findings(cards):
+    found = cards.findings(month())
+    assert changes(found).empty and len(found) <= 14
+
+
+def test_a_renamed_department_is_one_finding_and_its_odd_rows_stand_apart(network):
+    rows = month().replace({"department": {"Adults": "Adult Care"}})
+    renamed = np.flatnonzero(rows["department"] == "Adult Care")
+    odd = rows[(rows["department"] == "Adult Care") & (rows["expense"] == "Fuel")].index[:5]
+    rows.loc[odd, ["merchant", "amount"]] = [[f"betting shop {n}", 900.0 + 400 * n] for n in range(5)]
+    found = network.findings(rows)
+    [change] = changes(found).itertuples()
+    assert change.rows == renamed.tolist() and change.amount == pytest.approx(rows["amount"][renamed].sum())
+    assert change.reason.startswith('department is "Adult Care"') and '"Adults"' in change.reason
+    assert f"{len(renamed)} rows that come to {change.amount:,.2f}" in change.reason
+    apart = set(holding(found.drop(change.Index), *renamed)["rows"].sum())
+    assert set(odd) <= apart and len(apart) <= 12
+    assert network.predict(rows)[renamed].all()
+
+
+def test_cards_that_move_to_another_department_are_one_finding(cards):
+    rows = month()
+    moved = rows["card"].isin(["card 0", "card 4"])
+    [change] = changes(
+        cards.findings(rows.assign(department=rows["department"].mask(moved, "Roads")))
+    ).itertuples()
+    assert change.rows == np.flatnonzero(moved).tolist()
+    assert change.reason.startswith('department is now "Roads" for 2 values of card (it was "Adults")')
+
+
+@pytest.mark.parametrize("model", ["cards", "network"])
+@pytest.mark.parametrize(("factor", "words"), [(100, "100 times"), (0.01, "1/100 of")])
+def test_a_categorys_amounts_in_another_unit_are_one_finding(request, model, factor, words):
+    rows, model = month(), request.getfixturevalue(model)
+    fuel = (rows["expense"] == "Fuel").to_numpy()
+    rows.loc[fuel, "amount"] *= factor
+    found = model.findings(rows)
+    [change] = changes(found).itertuples()
+    assert change.rows == np.flatnonzero(fuel).tolist()
+    assert change.reason.startswith(f'amount is about {words} its usual size where expense is "Fuel"')
+    assert len(holding(found, *change.rows)) <= 5 and model.predict(rows)[fuel].all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        ({"vat": None}, "vat is blank"),
+        ({"vat": "full"}, 'vat is "full"'),
+        ({"amount": 25.0}, "amount is 25.00"),
+        ({"amount": np.nan}, "amount is blank"),
+        ({"amount": lambda rows: -rows["amount"]}, "amount has the opposite sign"),
+    ],
+)
+def test_a_column_gone_blank_or_stuck_is_one_finding(network, cells, words):
+    found = network.findings(month().assign(**cells))
+    [change] = changes(found).itertuples()
+    assert change.reason.startswith(words) and len(change.rows) == 700
+    assert len(found) <= 20
+
+
+def test_a_file_of_one_department_or_one_weekday_is_no_change(knn, cards):
+    assert changes(cards.findings(month().query("department == 'Roads'"))).empty
+
+    def with_weekday(rows):
+        return rows.assign(weekday=rows["date"].dt.day_name())
+
+    night = with_weekday(purchases(60, "2026-07-01", 1))
+    assert changes(knn().fit(with_weekday(history())).findings(night)).empty
+
+
+def test_a_code_and_its_description_change_as_one(knn):
+    def coded(rows):
+        return rows.assign(code="D-" + rows["department"].str[:3] + rows["department"].str.len().astype(str))
+
+    rows = coded(month().replace({"department": {"Roads": "Highways"}}))
+    [reason] = changes(knn().fit(coded(history())).findings(rows))["reason"]
+    assert '"Highways"' in reason and '"D-Hig8"' in reason
+
+
+def test_a_long_invoice_to_a_new_country_is_one_finding(knn):
+    def as_lines(rows, first):
+        orders = rows[::5].assign(invoice=[f"{first + n}" for n in range(len(rows[::5]))], country="UK")
+        lines = orders.loc[orders.index.repeat(5)]
+        return lines.assign(amount=(lines["amount"] * np.linspace(0.8, 1.2, len(lines))).round(2))
+
+    july = as_lines(month(), 600_000)
+    invoice = pd.concat([july.iloc[[0]]] * 168).assign(
+        invoice="700000", country="Japan", amount=np.arange(168) + 20.5
+    )
+    found = knn().fit(as_lines(history(), 500_000)).findings(plus(july, invoice))
+    assert holding(found, *range(700, 868))["rows"].tolist() == [list(range(700, 868))]

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from anollm_pipeline.columns.schema import Schema
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.files import ReadOptions, read_file
+from anollm_pipeline.findings.columns import FindingColumns
+from anollm_pipeline.settings import FindingSettings
+from tests.findings.purchases import history, with_invoices
+
+
+def draft(rows, ids=(), **settings):
+    schema = Schema.draft(rows, dict.fromkeys(ids, "id"))
+    return FindingColumns.draft(schema, schema.apply(rows), FindingSettings.parse(settings))
+
+
+def test_card_purchases_are_drafted():
+    assert draft(history()).describe() == 'time = "date", amount = "amount", parties = ["card", "merchant"]'
+
+
+def test_the_cells_are_enough_without_the_names():
+    rows = history().assign(quantity=np.arange(4000) % 7 + 1).set_axis(list("abcdefgh"), axis=1)
+    assert draft(rows) == FindingColumns(time="a", amount="g", parties=("b", "c"))
+    ledger = with_invoices(history(), 0).set_axis(list("abcd"), axis=1)
+    assert draft(ledger, ids="d") == FindingColumns(time="a", amount="c", parties=("b",), reference="d")
+
+
+def test_a_date_of_birth_a_balance_and_a_running_id_are_passed_over():
+    rows = history()
+    born = pd.Timestamp("1960-01-01") + pd.to_timedelta(np.arange(4000) * 7919 % 14000, "D")
+    rows = pd.concat(
+        [pd.DataFrame({"p": born, "q": rows["amount"].cumsum(), "r": np.arange(4000)}), rows], axis=1
+    )
+    columns = draft(rows.rename(columns={"amount": "s", "date": "t"}))
+    assert (columns.time, columns.amount, columns.reference) == ("t", "s", None)
+
+
+def test_a_number_that_several_lines_of_one_day_share_is_the_document():
+    orders = history().assign(order_no=[f"SO{number:06}" for number in range(4000)])[::4]
+    lines = orders.loc[orders.index.repeat(4)].assign(item=[f"part {n * 7 % 90}" for n in range(4000)])
+    columns = draft(lines.reset_index(drop=True), ids=["order_no"])
+    assert (columns.document, columns.parties) == ("order_no", ("card", "merchant"))
+
+
+def test_a_setting_overrides_the_draft_and_false_does_without():
+    columns = draft(history(), parties="Merchant", amount=False)
+    assert columns == FindingColumns(time="date", parties=("merchant",))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"parties": ["crd"]}, 'Did you mean "card"'), ({"amount": "vat"}, 'Give it the role "number"')],
+)
+def test_a_column_that_will_not_do_is_refused(settings, message):
+    with pytest.raises(UserError, match=message):
+        draft(history(), **settings)
+
+
+def test_the_amount_at_stake_is_the_billed_one_and_not_its_foreign_copy(shared_data):
+    rows = read_file(shared_data / "cards/months/2017-11.xls", ReadOptions()).collect()[0]
+    columns = draft(rows)
+    assert (columns.amount, columns.parties) == ("BILLING GROSS AMT", ("CARD NUMBER", "MERCHANT NAME"))

@@ -1,0 +1,136 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from anollm_pipeline.detectors import load_detector
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.findings import entries
+from anollm_pipeline.findings.priority import priority
+from anollm_pipeline.findings.thresholds import Tail, refitted
+from tests.findings.purchases import history, holding, month, plus
+
+
+def eventful():
+    rows = month().replace({"department": {"Adults": "Adult Care"}})
+    rows.loc[[3, 300], "amount"] *= 100
+    return plus(rows, rows.nlargest(9, "amount")[2:5])
+
+
+def test_a_row_is_flagged_if_and_only_if_it_is_in_a_finding(network):
+    found = network.findings(eventful())
+    assert list(found) == ["kind", "priority", "reason", "amount", "rows"]
+    assert {"change", "duplicate"} <= set(found["kind"]) and found["priority"].is_monotonic_decreasing
+    assert np.flatnonzero(network.predict(eventful())).tolist() == sorted(set(found["rows"].sum()))
+    assert (network.assess(eventful()).scores["anomaly_flag"] == network.predict(eventful())).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_order_of_rows_changes_no_finding(cards, seed):
+    def described(rows):
+        found = cards.findings(rows, earlier=month(5).sample(frac=1, random_state=len(rows) + rows.index[0]))
+        cells = [sorted(rows["amount"].iloc[positions]) for positions in found["rows"]]
+        return found.assign(rows=cells, amount=found["amount"].round(2), priority=found["priority"].round(3))
+
+    pd.testing.assert_frame_equal(
+        described(eventful().sample(frac=1, random_state=seed)), described(eventful())
+    )
+
+
+def test_findings_outlast_saving(cards, tmp_path):
+    cards.save(tmp_path)
+    pd.testing.assert_frame_equal(load_detector(tmp_path).findings(eventful()), cards.findings(eventful()))
+
+
+def test_earlier_rows_are_context_and_change_no_model(network):
+    july, alone = month(), network.decision_function(month(2))
+    july.loc[:, "merchant"] = july["merchant"].sample(frac=1, random_state=0).array
+    assert not np.allclose(network.decision_function(month(2), earlier=july), alone)
+    assert np.allclose(
+        network.explain(month(2), earlier=july).sum(axis=1), network.decision_function(month(2), july)
+    )
+    assert (network.decision_function(month(2)) == alone).all()
+
+
+def test_without_context_each_row_is_judged_alone(knn):
+    model, rows = knn(context=False).fit(history()), eventful()
+    assert set(model.findings(rows)["kind"]) <= {"row", "check"}
+    assert (
+        model.predict(rows) == np.r_[model.predict(rows[:50]), model.predict(rows[50:], earlier=rows[:50])]
+    ).all()
+
+
+def test_no_rows_and_one_row(cards):
+    assert cards.findings(month()[:0]).empty
+    assert cards.findings(month()[:1].assign(amount=1e7))["rows"].tolist() == [[0]]
+    assert len(cards.predict(month()[:30].assign(date=pd.NaT, card=None, amount=np.nan))) == 30
+
+
+def test_a_rare_kind_of_row_is_one_finding(network):
+    rows = month()
+    foreign = rows[rows["expense"] == "Hotels"].index[:4]
+    rows.loc[foreign, "vat"] = "abroad"
+    assert holding(network.findings(rows), *foreign)["rows"].tolist() == [foreign.tolist()]
+
+
+def test_many_unreadable_cells_are_one_finding(cards):
+    rows = month().astype({"amount": object})
+    rows.loc[:121, "amount"] = "see note"
+    [found] = holding(cards.findings(rows), *range(122)).itertuples()
+    assert (found.kind, found.rows) == ("check", list(range(122)))
+
+
+def test_money_at_stake_counts_in_a_priority_that_stays_readable():
+    large_order, odd_small_bill, wild = priority([1, 40, 11_157_348], [168_000, 186, 45], 45)
+    assert 0 < wild < odd_small_bill < large_order < 100
+    assert priority(0, np.nan, 1) > 0 and priority(1e300, 1e300, 1) <= 100
+
+
+def test_a_row_that_meets_a_rule_is_always_a_finding(knn):
+    rows = month()
+    model = knn(rules={"roadside": "merchant ILIKE '%SHOP 10' AND amount > 0", "cast": "vat::INT > 0"}).fit(
+        history()
+    )
+    found = model.findings(rows)
+    met = np.flatnonzero(rows["merchant"] == "shop 10").tolist()
+    assert sorted(found["rows"][found["kind"] == "rule"].sum()) == met
+    assert (
+        found["reason"][found["kind"] == "rule"]
+        .str.startswith('meets the rule "roadside": merchant is')
+        .all()
+    )
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["amount >", "amont > 5", "amount + 1", "sum(amount) > 5", "true; DROP TABLE t", "random() < 0.5", ""],
+)
+def test_a_bad_rule_is_refused_by_name_before_training(knn, condition):
+    with pytest.raises(UserError, match='The rule "large"'):
+        knn(rules={"large": condition}).fit(history())
+
+
+def tails(*shifts):
+    return [
+        Tail.of(np.random.default_rng(n).exponential(size=4000) + shift) for n, shift in enumerate(shifts)
+    ]
+
+
+def test_the_threshold_follows_batches_that_all_score_higher():
+    calibrated = -np.log(0.005)
+    assert refitted(calibrated, 1, tails(1.5, 1.5, 1.5), 0.005) == pytest.approx(calibrated + 1.5, abs=0.4)
+    assert refitted(calibrated, 1, tails(-2, -2, -2), 0.005) == calibrated
+
+
+def test_a_flood_lifts_no_threshold_and_a_lasting_fault_lifts_it_little():
+    calibrated = -np.log(0.005)
+    assert refitted(calibrated, 1, tails(50), 0.005) == calibrated
+    assert refitted(calibrated, 1, tails(50, 0, 0), 0.005) == pytest.approx(calibrated, abs=0.4)
+    assert refitted(calibrated, 1, tails(50, 50, 50, 50), 0.005) == calibrated + 3
+
+
+def test_the_context_stops_growing_whatever_the_order_of_its_rows(monkeypatch, cards):
+    monkeypatch.setattr(entries, "KEPT_ROWS", 1000)
+    rows = entries.entries_of(cards.schema_.apply(history()), cards.finding_columns_)
+    whole = entries.recent(rows)
+    by_parts = entries.recent(entries.recent(rows[1::2]), rows[::2])
+    assert 1000 <= len(whole) < 1100 and sorted(whole["key"]) == sorted(by_parts["key"])

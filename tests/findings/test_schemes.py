@@ -1,0 +1,174 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from anollm_pipeline.findings.schemes import duplicates
+from anollm_pipeline.findings.schemes.references import References
+from tests.findings.purchases import history, holding, month, plus, purchases, with_invoices
+
+DAY = pd.Timedelta(days=1)
+
+
+@pytest.fixture(scope="module")
+def payables(knn):
+    return knn().fit(with_invoices(history(), 0), columns={"invoice": "id"})
+
+
+def dear(rows):
+    return rows[rows["amount"].between(150, 400)].iloc[[20]]
+
+
+def test_a_charge_made_twice_is_one_finding_that_names_both_rows(cards):
+    first = dear(month())
+    rows = plus(month(), first.assign(date=first["date"] + 2 * DAY))
+    [found] = holding(cards.findings(rows), 700).itertuples()
+    assert (found.kind, found.rows, found.amount) == (
+        "duplicate",
+        [first.index[0], 700],
+        first["amount"].item(),
+    )
+    assert all(f"{day:%F}" in found.reason for day in rows["date"][found.rows])
+    assert first["merchant"].item() in found.reason
+    scores = cards.assess(rows).scores.iloc[700]
+    assert scores["anomaly_flag"] and scores["anomaly_reason"] == found.reason
+    assert scores["anomaly_score"] < cards.threshold_
+
+
+def test_the_first_charge_may_be_in_an_earlier_batch_or_in_the_history(cards):
+    july, august = month(), month(2, "2026-08-01")
+    rows = plus(august, july.nlargest(1, "date").assign(date=pd.Timestamp("2026-08-01")))
+    assert "duplicate" not in set(holding(cards.findings(rows), 700)["kind"])
+    assert holding(cards.findings(rows, earlier=july), 700)["rows"].tolist() == [[700]]
+    assert cards.predict(rows, earlier=july)[700] == 1
+    again = plus(july, history().tail(20).nlargest(1, "amount"))
+    assert "duplicate" in set(holding(cards.findings(again), 700)["kind"])
+
+
+def test_the_history_is_no_duplicate_of_itself(cards):
+    assert cards.predict(history()).mean() < 0.02
+
+
+def test_a_party_that_repeats_as_a_matter_of_course_is_quiet(knn):
+    def with_habit(rows):
+        return plus(rows, rows[rows["merchant"] == "shop 4"])
+
+    found = knn().fit(with_habit(history())).findings(plus(with_habit(month()), dear(month())))
+    merchants = [reason.split('"')[3] for reason in found["reason"][found["kind"] == "duplicate"]]
+    assert dear(month())["merchant"].item() in merchants and "shop 4" not in merchants
+
+
+def test_a_charge_that_was_refunded_is_no_duplicate(cards):
+    first = dear(month())
+    found = cards.findings(plus(month(), first, first.assign(amount=-first["amount"])))
+    assert "duplicate" not in set(holding(found, 700)["kind"])
+
+
+@pytest.mark.parametrize(
+    "retype",
+    [
+        lambda text: text,
+        lambda text: text + " COPY",
+        lambda text: "INV" + text.replace("-", ""),
+        lambda text: "00" + text.lower(),
+        lambda text: text[:4] + text[5:],
+        lambda text: text[:2] + text[3] + "-" + text[4:],
+        lambda text: text[:-1] + str((int(text[-1]) + 5) % 10),
+    ],
+)
+def test_an_invoice_paid_again_under_a_retyped_number(payables, retype):
+    rows = with_invoices(month(), 1)
+    first = dear(rows)
+    again = first.assign(date=first["date"] + 20 * DAY, invoice=retype(first["invoice"].item()))
+    found = holding(payables.findings(plus(rows, again)), 700)
+    [reason] = found["reason"][found["kind"] == "duplicate"]
+    assert first["invoice"].item() in reason and again["invoice"].item() in reason
+
+
+def test_another_invoice_for_the_same_amount_is_no_duplicate(payables):
+    rows = with_invoices(month(), 1)
+    other = dear(rows).assign(date=lambda row: row["date"] + 20 * DAY, invoice="7K-550912")
+    assert "duplicate" not in set(holding(payables.findings(plus(rows, other)), 700)["kind"])
+
+
+def test_a_batch_that_is_loaded_twice_is_one_finding_and_lifts_no_bar(cards):
+    july = month()
+    found = cards.findings(plus(july, july))
+    [rows] = found["rows"][found["kind"] == "duplicate"]
+    assert len(rows) == 1400
+    august = month(2, "2026-08-01")
+    later = cards.findings(plus(august, dear(august)), earlier=plus(july, july))
+    assert "duplicate" in set(holding(later, 700)["kind"])
+
+
+def test_the_pairs_compared_grow_in_step_with_the_rows():
+    references = References.of(pd.Series(np.arange(20_000)).astype("str"))
+    earlier, later = duplicates._pairs(np.zeros(20_000, int), references)
+    assert len(earlier) <= 10 * 20_000 and (earlier < later).all()
+
+
+@pytest.mark.parametrize(
+    ("limits", "parts"), [(None, [480.0, 495.5, 470.25]), (None, [950.0] * 4), (700, [400.0, 380.0, 410.0])]
+)
+def test_a_purchase_split_under_a_limit(knn, cards, limits, parts):
+    model = knn(limits=limits).fit(history()) if limits else cards
+    split = pd.concat([month()[month()["expense"] == "Hotels"].iloc[[9]]] * len(parts)).assign(amount=parts)
+    found = model.findings(plus(month(), split))
+    [split] = holding(found[found["kind"].isin(["split", "duplicate", "burst"])], 700).itertuples()
+    assert (split.kind, split.rows[-len(parts) :]) == ("split", list(range(700, 700 + len(parts))))
+    assert f"under {limits or (500 if parts[0] < 500 else 1000):,}" in split.reason
+
+
+def test_a_limit_shows_in_amounts_that_bunch_under_it(knn):
+    rows = history()
+    over = rows["amount"].between(300, 400)
+    rows.loc[over, "amount"] = np.random.default_rng(0).uniform(272, 299, over.sum()).round(2)
+    split = pd.concat([month()[month()["expense"] == "Food"].iloc[[9]]] * 3).assign(
+        amount=[140.0, 110.0, 190.0]
+    )
+    found = holding(knn().fit(rows).findings(plus(month(), split)), 700)
+    assert "under 300" in found["reason"][found["kind"] == "split"].item()
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "words"),
+    [
+        (8, lambda n: {"merchant": [f"shop {100 + 5 * i}" for i in range(n)]}, "new values of merchant"),
+        (30, lambda n: {"amount": 40 + np.arange(n) * 0.37}, "rows within 3 days"),
+        (5, lambda n: {"amount": 2100 + np.arange(n) * 2311.0}, "a total of"),
+    ],
+)
+def test_a_burst_beyond_the_partys_own_past(cards, rows, changes, words):
+    usual = month().query("card == 'card 1' and expense == 'Stationery'").iloc[[-1]]
+    burst = pd.concat([usual] * rows).assign(**changes(rows))
+    found = holding(cards.findings(plus(month(), burst)), *range(700, 700 + rows))
+    assert any(words in reason for reason in found["reason"][found["kind"] == "burst"])
+
+
+def test_a_party_that_wakes_after_a_long_silence(knn):
+    rows = history().query("card != 'card 7' or date < '2026-02-15'")
+    july = month()
+    found = knn().fit(rows).findings(july)
+    [reason] = found["reason"][found["reason"].str.contains('card "card 7": active after')]
+    assert "days of silence" in reason
+
+
+def test_a_month_with_no_rows_is_nobodys_silence(cards):
+    july, november = (cards.findings(month(start=start))["reason"] for start in ("2026-07-01", "2026-11-01"))
+    assert november.str.contains("silence").sum() <= july.str.contains("silence").sum() + 1
+
+
+def test_the_lines_of_a_document_are_no_scheme(knn):
+    def as_orders(rows, first):
+        return pd.concat([rows.assign(order=[f"SO{first + n}" for n in range(len(rows))])] * 2)
+
+    july = as_orders(month(), 200_000)
+    lines = pd.concat([july.iloc[[5]]] * 6).assign(amount=490.0, order="SO300000")
+    found = knn().fit(as_orders(history(), 100_000)).findings(plus(july, lines))
+    assert not holding(found, 1400)["kind"].isin(["duplicate", "split"]).any()
+
+
+def test_a_table_that_is_busier_all_round_has_no_more_schemes(cards):
+    rows = purchases(3500, "2026-07-01", 31, seed=3)
+    found = cards.findings(rows)
+    assert found["kind"].isin(["duplicate", "split", "burst"]).sum() <= 0.007 * len(rows)
+    assert "burst" not in set(found["kind"][found["reason"].str.contains("rows within")])
