@@ -67,6 +67,7 @@ class TableSettings(Settings):
     quiet_seconds: NonNegativeFloat = 2
     fresh_hours: PositiveFloat = 48
     webhook_env: str = "ANOLLM_WEBHOOK_URL"
+    all_is_well: bool = False  # send a daily line even when nothing calls for anyone
     show_values: bool = False
     scheduler: str | None = None  # the address of a Dask scheduler, whose workers then score
     depends_on: Names = ()

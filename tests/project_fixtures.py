@@ -5,8 +5,9 @@ from functools import cache
 import pytest
 
 from tests.projects import KNN, SMALL, Site, spending
+from tests.webhook import stand_in
 
-__all__ = ["explained", "new", "trained", "untaught"]
+__all__ = ["explained", "new", "trained", "untaught", "webhook"]
 
 
 @pytest.fixture
@@ -30,6 +31,14 @@ def explained(tmp_path_factory, tmp_path):
 def untaught(tiny_base_model):
     """The settings of a model that learns next to nothing."""
     return {"preset": "paper", "base_model": str(tiny_base_model), "steps": 1, "orders": 1}
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    with stand_in() as server:
+        monkeypatch.setenv("ANOLLM_WEBHOOK_URL", server.address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server
 
 
 @cache

@@ -1,12 +1,18 @@
 """A small project to test on, and the ways to drive it."""
 
+import errno
+import itertools
 import os
 import shutil
 import time
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
+import pytest
 import tomlkit
 from click.testing import CliRunner
 
@@ -15,11 +21,12 @@ from anollm_pipeline.pipeline.intake.ingest import ingest
 from anollm_pipeline.pipeline.score.scoring import score
 from anollm_pipeline.pipeline.train import policy, promotion
 from anollm_pipeline.pipeline.train.candidate import train
+from anollm_pipeline.pipeline.train.shards import bin_rows, write_shards
 from anollm_pipeline.pipeline.typed.batches import type_batches
-from anollm_pipeline.pipeline.write_lock import writing
 from anollm_pipeline.project import Project
-from anollm_pipeline.store import warehouse
+from anollm_pipeline.store import records, warehouse
 from anollm_pipeline.store.table import Table
+from anollm_pipeline.store.write_lock import writing
 
 KNN = {"detector": "knn", "vectors": "tfidf"}  # trains at once, and gives no reasons
 SMALL = {"preset": "small", "steps": 80}
@@ -45,6 +52,37 @@ def spending(count, first=0, wrong=0):
 
 def labelled(count, first, wrong):
     return spending(count, first, wrong).assign(fraud=[0] * (count - wrong) + [1] * wrong)
+
+
+def set_clock(monkeypatch, **shift):
+    """Shift the time that the warehouse's records get from the real one."""
+
+    class Shifted(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.now(zone) + timedelta(**shift)
+
+    monkeypatch.setattr(records, "datetime", Shifted)
+
+
+@contextmanager
+def full_disk(at):
+    """Makes one write fail. A full disk shows when data is flushed, or when a name is added."""
+    writes, real = itertools.count(), {name: getattr(os, name) for name in ("fsync", "replace")}
+
+    def failing(name):
+        def call(*arguments):
+            is_folder = name == "fsync" and Path(f"/dev/fd/{arguments[0]}").is_dir()
+            if not is_folder and next(writes) == at:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return real[name](*arguments)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in real:
+            patch.setattr(os, name, failing(name))
+        yield writes
 
 
 def wait_for(condition, pause=0.05):
@@ -102,7 +140,8 @@ class Site:
             ingest(table)
             type_batches(table)
             if retrain or policy.retrain_due(table):
-                train(table)
+                write_shards(table, plan := bin_rows(table))
+                train(table, plan)
                 promotion.decide(table)
             return list(score(table))
 

@@ -1,30 +1,45 @@
-"""The `anollm` command. Each command imports what it needs as it runs, so that the others start quickly."""
+"""The `anollm` command. A command's module is imported only when it is called, so that each starts quickly."""
 
 import logging
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
-from anollm_pipeline.cli.batches import drop, rescore
-from anollm_pipeline.cli.bench import bench
-from anollm_pipeline.cli.demo import demo
-from anollm_pipeline.cli.init import init
-from anollm_pipeline.cli.models import models, rollback
-from anollm_pipeline.cli.queue import queue
-from anollm_pipeline.cli.review import review
-from anollm_pipeline.cli.run import run
-from anollm_pipeline.cli.scan import scan
-from anollm_pipeline.cli.sql import sql
+from anollm_pipeline.cli.environment import project_environment
 from anollm_pipeline.cli.terminal import printable
-from anollm_pipeline.cli.ui import ui
 from anollm_pipeline.errors import UserError
+
+# In the order of use. Each is the function of its name in the module of its name.
+_COMMANDS = {
+    "demo": "Run the pipeline on a synthetic table of expenses.",
+    "init": "Add a table that learns from some files.",
+    "run": "Take in new files, train if that is due, and score.",
+    "ui": "Start Dagster's UI and daemon.",
+    "queue": "Show what awaits a verdict, worst first.",
+    "review": "Record verdicts.",
+    "sql": "Query the warehouse.",
+    "models": "List a table's models and their quality.",
+    "rollback": "Make an earlier model live.",
+    "rescore": "Score batches again with the live model.",
+    "drop": "Remove a batch for good.",
+    "scan": "Score one file, with no project.",
+    "bench": "Compare detectors on labelled files.",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -46,10 +61,7 @@ class _ToStderr(logging.Handler):
 _HANDLER = _ToStderr()
 
 
-@click.group(
-    cls=_Commands,
-    commands=[demo, init, run, ui, queue, review, sql, models, rollback, rescore, drop, scan, bench],
-)
+@click.group(cls=_Commands)
 @click.option(
     "--project",
     type=click.Path(path_type=Path),
@@ -62,6 +74,7 @@ _HANDLER = _ToStderr()
 def main(context: click.Context, project: Path) -> None:
     """Learn a table's normal rows, then say which new rows look wrong and why."""
     context.obj = project
+    context.with_resource(project_environment(project))
     log = logging.getLogger("anollm_pipeline")
     log.addHandler(_HANDLER)
     log.setLevel(logging.INFO)

@@ -1,20 +1,24 @@
 """`anollm demo`: the whole pipeline on a synthetic expense table."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
 
 import click
+import pandas as pd
 
 from anollm_pipeline.cli.projects import command, open_table
 from anollm_pipeline.cli.queue import print_queue
 from anollm_pipeline.cli.run import run_table
 from anollm_pipeline.cli.terminal import say
+from anollm_pipeline.demo_data import expenses
 from anollm_pipeline.errors import UserError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from anollm_pipeline.store.table import Table
+from anollm_pipeline.pipeline.intake.new_table import add_table, land
+from anollm_pipeline.project import Project, SourceSettings, project_file
+from anollm_pipeline.sources import folders
+from anollm_pipeline.store import sql
+from anollm_pipeline.store.records import SOURCES
+from anollm_pipeline.store.table import Table
+from anollm_pipeline.store.views import Views
 
 _TABLE, _NORMAL, _INCOMING = "expenses", "synthetic-history.csv", "synthetic-new.csv"
 
@@ -24,11 +28,6 @@ _TABLE, _NORMAL, _INCOMING = "expenses", "synthetic-history.csv", "synthetic-new
 @click.pass_obj
 def demo(folder: Path, preset: str | None) -> None:
     """Run the pipeline on a synthetic table of expenses, and print its review queue."""
-    from tempfile import TemporaryDirectory
-
-    from anollm_pipeline.demo_data import expenses
-    from anollm_pipeline.pipeline.intake.new_table import add_table, land
-    from anollm_pipeline.project import Project, project_file
 
     normal, incoming, faults = expenses()
     file = project_file(folder)
@@ -56,10 +55,7 @@ def demo(folder: Path, preset: str | None) -> None:
     say(f"To see the assets and the runs: {command(table.project)} ui")
 
 
-def _refuse_real_table(table: "Table") -> None:
-    from anollm_pipeline.project import SourceSettings
-    from anollm_pipeline.sources import folders
-    from anollm_pipeline.store.records import SOURCES
+def _refuse_real_table(table: Table) -> None:
 
     files = {batch.file for batch in table.batches()}
     files |= {arrival.name for source in SOURCES for arrival in folders.listing(table, source)}
@@ -70,9 +66,7 @@ def _refuse_real_table(table: "Table") -> None:
         )
 
 
-def _print_catch(table: "Table", faults: "pd.Series") -> None:
-    from anollm_pipeline.store import sql
-    from anollm_pipeline.store.views import Views
+def _print_catch(table: Table, faults: pd.Series) -> None:
 
     batches = [batch.seq for batch in table.stored("incoming") if batch.file == _INCOMING]
     with sql.connect() as db:

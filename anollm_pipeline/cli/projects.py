@@ -2,30 +2,25 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from anollm_pipeline.project import Project
-    from anollm_pipeline.store.table import Table
+from anollm_pipeline.project import Project
+from anollm_pipeline.store import warehouse
+from anollm_pipeline.store.table import Table
 
 
-def open_project(folder: Path) -> "Project":
+def open_project(folder: Path) -> Project:
     """With its views repaired, if the folder has moved."""
-    from anollm_pipeline.project import Project
-    from anollm_pipeline.store import warehouse
-
     project = Project.load(folder)
     warehouse.prepare(project)
     return project
 
 
-def open_table(folder: Path, name: str) -> "Table":
-    from anollm_pipeline.store.table import Table
+def open_table(folder: Path, name: str) -> Table:
 
     return Table(open_project(folder), name)
 
 
-def command(project: "Project") -> str:
+def command(project: Project) -> str:
     """The start of a command that can be pasted in the current folder."""
     return "anollm" if project.root == Path.cwd() else f"anollm --project {shlex.quote(shown(project.root))}"
 

@@ -1,15 +1,14 @@
 """`anollm queue`: the flagged rows that await a verdict."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from anollm_pipeline.cli.projects import command, open_table
 from anollm_pipeline.cli.terminal import say
-
-if TYPE_CHECKING:
-    from anollm_pipeline.store.table import Table
+from anollm_pipeline.pipeline.report.run_summary import count
+from anollm_pipeline.pipeline.review.queue import read_queue
+from anollm_pipeline.store.table import Table
 
 
 @click.command()
@@ -23,9 +22,7 @@ def queue(folder: Path, table: str, limit: int) -> None:
     print_queue(open_table(folder, table), limit)
 
 
-def print_queue(table: "Table", limit: int) -> None:
-    from anollm_pipeline.pipeline.report.run_summary import count
-    from anollm_pipeline.pipeline.review.queue import read_queue
+def print_queue(table: Table, limit: int) -> None:
 
     found, anollm = read_queue(table, limit), command(table.project)
     if not found.top:

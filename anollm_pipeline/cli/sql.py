@@ -1,15 +1,21 @@
 """`anollm sql`: query the warehouse."""
 
-import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
+import duckdb
 
+from anollm_pipeline import files
 from anollm_pipeline.cli.projects import open_project
 from anollm_pipeline.cli.terminal import print_table, say
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.report.run_summary import count
+from anollm_pipeline.project import Project
+from anollm_pipeline.store import warehouse
+from anollm_pipeline.store.sql import retried
 
 
 @click.command()
@@ -18,28 +24,28 @@ from anollm_pipeline.errors import UserError
 @click.pass_obj
 def sql(folder: Path, query: str, out: Path | None) -> None:
     """Query the warehouse, as in "FROM expenses.scores LIMIT 5". A QUERY of - is read from stdin."""
-    import duckdb
-
-    from anollm_pipeline.pipeline.report.run_summary import count
-    from anollm_pipeline.store import warehouse
-
-    database = warehouse.database(open_project(folder))
+    project = open_project(folder)
     try:
-        # A copy, since a client that opened the file for writing would lock us out. It holds only views.
-        with (
-            TemporaryDirectory() as scratch,
-            duckdb.connect(shutil.copy(database, scratch), read_only=True) as db,
-        ):
-            rows = db.sql(sys.stdin.read() if query == "-" else query)
-            if rows is None:  # a statement such as COPY
-                return
-            if not out:
-                print_table(rows.columns, rows.fetchall())
-                return
-            result = rows.select("*").to_arrow_table()  # which tells apart a join's columns of one name
+        result = _query(project, sys.stdin.read() if query == "-" else query, as_arrow=bool(out))
     except duckdb.Error as error:
         raise UserError(str(error)) from None
-    from anollm_pipeline.files import write_file
-
-    write_file(result, out)
+    if result is None:  # a statement such as COPY
+        return
+    if not out:
+        print_table(*result)
+        return
+    files.write_file(result, out)
     say(f"Wrote {count(len(result), 'row')} to {out}.")
+
+
+@retried
+def _query(project: Project, query: str, as_arrow: bool) -> Any:
+    """An Arrow table, or else the header and the rows."""
+    with (
+        TemporaryDirectory() as scratch,
+        duckdb.connect(warehouse.copy_views(project, Path(scratch)), read_only=True) as db,
+    ):
+        if (rows := db.sql(query)) is None:
+            return None
+        # `select` tells apart a join's columns of one name.
+        return rows.select("*").to_arrow_table() if as_arrow else (rows.columns, rows.fetchall())

@@ -10,6 +10,11 @@ import click
 
 from anollm_pipeline.cli.projects import open_project
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.orchestration import build_definitions
+from anollm_pipeline.orchestration.instance import dagster_home, open_instance, tell_dagster
+from anollm_pipeline.orchestration.names import Names
+from anollm_pipeline.orchestration.refresh import sync_placeholder
+from anollm_pipeline.store.table import Table
 
 _HOST = "127.0.0.1"
 
@@ -19,9 +24,6 @@ _HOST = "127.0.0.1"
 @click.pass_obj
 def ui(folder: Path, port: int) -> None:
     """Start Dagster's UI and daemon on loopback, with the sensors and schedules running."""
-    from anollm_pipeline.orchestration import build_definitions
-    from anollm_pipeline.orchestration.instance import dagster_home
-
     project = open_project(folder)
     build_definitions(project.file)  # a mistake reads better here than in the UI
     try:
@@ -30,12 +32,17 @@ def ui(folder: Path, port: int) -> None:
         raise UserError(
             f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Pick another with --port."
         ) from None
+    home = dagster_home(project)
+    for table in project.tables:  # so that the first page is right before any sensor has ticked
+        tell_dagster(Table(project, table))
+        with open_instance(project) as instance:
+            sync_placeholder(instance, Names(project.file, table))
     environment = os.environ | {
-        "DAGSTER_HOME": str(dagster_home(project)),
+        "DAGSTER_HOME": str(home),
         "ANOLLM_PROJECT": str(project.file),
     }
     click.echo(f"Starting the UI at http://{_HOST}:{port}. Sensors and schedules run until you press Ctrl+C.")
-    os.chdir(project.root)
+    os.chdir(home)  # Dagster would let a .env in the current folder override all of the above
     # `dg dev` takes this process's place, so that signals reach it and it stops its own children.
     dg = [sys.executable, "-P", "-c", "from dagster_dg_cli.cli import main; main()"]
     options = ["--module-name", "anollm_pipeline.definitions", "--host", _HOST, "--port", str(port)]

@@ -4,14 +4,17 @@ from pathlib import Path
 
 import dagster as dg
 
-from anollm_pipeline.orchestration.automation import intake_sensor, nightly_schedule, retrain_sensor
+from anollm_pipeline.orchestration.automation import nightly_schedule, sensors
 from anollm_pipeline.orchestration.intake_assets import intake_assets
 from anollm_pipeline.orchestration.jobs import jobs
 from anollm_pipeline.orchestration.model_assets import model_assets
 from anollm_pipeline.orchestration.names import Names
 from anollm_pipeline.orchestration.resource import table_resource
 from anollm_pipeline.orchestration.score_assets import score_assets
+from anollm_pipeline.orchestration.verdict_asset import verdict_asset
+from anollm_pipeline.pipeline.report import alerts
 from anollm_pipeline.project import Project
+from anollm_pipeline.project import project_file as file_of
 
 __all__ = ["build_definitions"]
 
@@ -21,19 +24,24 @@ def build_definitions(project_file: str | Path = "dagster_project.toml") -> dg.D
 
     Asset keys start with the table's name, and every other name with `anollm_`.
     """
-    project = Project.load(project_file)
-    return dg.Definitions.merge(
-        dg.Definitions(), *(table_definitions(project, name) for name in project.tables)
-    )
+    with alerts.on_project_error(file_of(project_file)):  # no sensor ticks while the definitions fail to load
+        project = Project.load(project_file)
+        tables = [table_definitions(project, name) for name in project.tables]
+    return dg.Definitions.merge(dg.Definitions(), *tables)
 
 
 def table_definitions(project: Project, table: str) -> dg.Definitions:
     names, settings = Names(project.file, table), project.settings(table)
     own_jobs = jobs(names)
     return dg.Definitions(
-        assets=[*intake_assets(names, settings), *model_assets(names), *score_assets(names)],
+        assets=[
+            *intake_assets(names, settings),
+            *model_assets(names),
+            *score_assets(names),
+            verdict_asset(names),
+        ],
         jobs=list(own_jobs.values()),
-        sensors=[intake_sensor(names, own_jobs["intake"]), retrain_sensor(names, own_jobs["train"])],
+        sensors=sensors(names, own_jobs),
         schedules=[nightly_schedule(names, settings, own_jobs["score"])],
         resources={names.resource: table_resource(names)},
     )

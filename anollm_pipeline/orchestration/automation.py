@@ -1,50 +1,54 @@
-"""The sensors that take in files and retrain, and the schedule that scores. All run from the start."""
+"""The sensors that take in files, retrain and keep watch, and the schedule that scores. All run from the start."""
 
 import json
 import time
-from functools import partial
+from collections.abc import Callable
+from datetime import timedelta
+from inspect import getdoc
 from typing import Any
 
 import dagster as dg
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.orchestration.names import BY_SENSOR, IF_DUE, Names
-from anollm_pipeline.orchestration.resource import LAUNCHED, clear_dead_runs
+from anollm_pipeline.orchestration import refresh
+from anollm_pipeline.orchestration.dead_runs import clear_dead_runs
+from anollm_pipeline.orchestration.names import BY_SENSOR, IF_DUE, UNFINISHED, Names
+from anollm_pipeline.pipeline import night, pending
 from anollm_pipeline.pipeline.report import alerts
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.sources import folders
-from anollm_pipeline.store.records import digest
+from anollm_pipeline.store import warehouse
+from anollm_pipeline.store.records import digest, now
+from anollm_pipeline.store.table import Table
 
-_sensor = partial(dg.sensor, minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+_Tick = dg.RunRequest | dg.SkipReason
+_Body = Callable[[dg.SensorEvaluationContext, Table], _Tick]
+_GIVEN_UP_AFTER = timedelta(
+    days=1
+)  # a run that is stuck on a team's instance must not silence a sensor for good
 
 
-def intake_sensor(names: Names, job: Any) -> dg.SensorDefinition:
-    @_sensor(name=names.of("intake_on_arrival"), job=job)
-    def intake() -> dg.RunRequest | dg.SkipReason:
+def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
+    @_table_sensor(names, jobs["intake"])
+    def intake_on_arrival(context: dg.SensorEvaluationContext, table: Table) -> _Tick:
         """Takes in files as they come, so none is overwritten unread and a held one is known before night."""
-        table = names.open()
         quiet = table.settings.quiet_seconds
-        whole = [a for a in folders.unseen(table, "incoming") if a.quiet_seconds() >= quiet and a.is_whole()]
-        if not whole:
+        ready = [arrival.mark for arrival in folders.unseen(table, "incoming") if arrival.is_ready(quiet)]
+        if not ready and not pending.may_release(table, "incoming"):
             return dg.SkipReason("No new file is in incoming/.")
-        return dg.RunRequest(run_key=digest([arrival.mark for arrival in whole]))  # the schedule retries
+        edited = table.project.file.stat().st_mtime_ns
+        return dg.RunRequest(run_key=digest(ready, edited))  # after a failure, the schedule tries again
 
-    return intake
-
-
-def retrain_sensor(names: Names, job: Any) -> dg.SensorDefinition:
-    @_sensor(name=names.of("retrain"), job=job)
-    def retrain(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    @_table_sensor(names, jobs["train"])
+    def retrain(context: dg.SensorEvaluationContext, table: Table) -> _Tick:
         """Retrains once new normal rows have settled or the settings have changed, after a cool-down."""
-        table = names.open()
         with table.locked_if_free() as free:
             if not free:
                 return dg.SkipReason("A run is writing to the table.")
             if died := clear_dead_runs(context.instance, names, lock_was_free=True):
                 alerts.send(table, died)
-        under_way = dg.RunsFilter(job_name=job.name, statuses=[dg.DagsterRunStatus.QUEUED, *LAUNCHED])
-        if context.instance.get_runs_count(under_way):
+        if _is_under_way(context.instance, names, "train"):
             return dg.SkipReason("A retrain is under way.")
         if objection := policy.sensor_objection(table):
             return dg.SkipReason(objection)
@@ -58,19 +62,40 @@ def retrain_sensor(names: Names, job: Any) -> dg.SensorDefinition:
                 f"The retrain failed {attempts} times, and those runs say why. The sensor tries again once "
                 "the files or the settings change."
             )
-        if time.time() < tried_at + attempts * rules.settle_minutes * 60:
+        if tried_at <= time.time() < tried_at + attempts * rules.settle_minutes * 60:
             return dg.SkipReason("The retrain failed. Waiting before the next attempt.")
         context.update_cursor(json.dumps([occasion, attempts + 1, time.time()]))
         return dg.RunRequest(tags={IF_DUE: "true", BY_SENSOR: "true"})
 
-    return retrain
+    @_table_sensor(names, jobs["score"])
+    def watch(context: dg.SensorEvaluationContext, table: Table) -> _Tick:
+        """Makes up a missed night, repeats the alerts for problems that last, and keeps these pages up to date."""
+        shown, tried = json.loads(context.cursor or '["", ""]')
+        with table.locked_if_free() as free:
+            if not free or _is_under_way(context.instance, names, "score"):
+                return dg.SkipReason("A run is under way.")
+            if (state := refresh.fingerprint(table)) != shown:
+                refresh.refresh(context.instance, names, table)
+            refresh.sync_placeholder(context.instance, names)
+            occasion = night.occasion(table)
+            context.update_cursor(json.dumps([state, occasion]))
+            if occasion not in (None, tried):
+                return dg.RunRequest()
+            return dg.SkipReason(alerts.send(table) or "No night is to be made up.")
+
+    return [intake_on_arrival, retrain, watch]
 
 
 def nightly_schedule(names: Names, settings: TableSettings, job: Any) -> dg.ScheduleDefinition:
+    def nightly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
+        night.owe(names.project_file, names.table)  # here too, since the run may fail before it has started
+        return dg.RunRequest()
+
     try:
         return dg.ScheduleDefinition(
             name=names.of("nightly"),
             job=job,
+            execution_fn=nightly,
             cron_schedule=settings.schedule,
             execution_timezone=settings.timezone,
             default_status=dg.DefaultScheduleStatus.RUNNING,
@@ -81,3 +106,39 @@ def nightly_schedule(names: Names, settings: TableSettings, job: Any) -> dg.Sche
             f'tables.{names.table}.schedule: "{settings.schedule}" is no cron schedule. Write five fields, '
             'such as "0 2 * * *" for 02:00 every day.'
         ) from None
+
+
+def _table_sensor(names: Names, job: Any) -> Callable[[_Body], dg.SensorDefinition]:
+    """A sensor named and described by its function. A mistake that stops it goes to the webhook."""
+
+    def define(body: _Body) -> dg.SensorDefinition:
+        @dg.sensor(
+            name=names.of(body.__name__),
+            description=getdoc(body),
+            job=job,
+            minimum_interval_seconds=15,
+            default_status=dg.DefaultSensorStatus.RUNNING,
+        )
+        def tick(context: dg.SensorEvaluationContext) -> _Tick:
+            try:
+                with alerts.on_project_error(names.project_file):
+                    table = names.open()
+                    warehouse.prepare(table.project)
+            except UserError as error:
+                return dg.SkipReason(str(error))
+            try:
+                return body(context, table)
+            except UserError as error:  # such as a missing source, which `problems` finds too
+                with table.locked_if_free() as free:
+                    if free:
+                        alerts.send(table)
+                return dg.SkipReason(str(error))
+
+        return tick
+
+    return define
+
+
+def _is_under_way(instance: dg.DagsterInstance, names: Names, job: str) -> bool:
+    runs = dg.RunsFilter(job_name=names.of(job), statuses=UNFINISHED, created_after=now() - _GIVEN_UP_AFTER)
+    return bool(instance.get_runs_count(runs))

@@ -8,9 +8,12 @@ import dagster as dg
 import duckdb
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.orchestration.names import Names
+from anollm_pipeline.orchestration.steps import STEPS
 
 
 class StepFailure(NamedTuple):
+    cause: str  # the same when the same failure comes again
     brief: str  # fit for an alert: an unforeseen error's own text might quote a cell
     full: str
 
@@ -32,17 +35,19 @@ def explained() -> Iterator[None]:
         raise dg.DagsterExecutionInterruptedError from None
 
 
-def step_failures(instance: dg.DagsterInstance, run_id: str) -> list[StepFailure]:
-    """A blocking check that fails is left out, since a refused model is no fault."""
-    found = []
+def step_failures(instance: dg.DagsterInstance, names: Names, run_id: str) -> list[StepFailure]:
+    """Of this table's own steps. A blocking check that fails is left out, since a refused model is no fault."""
+    found, own = [], set(map(names.step, STEPS))
     for entry in instance.all_logs(run_id, of_type=dg.DagsterEventType.STEP_FAILURE):
+        if entry.step_key not in own:
+            continue
         failure = entry.get_dagster_event().step_failure_data
         step = (entry.step_key or "").replace("__", ".")
         error = failure.error and (failure.error.cause or failure.error)
         if failure.user_failure_data:
             message = f"{step} failed. {failure.user_failure_data.description}"
-            found.append(StepFailure(message, message))
+            found.append(StepFailure(message, message, message))
         elif error and error.cls_name != "DagsterAssetCheckFailedError":
-            brief = f"{step} failed with {error.cls_name} in the run {run_id[:8]}."
-            found.append(StepFailure(brief, f"{error.to_string()}\n{brief}"))
+            brief = f"{step} failed with {error.cls_name} in the run {run_id[:8]}. See it in Dagster."
+            found.append(StepFailure(f"{step} {error.cls_name}", brief, f"{error.to_string()}\n{brief}"))
     return found

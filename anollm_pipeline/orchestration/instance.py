@@ -1,5 +1,6 @@
 """The project's own Dagster home, and runs in this process that show in its UI."""
 
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,10 +8,11 @@ import dagster as dg
 
 from anollm_pipeline.orchestration import table_definitions
 from anollm_pipeline.orchestration.failures import StepFailure, step_failures
-from anollm_pipeline.orchestration.jobs import step_config
-from anollm_pipeline.orchestration.names import BY_COMMAND, IF_DUE, Names
+from anollm_pipeline.orchestration.names import FORCE, IF_DUE, RESCORE, Names
+from anollm_pipeline.orchestration.refresh import refresh
 from anollm_pipeline.project import Project
-from anollm_pipeline.store import warehouse
+from anollm_pipeline.store import links
+from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.table import Table
 
 _SETTINGS = """\
@@ -38,9 +40,11 @@ _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a c
 
 
 def dagster_home(project: Project) -> Path:
-    home = project.warehouse / "dagster"
+    home = (
+        links.avoiding("?%", project.warehouse) / "dagster"
+    )  # which Dagster puts into database URLs as it is
     if not (home / "dagster.yaml").exists():
-        with warehouse.shared_work(project) as work:
+        with shared_work(home.parent) as work:
             if not (home / "dagster.yaml").exists():
                 # Dagster cannot open a database that was killed while its tables were being made.
                 with work.folder(home) as folder:
@@ -49,25 +53,37 @@ def dagster_home(project: Project) -> Path:
     return home
 
 
-def execute(table: Table, job: str, if_due: bool = False, rescore: Sequence[str] = ()) -> list[StepFailure]:
-    """Run one of a table's jobs. The caller holds the table's lock."""
-    names = Names(table.project.file, table.name)
-    tags = {IF_DUE: "true"} if if_due else {}
-    config = step_config(names, "review_queue", {"rescore": list(rescore)}) if rescore else {}
+def open_instance(project: Project) -> dg.DagsterInstance:
+    return dg.DagsterInstance.from_config(str(dagster_home(project)))
+
+
+def tell_dagster(table: Table) -> None:
+    """After a command has changed the warehouse. A team's own instance learns of it from the sensor."""
+    if (table.project.warehouse / "dagster").exists():
+        with open_instance(table.project) as instance:
+            refresh(instance, Names(table.project.file, table.name), table)
+
+
+def execute(table: Table, job: str, force: bool = False, rescore: Sequence[str] = ()) -> list[StepFailure]:
+    """Run one of a table's jobs. The caller has the table's lock."""
+    names, run_id = Names(table.project.file, table.name), str(uuid.uuid4())
+    tags = {FORCE if force else IF_DUE: "true"} if job == "train" else {}
+    tags |= {RESCORE: " ".join(rescore)} if rescore else {}
     definition = table_definitions(table.project, table.name).resolve_job_def(names.of(job))
-    with dg.DagsterInstance.from_config(str(dagster_home(table.project))) as instance:
+    with open_instance(table.project) as instance:
         result = definition.execute_in_process(
-            run_config=config | _SILENT,
+            run_config=_SILENT,
             instance=instance,
-            tags=tags | {BY_COMMAND: "true", names.lock_tag: "held"},
+            tags=tags | {names.lock_tag: run_id},
+            run_id=run_id,
             raise_on_error=False,
         )
-        failures = step_failures(instance, result.run_id)
+        failures = step_failures(instance, names, run_id)
     reported = (getattr(event.event_specific_data, "error", None) for event in result.all_events)
     errors = [error.to_string() for error in reported if error]
     if any(dg.DagsterExecutionInterruptedError.__name__ in error for error in errors):
         raise KeyboardInterrupt  # which Dagster had turned into a failed step
     if not result.success and not result.get_step_failure_events():
         message = f"The run {result.run_id[:8]} failed outside its steps."
-        failures.append(StepFailure(message, "\n".join([*errors[:1], message])))
+        failures.append(StepFailure("outside the steps", message, "\n".join([*errors[:1], message])))
     return failures

@@ -4,7 +4,8 @@ import dagster as dg
 
 from anollm_pipeline.orchestration import metadata
 from anollm_pipeline.orchestration.names import Names
-from anollm_pipeline.orchestration.table_asset import Results, check_result, table_asset
+from anollm_pipeline.orchestration.refresh import add_partitions, materialized
+from anollm_pipeline.orchestration.table_asset import Results, check_result, check_specs, table_asset
 from anollm_pipeline.pipeline.intake.ingest import ingest
 from anollm_pipeline.pipeline.report import health
 from anollm_pipeline.project import TableSettings
@@ -17,35 +18,21 @@ def intake_assets(names: Names, settings: TableSettings) -> list[dg.AssetsDefini
         "is_fresh": "An incoming batch has come within `fresh_hours`.",
     }
 
-    @table_asset(names, map(dg.AssetKey.from_user_string, settings.depends_on), {"duckdb", "parquet"})
+    @table_asset(names, {"duckdb", "parquet"}, after=map(dg.AssetKey.from_user_string, settings.depends_on))
     def raw(context: dg.AssetExecutionContext, table: Table) -> Results:
         """Every row as it arrived, with each cell as text. Lines that could not be read are in `rejects`."""
-        yield dg.MaterializeResult(metadata=metadata.raw(table, ingest(table)))
+        taken = ingest(table)
+        yield materialized(table, "raw", metadata.intake(taken))
 
-    @table_asset(
-        names,
-        ["raw"],
-        {"duckdb", "parquet"},
-        check_specs=[
-            dg.AssetCheckSpec(n, asset=names.key("typed"), description=d) for n, d in typed_checks.items()
-        ],
-    )
+    @table_asset(names, {"duckdb", "parquet"}, check_specs=check_specs(names, "typed", typed_checks))
     def typed(context: dg.AssetExecutionContext, table: Table) -> Results:
         """The same rows, with the types that the normal rows settled."""
         from anollm_pipeline.pipeline.typed.batches import type_batches
 
         type_batches(table)
-        _sync_partitions(context.instance, names, table)
-        yield dg.MaterializeResult(metadata=metadata.typed(table))
+        add_partitions(context.instance, names, table)
+        yield materialized(table, "typed")
         yield check_result("no_held_batches", health.no_held_batches(table))
         yield check_result("is_fresh", health.is_fresh(table), warn=True)
 
     return [raw, typed]
-
-
-def _sync_partitions(instance: dg.DagsterInstance, names: Names, table: Table) -> None:
-    known = set(instance.get_dynamic_partitions(names.partitions))
-    batches = [batch.id for batch in table.stored("incoming")]
-    instance.add_dynamic_partitions(names.partitions, [batch for batch in batches if batch not in known])
-    for dropped in known - set(batches):
-        instance.delete_dynamic_partition(names.partitions, dropped)

@@ -1,12 +1,13 @@
 """What the UI shows of each asset. Dagster keeps it for ever, so cells are in it only by `show_values`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import dagster as dg
 
 from anollm_pipeline.orchestration import markdown
-from anollm_pipeline.store import sql
-from anollm_pipeline.store.records import Batch, Card, Decision, Plan, Scoring
+from anollm_pipeline.pipeline.review.queue import read_queue
+from anollm_pipeline.store import sql, verdict_log
+from anollm_pipeline.store.records import Batch, Card, Plan, Scoring, digest
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
@@ -25,9 +26,35 @@ _MEANINGS = {
 }
 
 
-def raw(table: Table, taken: list[Batch]) -> Metadata:
-    batches = [batch for batch in table.batches() if batch.in_raw]
-    return _view(table, "raw", sum(batch.rows for batch in batches)) | {
+class Partition(NamedTuple):
+    """A scored batch, with those of its rows that no later batch has replaced."""
+
+    scoring: Scoring
+    rows: int
+    flagged: int
+
+    @property
+    def version(self) -> str:
+        return digest(self.scoring.event, self.rows, self.flagged)
+
+
+def partitions(table: Table) -> list[Partition]:
+    scorings = table.scorings()
+    with sql.reader() as db:
+        replaced = Views(table.layout).replaced(
+            scoring.batch for scoring in scorings if scoring.replaces_rows
+        )
+        lost = {batch: counts for batch, *counts in db.sql(replaced).fetchall()} if replaced else {}
+    counts = ((scoring, *lost.get(scoring.batch, (0, 0))) for scoring in scorings)
+    return [Partition(own, own.rows - rows, own.flagged - flagged) for own, rows, flagged in counts]
+
+
+def raw(table: Table) -> Metadata:
+    return _view(table, "raw", sum(batch.rows for batch in table.batches() if batch.in_raw))
+
+
+def intake(taken: list[Batch]) -> Metadata:
+    return {
         "new batches": len(taken),
         "new rows": sum(batch.rows for batch in taken),
         "new rejects": sum(batch.rows_rejected for batch in taken),
@@ -47,11 +74,12 @@ def binned(table: Table, plan: Plan) -> Metadata:
 
 def shards(table: Table, plan: Plan) -> Metadata:
     folder = table.layout.shards(plan.model)
-    return {
-        "dagster/row_count": plan.normal_rows + plan.known_anomalies,
-        "dagster/column_schema": _schema(table, f"FROM {sql.parquet([min(folder.iterdir())])}"),
+    files = sorted(folder.glob("*.parquet"))
+    found = {"dagster/column_schema": _schema(table, f"FROM {sql.parquet(files[:1])}")} if files else {}
+    return found | {
+        "dagster/row_count": plan.normal_rows + plan.known_anomalies if files else 0,
         "folder": dg.MetadataValue.path(folder),
-        "shards": len(list(folder.iterdir())),
+        "shards": len(files),
     }
 
 
@@ -64,6 +92,7 @@ def model(table: Table, card: Card) -> Metadata:
         "dagster/column_schema": dg.TableSchema([dg.TableColumn(*feature) for feature in features]),
         "training seconds": round(card.seconds, 1),
         "held-out AUC": round(quality.auc, 4),
+        "AUC against": quality.against,
         "baseline AUC": round(quality.baseline_auc, 4),
         "quality": comparison(card),
     }
@@ -81,27 +110,36 @@ def comparison(card: Card) -> str:
     )
 
 
-def live_model(table: Table, decision: Decision | None) -> Metadata:
+def live_model(table: Table) -> Metadata:
     ledger = table.ledger()
-    outcome = (
-        "There was no candidate." if not decision else decision.refusal or f"{decision.model} went live."
-    )
     found = _view(table, "models", len(ledger.decisions))
-    return found | {"model": ledger.live or "none", "held by a rollback": ledger.held, "outcome": outcome}
+    return found | {"model": ledger.live or "none", "held by a rollback": ledger.pinned}
 
 
-def scores(table: Table, scoring: Scoring, schema: dg.TableSchema) -> Metadata:
+def all_scores(table: Table, found: list[Partition], schema: dg.TableSchema) -> Metadata:
+    return {
+        "dagster/row_count": sum(partition.rows for partition in found),
+        "dagster/column_schema": schema,
+        "dagster/table_name": f"{table.name}.scores",
+        "flagged in all batches": sum(partition.flagged for partition in found),
+        "waiting batches": len(table.waiting()),
+    }
+
+
+def scores(table: Table, partition: Partition, schema: dg.TableSchema) -> Metadata:
+    scoring = partition.scoring
     flagged = (
         f"SELECT * FROM {sql.name(table.name)}.scores\n"
         f"WHERE _batch = {sql.text(scoring.batch)} AND anomaly_flag\n"
         "ORDER BY anomaly_score DESC"
     )
     found = {
-        "dagster/partition_row_count": scoring.rows,
+        "dagster/partition_row_count": partition.rows,
         "dagster/column_schema": schema,
         "dagster/table_name": f"{table.name}.scores",
         "model": scoring.model,
-        "flagged": scoring.flagged,
+        "flagged": partition.flagged,
+        "rows that later batches replaced": scoring.rows - partition.rows,
         "threshold": round(scoring.threshold, 3),
         "score distribution": dg.MetadataValue.md(markdown.score_distribution(scoring)),
         "flagged rows": dg.MetadataValue.md(f"```sql\n{flagged}\n```"),
@@ -115,8 +153,6 @@ def scores(table: Table, scoring: Scoring, schema: dg.TableSchema) -> Metadata:
 
 
 def review_queue(table: Table) -> Metadata:
-    from anollm_pipeline.pipeline.review.queue import read_queue
-
     queue = read_queue(table, 10)
     found = _view(table, "review_queue", queue.rows) | {"waiting batches": len(table.waiting())}
     if table.settings.show_values:
@@ -127,10 +163,8 @@ def review_queue(table: Table) -> Metadata:
     return found
 
 
-def verdicts(table: Table, recorded: int) -> Metadata:
-    with sql.connect() as db:
-        [(rows,)] = db.sql(f"SELECT count(*) FROM ({Views(table.layout).public()['verdicts']})").fetchall()
-    return _view(table, "verdicts", rows) | {"recorded now": recorded}
+def verdicts(table: Table) -> Metadata:
+    return _view(table, "verdicts", verdict_log.last_sequence(table))
 
 
 def schema_of(table: Table, view: str) -> dg.TableSchema:
@@ -149,7 +183,7 @@ def _schema(table: Table, query: str) -> dg.TableSchema:
     typing = table.typing()
     notes = {name: f"role: {typing.role(name)}" for name in typing.columns} if typing else {}
     notes = _MEANINGS | notes
-    with sql.connect() as db:
+    with sql.reader() as db:
         relation = db.sql(query)
         columns = zip(relation.columns, map(str, relation.types), strict=True)
     return dg.TableSchema([dg.TableColumn(name, sql_type, notes.get(name)) for name, sql_type in columns])

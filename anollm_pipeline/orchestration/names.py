@@ -6,12 +6,17 @@ from pathlib import Path
 import dagster as dg
 
 from anollm_pipeline.project import Project
+from anollm_pipeline.store.records import digest
 from anollm_pipeline.store.table import Table
 
 # The tags of a run.
 IF_DUE = "anollm/if_due"  # train only if the retrain rules say so
 BY_SENSOR = "anollm/by_sensor"
-BY_COMMAND = "anollm/by_command"  # whose command holds the lock, and sends one alert for all its runs
+FORCE = "anollm/force"  # train even if nothing is new
+RESCORE = "anollm/rescore"  # the ids of batches to score again, with spaces between them
+
+LAUNCHED = [dg.DagsterRunStatus[name] for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+UNFINISHED = [dg.DagsterRunStatus.QUEUED, *LAUNCHED]
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class Names:
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([self.table, asset])
 
+    def step(self, asset: str) -> str:
+        return self.key(asset).to_python_identifier()
+
     def of(self, thing: str) -> str:
         return f"anollm_{self.table}_{thing}"
 
@@ -39,5 +47,5 @@ class Names:
 
     @property
     def lock_tag(self) -> str:
-        """A run has it as "held" while it holds the table's lock."""
-        return f".dagster/anollm_{self.table}"
+        """Its value is the run's own id while that has the lock, so a retry that inherits it claims nothing."""
+        return f".dagster/anollm_{digest(self.project_file, self.table)}"

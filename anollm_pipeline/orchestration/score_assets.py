@@ -1,102 +1,82 @@
-"""The assets from the live model to verdicts."""
+"""The assets from the live model to the review queue."""
 
 import dagster as dg
-from pydantic import Field
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.orchestration import metadata
-from anollm_pipeline.orchestration.failures import explained
-from anollm_pipeline.orchestration.names import Names
-from anollm_pipeline.orchestration.table_asset import Results, check_result, table_asset
+from anollm_pipeline.orchestration.names import RESCORE, Names
+from anollm_pipeline.orchestration.refresh import (
+    NO_BATCH_YET,
+    add_partitions,
+    materialized,
+    outdated_partitions,
+)
+from anollm_pipeline.orchestration.table_asset import Results, check_result, check_specs, table_asset
 from anollm_pipeline.pipeline.report import health
-from anollm_pipeline.store import warehouse
+from anollm_pipeline.store.records import digest
 from anollm_pipeline.store.table import Table
-
-
-class VerdictConfig(dg.Config):
-    verdict: str = Field(default="", description="normal or anomaly.")
-    row_ids: list[str] = Field(default=[], description="The `_row_id` of each row.")
-    where: str = Field(default="", description="Or an SQL condition on the rows of `review_queue`.")
-    note: str = ""
-    reviewer: str = "dagster"
 
 
 def score_assets(names: Names) -> list[dg.AssetsDefinition]:
     partitions = dg.DynamicPartitionsDefinition(name=names.partitions)
 
-    @table_asset(names, ["typed", "live_model"], {"duckdb", "parquet"}, partitions_def=partitions)
+    @table_asset(names, {"duckdb", "parquet"}, partitions_def=partitions)
     def scores(context: dg.AssetExecutionContext, table: Table) -> Results:
         """Each incoming row with its score, percentile, flag and reason. A partition is a batch that arrived.
 
-        Materializing one scores it with the live model, unless that model has scored it already.
+        Materializing it scores all that waits, with one load of the model, and leaves old scores as they are.
+        To score a batch again with the live model, materialize its partition alone.
         """
-        from anollm_pipeline.pipeline.score.scoring import score
-
-        list(score(table, again=[context.partition_key], waiting=False))
-        if not (scoring := table.scoring(context.partition_key)):
-            raise UserError(
-                f"{context.partition_key} lacks a column of the live model, and waits for a retrain."
-            )
-        yield dg.MaterializeResult(
-            metadata=metadata.scores(table, scoring, metadata.schema_of(table, "scores"))
-        )
-
-    queue_checks = {
-        "rows_add_up": "In every scored batch, rows read = rows scored + rows rejected.",
-        "no_drift": "Not far more rows are flagged than `alert_rate` allows. A drift never starts a retrain.",
-    }
-
-    # It depends on `typed` and `live_model` directly, so that it follows them in a run without `scores`.
-    @table_asset(
-        names,
-        ["scores", "typed", "live_model"],
-        {"duckdb"},
-        check_specs=[
-            dg.AssetCheckSpec(name, asset=names.key("review_queue"), description=description)
-            for name, description in queue_checks.items()
-        ],
-        config_schema={"rescore": dg.Field([str], default_value=[], description="Batches to score again.")},
-    )
-    def review_queue(context: dg.AssetExecutionContext, table: Table) -> Results:
-        """The flagged rows that have no verdict yet, worst first.
-
-        Materializing it first scores every waiting partition of `scores`, with one load of the model.
-        """
-        again, scorings = context.op_execution_context.op_config["rescore"], []
+        key = context.partition_key if context.has_partition_key else None
+        alone = key if key != NO_BATCH_YET and _is_chosen_alone(context) else None
+        if alone:
+            _check_partition(context.instance, names, table, alone)
+        again = [alone] if alone else context.run.tags.get(RESCORE, "").split()
         if again or table.waiting():
             from anollm_pipeline.pipeline.score.scoring import score
 
-            schema = metadata.schema_of(table, "scores")
-            for scoring in score(table, again):
-                scorings.append(scoring)
-                found = metadata.scores(table, scoring, schema)
-                context.log_event(dg.AssetMaterialization(names.key("scores"), None, found, scoring.batch))
-        yield dg.MaterializeResult(metadata=metadata.review_queue(table))
+            list(score(table, again, waiting=not alone))
+        if alone and not table.scoring(alone):
+            raise UserError(f"{alone} waits until it is typed, and the live model can read its columns.")
+        add_partitions(context.instance, names, table)
+        for event in outdated_partitions(context.instance, names, table):
+            if event.partition != key:
+                context.log_event(event)
+        yield _scores_result(table, key)
+
+    queue_checks = {
+        "rows_add_up": "In every scored batch, rows read = rows scored + rows rejected + rows repeated.",
+        "no_drift": "Not far more rows are flagged than `alert_rate` allows. A drift never starts a retrain.",
+    }
+
+    @table_asset(names, {"duckdb"}, check_specs=check_specs(names, "review_queue", queue_checks))
+    def review_queue(context: dg.AssetExecutionContext, table: Table) -> Results:
+        """The flagged rows that have no verdict yet, worst first."""
+        yield materialized(table, "review_queue")
         yield check_result("rows_add_up", health.rows_add_up(table))
-        yield check_result("no_drift", health.no_drift(table, scorings), warn=True)
+        yield check_result("no_drift", health.no_drift(table), warn=True)
 
-    # It takes no lock, so a review never waits for a training.
-    @dg.asset(
-        key=names.key("verdicts"), deps=[review_queue], group_name=names.table, kinds={"duckdb", "parquet"}
+    return [scores, review_queue]
+
+
+def _is_chosen_alone(context: dg.AssetExecutionContext) -> bool:
+    """And not swept up by "Materialize all" or a backfill, whose runs also hold one partition each."""
+    return (
+        len(context.job_def.asset_layer.executable_asset_keys) == 1
+        and "dagster/backfill" not in context.run.tags
     )
-    def verdicts(config: VerdictConfig) -> dg.MaterializeResult:
-        """What reviewers said of rows, in an append-only log. The next `binned` takes it into account.
-
-        To record a verdict, open the launchpad and give `verdict` with `row_ids` or `where`.
-        """
-        with explained():
-            table = names.open()
-            warehouse.prepare(table.project)
-            return dg.MaterializeResult(metadata=metadata.verdicts(table, _record(table, config)))
-
-    return [scores, review_queue, verdicts]
 
 
-def _record(table: Table, config: VerdictConfig) -> int:
-    from anollm_pipeline.pipeline.review import verdicts
+def _check_partition(instance: dg.DagsterInstance, names: Names, table: Table, key: str) -> None:
+    if (batch := table.find_batch(key)).id != key:
+        instance.delete_dynamic_partition(names.partitions, key)
+        raise UserError(f'"{key}" is the name of a file. Its partition is {batch.id}. Nothing was changed.')
 
-    if bool(config.verdict) != bool(config.row_ids or config.where):
-        raise UserError("Give both a verdict, which is normal or anomaly, and either row_ids or where.")
-    ids = [*config.row_ids, *(verdicts.matching(table, config.where) if config.where else [])]
-    given = (verdicts.Verdict(row_id, config.verdict, config.note or None) for row_id in ids)
-    return verdicts.record(table, given, config.reviewer)
+
+def _scores_result(table: Table, key: str | None) -> dg.MaterializeResult:
+    """The figures of the run's partition. A run with none, such as a night's, gives those of the whole table."""
+    schema, found = metadata.schema_of(table, "scores"), metadata.partitions(table)
+    own = next((partition for partition in found if partition.scoring.batch == key), None)
+    shown = metadata.scores(table, own, schema) if own else metadata.all_scores(table, found, schema)
+    version = own.version if own else digest([partition.version for partition in found])
+    return dg.MaterializeResult(metadata=shown, data_version=dg.DataVersion(version))

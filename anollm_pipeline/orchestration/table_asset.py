@@ -9,6 +9,7 @@ import dagster as dg
 from anollm_pipeline.orchestration.failures import explained
 from anollm_pipeline.orchestration.markdown import literal
 from anollm_pipeline.orchestration.names import Names
+from anollm_pipeline.orchestration.steps import STEPS
 from anollm_pipeline.pipeline.report.health import CheckResult
 from anollm_pipeline.store.table import Table
 
@@ -17,18 +18,19 @@ Body = Callable[[dg.AssetExecutionContext, Table], Results]
 
 
 def table_asset(
-    names: Names, deps: Iterable[str | dg.AssetKey], kinds: set[str], **options: Any
+    names: Names, kinds: set[str], after: Iterable[dg.AssetKey] = (), **options: Any
 ) -> Callable[[Body], dg.AssetsDefinition]:
-    """An asset named and described by its function, which gets the table with its lock held.
+    """An asset named and described by its function, which gets the table with its lock.
 
-    The functions import their steps as they run, so that loading the definitions needs no pandas or torch.
+    It follows the assets that `STEPS` names, and the team's own in `after`. The functions import
+    their steps as they run, so that loading the definitions needs no pandas or torch.
     """
 
     def define(body: Body) -> dg.AssetsDefinition:
         @dg.asset(
             key=names.key(body.__name__),
             description=getdoc(body),
-            deps=[names.key(dep) if isinstance(dep, str) else dep for dep in deps],
+            deps=[*map(names.key, STEPS[body.__name__]), *after],
             group_name=names.table,
             kinds=kinds,
             required_resource_keys={names.resource},
@@ -43,10 +45,17 @@ def table_asset(
     return define
 
 
-def check_result(name: str, finding: CheckResult, warn: bool = False) -> dg.AssetCheckResult:
+def check_specs(names: Names, asset: str, descriptions: dict[str, str]) -> list[dg.AssetCheckSpec]:
+    return [
+        dg.AssetCheckSpec(name, asset=names.key(asset), description=text)
+        for name, text in descriptions.items()
+    ]
+
+
+def check_result(name: str, result: CheckResult, warn: bool = False) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(
         check_name=name,
-        passed=finding.passed,
-        description="\n\n".join(map(literal, finding.message.splitlines())),
+        passed=result.passed,
+        description="\n\n".join(map(literal, result.message.splitlines())),
         severity=dg.AssetCheckSeverity.WARN if warn else dg.AssetCheckSeverity.ERROR,
     )

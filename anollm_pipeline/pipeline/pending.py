@@ -14,13 +14,28 @@ def has_intake(table: Table, source: Source) -> bool:
     return bool(folders.unseen(table, source)) or has_typing(table, source)
 
 
+def may_release(table: Table, source: Source) -> bool:
+    """Whether the settings have changed since the source's held files were last tried."""
+    held = any(batch.source == source for batch in table.held())
+    return held and folders.seen(table).held_under != folders.intake_settings(table)
+
+
 def has_typing(table: Table, source: Source) -> bool:
     typing = table.typing()
     if typing is None:
         return source == "normal" and any(batch.rows for batch in table.stored(source))
-    if typing.settings != headers.typing_settings(table.settings):
+    if typing.settings != headers.typing_settings(table):
         return True
     return any(not table.layout.derived.typed(batch.id).exists() for batch in table.stored(source))
+
+
+def needs_scoring(table: Table, batch: str) -> bool:
+    """Whether a typed batch lacks the scores and flags that the live model would give it now."""
+    scoring = table.scoring(batch)
+    if scoring is None:
+        return table.layout.derived.typed(batch).exists()
+    rate = table.settings.alert_rate
+    return scoring.model != table.ledger().live or scoring.alert_rate not in (None, rate)
 
 
 def scorable(table: Table, name: str) -> Batch:

@@ -10,10 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
+
+from pydantic import Field
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.options import is_junk
-from anollm_pipeline.store.records import Record, Source, digest
+from anollm_pipeline.store import headers
+from anollm_pipeline.store.records import SOURCES, Record, Source, digest
 from anollm_pipeline.store.table import Table
 
 
@@ -21,6 +25,13 @@ class Seen(Record, frozen=True):
     """The files already dealt with, which spares a run from reading them again."""
 
     marks: frozenset[str] = frozenset()
+    contents: dict[str, str] = Field(default_factory=dict)  # the digest of each file, by its `Arrival.key`
+    read_with: dict[str, Any] = Field(default_factory=dict)  # under others, every file is looked at again
+    held_under: str = ""  # the `intake_settings` with which held files were last tried
+
+    def unseen(self, table: Table, listed: "list[Arrival]") -> "list[Arrival]":
+        marks = self.marks if self.read_with == headers.reading_settings(table.settings) else ()
+        return [arrival for arrival in listed if arrival.mark not in marks]
 
 
 @dataclass(frozen=True)
@@ -41,8 +52,15 @@ class Arrival:
     def mark(self) -> str:
         return digest(self.source, self.name, self.size, self.modified_ns, self.changed_ns)
 
+    @property
+    def key(self) -> str:
+        return f"{self.source}/{self.name}"
+
     def quiet_seconds(self) -> float:
         return max(time.time() - self.changed_ns / 1e9, 0)
+
+    def is_ready(self, quiet_seconds: float) -> bool:
+        return self.quiet_seconds() >= quiet_seconds and self.is_whole()
 
     def is_whole(self) -> bool:
         """Whether it is as it was when listed, and no program has it open for writing."""
@@ -72,13 +90,24 @@ def listing(table: Table, source: Source) -> list[Arrival]:
     return sorted(found.values(), key=lambda arrival: (arrival.modified_ns, arrival.name))
 
 
-def seen(table: Table) -> frozenset[str]:
-    return (Seen.read(table.layout.seen) or Seen()).marks
+def missing_folders(table: Table) -> list[Path]:
+    """Those that the settings name. A file, which has a suffix, may be yet to come."""
+    named = [place for source in SOURCES for place in places(table, source) if place != table.landing(source)]
+    fixed = (place if place.exists() else _fixed_part(place) for place in named)
+    return [path for path in fixed if not path.exists() and not path.suffix]
+
+
+def seen(table: Table) -> Seen:
+    return Seen.read(table.layout.seen) or Seen()
 
 
 def unseen(table: Table, source: Source) -> list[Arrival]:
-    marks = seen(table)
-    return [arrival for arrival in listing(table, source) if arrival.mark not in marks]
+    return seen(table).unseen(table, listing(table, source))
+
+
+def intake_settings(table: Table) -> str:
+    """Changes with any setting that might release a held file."""
+    return digest(table.settings.model_dump(include={"key", "time", "label", "columns", "files"}))
 
 
 def content_digest(path: Path, size: int) -> str:
@@ -106,14 +135,17 @@ def _files(place: Path, project: Path) -> Iterator[tuple[Path, Path]]:
     if place.is_file():
         yield place, Path(place.name)
         return
-    root = project if place.is_relative_to(project) else Path(place.anchor)
-    parts = place.relative_to(root).parts
-    fixed = parts if place.is_dir() else tuple(takewhile(lambda part: not glob.has_magic(part), parts))
-    root = root.joinpath(*fixed)
+    root = place if place.is_dir() else _fixed_part(place)
     if not root.parent.is_dir() and not place.is_relative_to(project / "warehouse"):
         raise UserError(f"The source {place} does not exist. Check the table's source settings.")
-    for path in root.glob("/".join(parts[len(fixed) :]) or "**/*"):
+    for path in root.glob("/".join(place.relative_to(root).parts) or "**/*"):
         yield path, path.relative_to(root)
+
+
+def _fixed_part(place: Path) -> Path:
+    """Up to the first wildcard, from below the deepest folder that exists: its name may look like one."""
+    root = next(parent for parent in place.parents if parent.is_dir())
+    return root.joinpath(*takewhile(lambda part: not glob.has_magic(part), place.relative_to(root).parts))
 
 
 def _being_written(path: Path) -> bool:

@@ -7,10 +7,9 @@ import duckdb
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.store import headers, sql
+from anollm_pipeline.store.layout import QUERY_KEYS
 from anollm_pipeline.store.records import Record, Source
 from anollm_pipeline.store.table import Table
-
-KEYS = "keys.parquet"  # hashes only. It outlasts a drop, so that the dropped rows are not taken again
 
 # Parquet would round these or keep their bytes, so they travel as the text that the database shows.
 _WHOLE = {"HUGEINT", "UHUGEINT"}
@@ -26,11 +25,11 @@ def query_of(table: Table, source: Source) -> str | None:
 
 
 def changed_rows(table: Table, source: Source, seq: int, folder: Path, db: sql.Connection) -> Path | None:
-    """Write those rows and their `KEYS` into `folder`. Returns the rows' file, or None if there are none."""
+    """Write those rows and their `QUERY_KEYS` into `folder`. Returns the rows' file, or None if there are none."""
     if not (query := query_of(table, source)):
         return None
     folder.mkdir()
-    result, rows, keys = folder / "result.parquet", folder / f"{source}_query.parquet", folder / KEYS
+    result, rows, keys = folder / "result.parquet", folder / f"{source}_query.parquet", folder / QUERY_KEYS
     types = _run(table, f"{source}_query", query, result)
     columns = db.sql(f"FROM {sql.parquet([result])}").columns
     texts = {name: _spelled(name, kind) for name, kind in zip(columns, types, strict=True)}
@@ -40,7 +39,7 @@ def changed_rows(table: Table, source: Source, seq: int, folder: Path, db: sql.C
     if missing := [name for name in table.settings.key if name not in found]:
         raise UserError(f'The {source}_query of {table.name} does not select the key "{missing[0]}".')
     key = _hash([texts[columns[spelled.index(name)]] for name in found.values()])
-    files = [table.layout.batch(batch.id) / KEYS for batch in table.batches() if batch.source == source]
+    files = [table.layout.batch(batch.id) / QUERY_KEYS for batch in table.batches() if batch.source == source]
     known = [file for file in files if file.exists()]
     taken = f"SELECT key, arg_max(cells, seq) AS cells FROM {sql.parquet(known)} GROUP BY key"
     # Summing over a key's rows means that a repeated or missing key is rejected once, and not every night.

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from filelock import FileLock
+
 _COMMITTED = "committed-"
 
 
@@ -45,9 +47,11 @@ class WorkArea:
             draft.write_text(text, encoding="utf-8")
 
     @contextmanager
-    def folder(self, target: Path) -> Iterator[Path]:
-        """A folder to fill, which then becomes `target`."""
+    def folder(self, target: Path, copy: bool = False) -> Iterator[Path]:
+        """A folder to fill, which then becomes `target`. It starts empty, or as a copy of that."""
         with self.scratch() as draft:
+            if copy:
+                shutil.copytree(target, draft, dirs_exist_ok=True)
             yield draft
             for path in [*draft.rglob("*"), draft]:
                 _flush(path)
@@ -86,9 +90,18 @@ class WorkArea:
             _move(committed, target)
 
 
-def _move(source: Path, target: Path) -> None:
+@contextmanager
+def shared_work(warehouse: Path) -> Iterator[WorkArea]:
+    """The work area for what belongs to no one table's writer. Keep it briefly."""
+    with FileLock(warehouse / "locks" / "_warehouse.lock"):
+        work = WorkArea(warehouse / "work")
+        work.recover()
+        yield work
+
+
+def _move(path: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    source.replace(target)
+    path.replace(target)
     _flush(target.parent)
 
 

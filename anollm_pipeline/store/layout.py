@@ -3,8 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 EMPTY = "_empty"  # a batch with no rows, since a glob that matches nothing fails
+
+# Files that a batch's folder may have.
+UNCHANGED = (
+    "unchanged.parquet"  # for each row that was stored already: stored_seq, stored_line and its own line
+)
+REMOVED = "removed.parquet"  # the _row_id of each row that was deleted from the file since its last version
+SAMPLE = "sample.parquet"  # some unchanged rows, which show the file's notation where its new rows are few
+QUERY_KEYS = "keys.parquet"  # hashes only. It outlasts a drop, so that the dropped rows are not taken again
 
 
 @dataclass(frozen=True)
@@ -43,12 +51,19 @@ class Layout:
     def rejects(self, batch: str) -> Path:
         return self.batch(batch) / "rejects.parquet"
 
+    def unchanged(self, batch: str) -> Path:
+        return self.batch(batch) / UNCHANGED
+
+    def removed(self, batch: str) -> Path:
+        return self.batch(batch) / REMOVED
+
     @property
     def derived(self) -> Derived:
         return Derived(self.path / "derived")
 
-    def verdicts(self, name: str) -> Path:
-        return self.path / "verdicts" / f"{name}.parquet"
+    @property
+    def verdicts(self) -> Path:
+        return self.path / "verdicts" / "log.parquet"
 
     @property
     def training(self) -> Path:
@@ -83,5 +98,14 @@ class Layout:
         return self.path / "running"
 
     @property
-    def told(self) -> Path:
-        return self.path / "told.json"
+    def alerted(self) -> Path:
+        return self.path / "alerted.json"
+
+    @property
+    def drift_check(self) -> Path:
+        return self.path / "drift_check.json"
+
+    @property
+    def night_owed(self) -> Path:
+        """Exists from a tick of the schedule until all that waits is scored."""
+        return self.path / "night_owed"

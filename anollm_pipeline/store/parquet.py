@@ -26,7 +26,10 @@ def arrow_schema(shape: Shape) -> pa.Schema:
 
 def table(shape: Shape, columns: Mapping[str, Any], rows: int) -> pa.Table:
     """`columns` in the shape's order and types. One value fills its column, and an absent column is NULL."""
-    schema = arrow_schema(shape)
+    return conform(arrow_schema(shape), columns, rows)
+
+
+def conform(schema: pa.Schema, columns: Mapping[str, Any], rows: int) -> pa.Table:
     return pa.Table.from_arrays([_array(columns.get(f.name), f.type, rows) for f in schema], schema=schema)
 
 

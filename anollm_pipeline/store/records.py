@@ -47,7 +47,11 @@ class Batch(Record, frozen=True):
     digest: str
     size: int
     arrived_at: datetime
-    changed_at: datetime
+    modified_ns: int | None = None  # the file's
+    read_with: dict[str, Any] | None = None  # the settings that decide how bytes become cells
+    encoding: str | None = None
+    sheet: str | None = None
+    replaces: str | None = None  # the batch that an earlier reading of the same content made
     extends: str | None = None  # an earlier batch that is the start of this file, which has grown since
     in_raw: bool = False  # False if it was held before its rows could be read, and after a drop
     columns: list[str] = []
@@ -55,6 +59,10 @@ class Batch(Record, frozen=True):
     new_columns: list[str] = []
     rows_read: int = 0
     rows_rejected: int = 0
+    rows_unchanged: int = 0  # which an earlier batch stores
+    rows_dropped: int = 0  # which came in a dropped batch that this file has grown from
+    rows_removed: int = 0  # which the last version of this file had, and which someone has deleted from it
+    rolling: bool = False  # whether this file has ever lost rows for their age
     held: str | None = None  # why it could not be taken in
     dropped: bool = False
 
@@ -65,7 +73,16 @@ class Batch(Record, frozen=True):
 
     @property
     def rows(self) -> int:
-        return self.rows_read - self.rows_rejected
+        """Those in its own `raw`."""
+        return self.rows_read - self.rows_rejected - self.rows_unchanged - self.rows_dropped
+
+    @property
+    def from_query(self) -> bool:
+        return self.file == f"{self.source}_query"
+
+    @property
+    def event(self) -> str:
+        return digest(self.id, self.held)
 
 
 class Typing(Record, frozen=True):
@@ -77,7 +94,8 @@ class Typing(Record, frozen=True):
     label: str | None
 
     def role(self, column: str) -> str:
-        return self.columns[column]["role"] if column in self.features else "ignore"
+        role = self.columns[column]["role"]
+        return role if column in self.features or role == "id" else "ignore"
 
 
 class Scoring(Record, frozen=True):
@@ -85,13 +103,20 @@ class Scoring(Record, frozen=True):
 
     batch: str
     model: str
+    sequence: int = 0  # the order of scorings
     scored_at: datetime
     rows: int
     flagged: int
     threshold: float
+    alert_rate: float | None = None  # None in format 1, where it was the model's own
     histogram: list[tuple[float, int]]  # a bar's lowest score, and its rows
     causes: dict[str, int]  # how many flags each column leads
     drift: str | None = None
+    replaces_rows: bool = True  # False where its list of repeats is known to be empty
+
+    @property
+    def event(self) -> str:
+        return digest(self.batch, self.model, self.alert_rate)
 
 
 class Plan(Record, frozen=True):
@@ -105,18 +130,19 @@ class Plan(Record, frozen=True):
     learned_from: list[str]  # the batches, of either source, that gave rows
     normal_rows: int
     known_anomalies: int
+    last_verdict: int = 0  # the sequence number of the newest verdict at the time
     by_sensor: bool = False
 
 
 class Quality(Record, frozen=True):
-    """AUCs on the same held-out rows."""
+    """AUCs on the same rows, which none of the models learned from."""
 
     against: str  # what stood for anomalies
     wrong_rows: int
     auc: float
     baseline: str
     baseline_auc: float
-    live_model: str | None = None  # None where the live model has other columns, or there is none
+    live_model: str | None = None  # None where there is no live model that can be compared
     live_auc: float | None = None
 
 
@@ -129,6 +155,7 @@ class Card(Record, frozen=True):
     settings: dict[str, Any]
     quality: Quality
     loss_curve: list[tuple[int, float, float]]
+    format_version: int = 1
 
     @property
     def model(self) -> str:
@@ -139,14 +166,35 @@ class Decision(Record, frozen=True):
     model: str
     decided_at: datetime
     refusal: str | None = None
-    during_hold: bool = False
+    while_pinned: bool = False
+
+    @property
+    def event(self) -> str:
+        return digest(self.model)
+
+
+class DriftChecked(Record, frozen=True):
+    """The sequence numbers of the scorings that the check for drift last looked at."""
+
+    after: int = 0
+    last: int = 0
+
+
+class Alerted(Record, frozen=True):
+    """What the webhook has been sent."""
+
+    events: frozenset[str] = frozenset()  # of batches, decisions and scorings
+    sent: dict[str, datetime] = {}  # when each failure or lasting problem last went out
+    undelivered: list[str] = []  # failures, which unlike the rest cannot be found again in the warehouse
+    failed_at: datetime | None = None
+    webhook_env: str | None = None  # for when the project file cannot be read
 
 
 class Ledger(Record, frozen=True):
     """The one pointer that says which model is live, with what became of every candidate."""
 
     live: str | None = None
-    held: bool = False  # by a rollback, until it is released
+    pinned: bool = False  # by a rollback, until it is released
     decisions: list[Decision] = []
 
     def decision(self, model: str) -> Decision | None:

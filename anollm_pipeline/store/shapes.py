@@ -8,7 +8,7 @@ ROW: Shape = {
     "_source": "VARCHAR",
     "_line": "BIGINT",
     "_seq": "BIGINT",  # the batch's order of arrival
-    "_cells": "VARCHAR",  # a hash of the cells, to which a verdict binds
+    "_cells": "VARCHAR",  # a hash of the cells that were not ignored on arrival, to which a verdict binds
 }
 TYPED: Shape = ROW | {"_unreadable": "MAP(VARCHAR, VARCHAR)"}
 BINNED: Shape = {
@@ -58,6 +58,11 @@ VERDICTS: Shape = {
     "note": "VARCHAR",
     "reviewer": "VARCHAR",
     "reviewed_at": "TIMESTAMP",
+    "sequence": "BIGINT",  # the order of verdicts, which a clock that was set back would not give
+    "seen_batch": "VARCHAR",
+    "seen_model": "VARCHAR",
+    "seen_score": "DOUBLE",
+    "seen_reason": "VARCHAR",
     "_cells": "VARCHAR",
     "_flagged_by": "VARCHAR",  # the model, if the row was flagged
 }

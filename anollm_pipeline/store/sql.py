@@ -2,12 +2,21 @@
 
 import glob
 import os
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from functools import cache, wraps
 from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
 
 import duckdb
 
+from anollm_pipeline.store import links
+
 Connection = duckdb.DuckDBPyConnection
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_RETRY_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)  # seconds
 
 
 def connect(spill: Path | None = None) -> Connection:
@@ -17,6 +26,41 @@ def connect(spill: Path | None = None) -> Connection:
         connection.execute(f"SET memory_limit = '500MB'; SET threads = {min(os.cpu_count() or 1, 4)}")
     connection.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
     return connection
+
+
+def reader() -> Connection:
+    """For a query that creates nothing. It shares one database, since starting one takes longer than most reads."""
+    return _shared(os.getpid()).cursor()
+
+
+@cache
+def _shared(process: int) -> Connection:
+    return connect()
+
+
+def value(db: Connection, query: str) -> Any:
+    """The one cell of a query's result."""
+    [(cell,)] = db.sql(query).fetchall()
+    return cell
+
+
+def write(db: Connection, query: str, path: Path, options: str = "COMPRESSION snappy") -> None:
+    db.execute(f"COPY ({query}) TO {text(path)} (FORMAT parquet, {options})")
+
+
+def retried(read: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """For a reader with no lock: a writer may remove or replace a file between its listing and its reading."""
+
+    @wraps(read)
+    def retrying(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        for pause in _RETRY_PAUSES:
+            try:
+                return read(*arguments, **options)
+            except (duckdb.IOException, duckdb.InvalidInputException):
+                time.sleep(pause)
+        return read(*arguments, **options)
+
+    return retrying
 
 
 def name(identifier: str) -> str:
@@ -29,10 +73,15 @@ def text(value: str | Path) -> str:
 
 def parquet(files: Iterable[Path], by_name: bool = False) -> str:
     """A relation over exactly these files."""
-    patterns = ", ".join(text(glob.escape(str(file))) for file in files)
+    patterns = ", ".join(text(_literal(file)) for file in files)
     return f"read_parquet([{patterns}], hive_partitioning = false, union_by_name = {by_name})"
 
 
 def pattern(root: Path, path: Path) -> str:
     """A literal in which only the part of `path` below `root` is a glob."""
-    return text(f"{glob.escape(str(root))}/{path.relative_to(root)}")
+    return text(f"{_literal(root)}/{path.relative_to(root)}")
+
+
+def _literal(path: Path) -> str:
+    """DuckDB takes a backslash in a glob for a separator, and has no escape for it."""
+    return glob.escape(str(links.avoiding("\\", path)))

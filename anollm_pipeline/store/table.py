@@ -21,33 +21,30 @@ class Table:
         self.settings = project.settings(name)
         self.layout = Layout(project.warehouse / "tables" / name)
         self.work = WorkArea(self.layout.path / "work")
-        self._lock = FileLock(project.warehouse / "locks" / f"{name}.lock", is_singleton=True)
-        if self.layout.format.exists():
-            version = json.loads(self.layout.format.read_bytes())["version"]
-            if version > FORMAT_VERSION:
-                raise UserError(
-                    f"{self.layout.path} has format {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade anollm-pipeline."
-                )
+        # Whoever has it is the table's one writer. The system frees it when a process dies.
+        self.lock = FileLock(project.warehouse / "locks" / f"{name}.lock", is_singleton=True)
+        if (version := self.format_version()) > FORMAT_VERSION:
+            raise UserError(
+                f"{self.layout.path} has format {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade anollm-pipeline."
+            )
 
-    @contextmanager
-    def locked(self) -> Iterator[bool]:
-        """Wait to be the only writer. Yields False if this process already was. A dead one holds no lock."""
-        with self._lock:
-            yield self._lock.lock_counter == 1
+    def format_version(self) -> int:
+        file = self.layout.format
+        return json.loads(file.read_bytes())["version"] if file.exists() else FORMAT_VERSION
 
     @contextmanager
     def locked_if_free(self) -> Iterator[bool]:
-        """Yields whether the lock was free, in which case it is now held."""
+        """Yields whether the lock was free, in which case this process now has it."""
         try:
-            self._lock.acquire(blocking=False)
+            self.lock.acquire(blocking=False)
         except Timeout:
             yield False
             return
         try:
             yield True
         finally:
-            self._lock.release()
+            self.lock.release()
 
     def landing(self, source: Source) -> Path:
         return self.project.warehouse / "landing" / self.name / source
@@ -94,7 +91,7 @@ class Table:
 
     def scorings(self) -> list[Scoring]:
         found = map(Scoring.read, _files(self.layout.derived.scored(""), "scoring.json"))
-        return sorted(filter(None, found), key=lambda scoring: scoring.scored_at)
+        return sorted(filter(None, found), key=lambda scoring: scoring.sequence)
 
     def ledger(self) -> Ledger:
         return Ledger.read(self.layout.ledger) or Ledger()
@@ -110,9 +107,6 @@ class Table:
 
     def card(self, model: str) -> Card:
         return Card.model_validate_json((self.layout.model(model) / "card.json").read_bytes())
-
-    def verdict_files(self) -> list[Path]:
-        return sorted(file for file in self.layout.verdicts("").parent.glob("*") if file.stem != EMPTY)
 
 
 def _names(folder: Path) -> list[str]:

@@ -1,19 +1,22 @@
 """The SQL views of one table. They read globs, so an open connection sees a batch once it is published."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from anollm_pipeline.store import sql
 from anollm_pipeline.store.layout import Layout
+from anollm_pipeline.store.records import Batch
 
 _BATCH = """id: 'VARCHAR', seq: 'BIGINT', source: 'VARCHAR', file: 'VARCHAR', arrived_at: 'TIMESTAMP',
     new_columns: 'VARCHAR[]', rows_read: 'BIGINT', rows_rejected: 'BIGINT', held: 'VARCHAR',
-    dropped: 'BOOLEAN'"""
+    dropped: 'BOOLEAN', rows_unchanged: 'BIGINT', rows_dropped: 'BIGINT', rows_removed: 'BIGINT',
+    encoding: 'VARCHAR', sheet: 'VARCHAR'"""
 _SCORING = """batch: 'VARCHAR', model: 'VARCHAR', scored_at: 'TIMESTAMP', "rows": 'BIGINT', flagged: 'BIGINT',
     drift: 'VARCHAR'"""
 _CARD = """trained_at: 'TIMESTAMP', seconds: 'DOUBLE', settings: 'JSON',
     plan: 'STRUCT(model VARCHAR, batches VARCHAR[], normal_rows BIGINT, known_anomalies BIGINT)',
     quality: 'STRUCT(against VARCHAR, auc DOUBLE, baseline VARCHAR, baseline_auc DOUBLE, live_auc DOUBLE)'"""
-_LEDGER = "live: 'VARCHAR', held: 'BOOLEAN', decisions: 'STRUCT(model VARCHAR, refusal VARCHAR)[]'"
+_LEDGER = "live: 'VARCHAR', pinned: 'BOOLEAN', decisions: 'STRUCT(model VARCHAR, refusal VARCHAR)[]'"
 
 
 class Views:
@@ -33,7 +36,7 @@ class Views:
                 FROM ({self.newest("scores")})""",
             "reasons": f"SELECT * EXCLUDE (_seq) FROM ({self.newest('reasons')})",
             "review_queue": f"SELECT * EXCLUDE (_seq, _cells) FROM ({self.queue()}) ORDER BY priority DESC",
-            "verdicts": f"SELECT * EXCLUDE (_cells, _flagged_by) FROM {self._parquet(layout.verdicts('*'))}",
+            "verdicts": f"SELECT * EXCLUDE (_cells, _flagged_by) FROM {self._parquet(layout.verdicts)}",
             "models": self.models(),
             "batches": self.batches(),
         }
@@ -41,15 +44,35 @@ class Views:
     def typed(self) -> str:
         return f"SELECT * FROM {self._parquet(self._layout.derived.typed('*'))}"
 
+    def removed(self, batches: Iterable[Batch]) -> str:
+        """The rows that these batches' files no longer have, each with the `_seq` of the batch that lost it."""
+        lists = [
+            f"SELECT _row_id, {batch.seq} FROM {sql.parquet([self._layout.removed(batch.id)])}"
+            for batch in batches
+            if batch.rows_removed
+        ]
+        return " UNION ALL ".join(["SELECT '' AS _row_id, 0::BIGINT AS _seq WHERE false", *lists])
+
+    def every(self, file: str) -> str:
+        """The scored rows in all their versions."""
+        return f"SELECT * FROM {self._parquet(self._layout.derived.scored('*') / f'{file}.parquet')}"
+
     def newest(self, file: str) -> str:
         """The scored rows that no later batch replaced. Batches list their repeats, which spares a sort."""
-        scored = self._layout.derived.scored("*")
         return f"""
-            SELECT mine.* FROM {self._parquet(scored / f"{file}.parquet")} AS mine
+            SELECT mine.* FROM ({self.every(file)}) AS mine
             ANTI JOIN (
-                SELECT _row_id, max(_seq) AS _seq FROM {self._parquet(scored / "repeats.parquet")}
-                GROUP BY _row_id
+                SELECT _row_id, max(_seq) AS _seq FROM ({self.every("repeats")}) GROUP BY _row_id
             ) AS later ON later._row_id = mine._row_id AND later._seq > mine._seq"""
+
+    def replaced(self, repeating: Iterable[str]) -> str | None:
+        """For each batch, how many of its rows and flags were replaced by these batches, if there are any."""
+        if not (lists := [self._layout.derived.scored(batch) / "repeats.parquet" for batch in repeating]):
+            return None
+        return f"""
+            SELECT _batch, count(*), count(*) FILTER (anomaly_flag) FROM ({self.every("scores")}) AS mine
+            SEMI JOIN {sql.parquet(lists)} AS later ON later._row_id = mine._row_id AND later._seq > mine._seq
+            GROUP BY _batch"""
 
     def queue(self) -> str:
         # `priority` comes first, so that it is a user's column of that name which becomes priority_1.
@@ -57,20 +80,20 @@ class Views:
             SELECT _priority AS priority, flagged.* EXCLUDE (_priority),
                 left(md5(_cause_column || '=' || coalesce(lower(trim(_cause_value)), '')), 10) AS _cause
             FROM ({self.newest("flagged")}) AS flagged
-            ANTI JOIN {self._parquet(self._layout.verdicts("*"))} AS verdicts USING (_row_id, _cells)"""
+            ANTI JOIN {self._parquet(self._layout.verdicts)} AS verdicts USING (_row_id, _cells)"""
 
     def standing_verdicts(self) -> str:
         """The newest verdict on each version of a row."""
         return f"""
-            SELECT * FROM {self._parquet(self._layout.verdicts("*"))}
-            QUALIFY row_number() OVER (PARTITION BY _row_id, _cells ORDER BY reviewed_at DESC) = 1"""
+            SELECT * FROM {self._parquet(self._layout.verdicts)}
+            QUALIFY row_number() OVER (PARTITION BY _row_id, _cells ORDER BY sequence DESC) = 1"""
 
     def models(self) -> str:
         return f"""
             SELECT model AS _model,
                 CASE WHEN model = live THEN 'live' WHEN refusal IS NULL THEN 'retired' ELSE 'refused' END
                     AS state,
-                held AND model = live AS held, trained_at, seconds AS training_seconds,
+                pinned AND model = live AS held, trained_at, seconds AS training_seconds,
                 plan.normal_rows AS training_rows, plan.known_anomalies,
                 settings->>'detector' AS detector,
                 CASE WHEN (settings->>'detector') = 'anollm' THEN settings->>'preset' END AS preset, settings,
@@ -81,7 +104,7 @@ class Views:
                 SELECT _flagged_by, count(*) AS reviewed, avg((verdict = 'anomaly')::INTEGER) AS "precision"
                 FROM ({self.standing_verdicts()}) GROUP BY _flagged_by
             ) ON _flagged_by = model
-            ORDER BY trained_at"""
+            ORDER BY model[2:]::BIGINT"""
 
     def batches(self) -> str:
         return f"""
@@ -95,9 +118,16 @@ class Views:
                     ELSE 'waiting' END AS state,
                 nullif(concat_ws(' ', held, drift, CASE WHEN len(new_columns) > 0 THEN
                     'New columns, which no model reads: ' || array_to_string(new_columns, ', ') || '.'
-                    END), '') AS message,
+                    END, CASE WHEN rows_unchanged > 0 THEN
+                    format('{{:,}} of its rows repeat rows of earlier batches.', rows_unchanged) END,
+                    CASE WHEN rows_dropped > 0 THEN
+                    format('{{:,}} of its rows were dropped before, and stay out.', rows_dropped) END,
+                    CASE WHEN rows_removed > 0 THEN
+                    format('{{:,}} rows of its last version are gone from it.', rows_removed) END
+                ), '') AS message,
                 rows_read, rows_rejected, coalesce("rows", 0) AS rows_scored,
-                coalesce(flagged, 0) AS rows_flagged, model AS _model, scored_at
+                coalesce(flagged, 0) AS rows_flagged, model AS _model, scored_at,
+                coalesce(rows_unchanged + rows_dropped, 0) AS rows_repeated, encoding, sheet
             FROM {self._json(self._layout.batch("*") / "batch.json", _BATCH)}
             LEFT JOIN {self._json(self._layout.derived.scored("*") / "scoring.json", _SCORING)} AS scoring
                 ON scoring.batch = id
@@ -108,7 +138,7 @@ class Views:
         return f"""
             SELECT * FROM {self._json(self._layout.model("*") / "card.json", _CARD)}
             JOIN (
-                SELECT live, held, unnest(decisions, recursive := true)
+                SELECT live, pinned, unnest(decisions, recursive := true)
                 FROM {self._json(self._layout.ledger, _LEDGER)}
             ) ON model = plan.model"""
 

@@ -1,15 +1,16 @@
 """anollm.duckdb, which holds only views. Nothing writes to it in place, so a reader never blocks a run."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from filelock import FileLock
-
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.project import Project
-from anollm_pipeline.store import shapes, sql
-from anollm_pipeline.store.atomic import WorkArea
+from anollm_pipeline.store import migration, shapes, sql
+from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.layout import EMPTY, FORMAT_VERSION, Derived, Layout
 from anollm_pipeline.store.records import SOURCES, Ledger, digest
 from anollm_pipeline.store.table import Table
@@ -32,26 +33,23 @@ def database(project: Project) -> Path:
     return project.warehouse / "anollm.duckdb"
 
 
-@contextmanager
-def shared_work(project: Project) -> Iterator[WorkArea]:
-    """The work area for what belongs to no one table's writer. Hold it briefly."""
-    with FileLock(project.warehouse / "locks" / "_warehouse.lock"):
-        work = WorkArea(project.warehouse / "work")
-        work.recover()
-        yield work
-
-
 def prepare(project: Project) -> None:
-    """Lay out new tables, and rebuild the views if the folder has moved or a table's columns have changed."""
-    tables = [Table(project, name) for name in project.tables]
+    """Upgrade old tables and lay out new ones. Rebuild the views if the folder has moved or columns changed."""
+    tables = _tables(project)
+    if project.warehouse.exists() and not os.access(project.warehouse, os.W_OK):
+        if any(table.format_version() < FORMAT_VERSION for table in tables):
+            raise UserError(f"{project.warehouse} is read-only and needs an upgrade. Use a writable copy.")
+        return
     for table in tables:
+        migration.upgrade(table)
         if table.work.unfinished():
             with table.locked_if_free() as free:
                 if free:
                     table.work.finish()
     if _stamp(tables) == _stamped(project):
         return
-    with shared_work(project) as work:
+    with shared_work(project.warehouse) as work:
+        tables = _tables(project)
         if not (ignored := project.warehouse / ".gitignore").exists():
             work.write(ignored, "".join(f"/{name}\n" for name in _GIT_IGNORED))
         for table in tables:
@@ -67,6 +65,23 @@ def prepare(project: Project) -> None:
         work.write(project.warehouse / "views.stamp", stamp)
 
 
+def copy_views(project: Project, folder: Path) -> Path:
+    """A private anollm.duckdb. The project's own may be locked by a client, or stale in a read-only copy."""
+    tables, copy = _tables(project), folder / database(project).name
+    if _stamp(tables) == _stamped(project):
+        shutil.copy(database(project), copy)
+    else:
+        _write_views(copy, tables)
+    return copy
+
+
+def _tables(project: Project) -> list[Table]:
+    """By the project file as it is now, since a table may have been added during a long run."""
+    with suppress(UserError):  # it is being edited
+        project = Project.load(project.file)
+    return [Table(project, name) for name in project.tables]
+
+
 def lay_out_derived(derived: Derived, columns: shapes.Shape) -> None:
     _write_empty(derived.typed(EMPTY), columns | shapes.TYPED)
     for file, shape in shapes.SCORED_FILES.items():
@@ -80,7 +95,7 @@ def _lay_out(layout: Layout) -> None:
     lay_out_derived(layout.derived, {})
     _write_empty(layout.raw(EMPTY), shapes.ROW)
     _write_empty(layout.rejects(EMPTY), shapes.REJECTS)
-    _write_empty(layout.verdicts(EMPTY), shapes.VERDICTS)
+    _write_empty(layout.verdicts, shapes.VERDICTS)
     _write_empty(layout.training / "binned.parquet", shapes.BINNED)
     (layout.batch(EMPTY) / "batch.json").touch()
     layout.model(EMPTY).mkdir(parents=True)
@@ -95,15 +110,18 @@ def _write_empty(path: Path, shape: shapes.Shape) -> None:
     parquet.write_empty(path, shape)
 
 
+@sql.retried
 def _write_views(path: Path, tables: list[Table]) -> None:
-    with sql.connect() as connection:
-        connection.execute(f"ATTACH {sql.text(path)} AS views (STORAGE_VERSION 'v1.0.0')")  # for 1.x clients
+    with TemporaryDirectory() as scratch, sql.connect() as connection:
+        draft = Path(scratch, path.name)  # DuckDB cannot attach a path that holds a backslash
+        connection.execute(f"ATTACH {sql.text(draft)} AS views (STORAGE_VERSION 'v1.0.0')")  # for 1.x clients
         for table in tables:
             schema = f"views.{sql.name(table.name)}"
             connection.execute(f"CREATE SCHEMA {schema}")
             for view, query in Views(table.layout).public().items():
                 connection.execute(f"CREATE VIEW {schema}.{view} AS {query}")
         connection.execute("DETACH views")
+        shutil.copyfile(draft, path)
     path.chmod(0o444)  # or a table that an analyst made in it would be lost at the next rebuild
 
 

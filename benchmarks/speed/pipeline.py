@@ -15,9 +15,9 @@ from anollm_pipeline import AnoLLM
 from anollm_pipeline.pipeline.intake.ingest import ingest
 from anollm_pipeline.pipeline.score.scoring import score
 from anollm_pipeline.pipeline.typed.batches import type_batches
-from anollm_pipeline.pipeline.write_lock import writing
 from anollm_pipeline.project import Project
 from anollm_pipeline.store.table import Table
+from anollm_pipeline.store.write_lock import writing
 from benchmarks.speed.timing import Bench, case, costs, faster, numbers, process, seconds
 from tests.dask_cluster import dask_cluster
 

@@ -16,11 +16,12 @@ def test_it_drafts_roles_says_why_and_copies_the_files(site, tmp_path):
     said = site.cli("init", "spend", *files, "--key", "ID", "--label", "fraud", "--preset", "small")
     assert "it is the table's key" in said and "most of the files lack it" in said
     settings = site.table.settings
-    assert {name for name, role in settings.columns.items() if role != "ignore"} == {
+    assert {name for name, role in settings.columns.items() if role not in ("id", "ignore")} == {
         "department",
         "expense",
         "amount",
     }
+    assert settings.columns["id"] == "id"
     assert settings.model.preset == "small"
     assert len(list(site.table.landing("normal").iterdir())) == 2
     assert site.sql("FROM spend.scores") == []

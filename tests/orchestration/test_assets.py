@@ -8,26 +8,16 @@ import pytest
 
 from anollm_pipeline import build_definitions
 from anollm_pipeline.orchestration.instance import dagster_home
+from tests.orchestration.driving import checks, materialize
 from tests.projects import SMALL, spending
 
 NEW = spending(20, first=1000, wrong=2)
 CHAIN = ["raw", "typed", "binned", "shards", "model", "live_model"]
 
 
-def materialize(site, instance, *assets, **options):
-    """As the UI's asset graph does it."""
-    job = build_definitions(site.root).resolve_implicit_global_asset_job_def()
-    keys = [dg.AssetKey(["spend", asset]) for asset in assets]
-    return job.execute_in_process(asset_selection=keys, instance=instance, raise_on_error=False, **options)
-
-
 def shown(result, asset):
     [event] = result.asset_materializations_for_node(f"spend__{asset}")
     return {name: value.value for name, value in event.metadata.items()}
-
-
-def checks(result):
-    return {check.check_name: check for check in result.get_asset_check_evaluations()}
 
 
 def test_each_asset_materializes_alone_and_describes_itself(new):

@@ -2,35 +2,18 @@ import signal
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import dagster as dg
+import pytest
 
 from anollm_pipeline import build_definitions
-from anollm_pipeline.orchestration.instance import dagster_home
+from anollm_pipeline.orchestration.instance import dagster_home, open_instance
 from anollm_pipeline.orchestration.names import Names
-from tests.projects import KNN, SMALL, spending, wait_for
+from tests.orchestration.driving import Sensor
+from tests.projects import KNN, SMALL, set_clock, spending, wait_for
 
 EAGER = {"settle_minutes": 0, "cooldown_hours": 0}
-
-
-class Sensor:
-    """Ticks as the daemon does, and runs what is asked for."""
-
-    def __init__(self, site):
-        self.definitions, self.cursor = build_definitions(site.root), None
-        self.instance = dg.DagsterInstance.ephemeral()
-
-    def tick(self):
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
-        result = self.definitions.resolve_sensor_def("anollm_spend_retrain").evaluate_tick(context)
-        self.cursor = result.cursor
-        if not result.run_requests:
-            return result.skip_message
-        job = self.definitions.resolve_job_def("anollm_spend_train")
-        run = job.execute_in_process(
-            instance=self.instance, tags=result.run_requests[0].tags, raise_on_error=False
-        )
-        return "ran" if run.success else "failed"
 
 
 def test_fifty_files_make_one_retrain_and_then_a_cool_down(trained):
@@ -67,23 +50,25 @@ def test_a_failure_is_retried_a_few_times_and_again_after_a_fix(trained):
 
 def test_a_whole_incoming_file_is_taken_in_once(trained):
     sensor = build_definitions(trained.root).resolve_sensor_def("anollm_spend_intake_on_arrival")
-    assert isinstance(sensor(), dg.SkipReason)
+    context = dg.build_sensor_context()
+    assert isinstance(sensor(context), dg.SkipReason)
     trained.land("incoming/new.csv", spending(5, first=1000))
-    assert sensor().run_key == sensor().run_key is not None
+    assert sensor(context).run_key == sensor(context).run_key is not None
     trained.set(quiet_seconds=60)
-    assert isinstance(sensor(), dg.SkipReason)
+    assert isinstance(sensor(context), dg.SkipReason)
 
 
 def test_the_sensor_clears_a_run_that_died_with_the_lock(trained):
-    sensor, tag = Sensor(trained), Names(trained.root, "spend").lock_tag
+    sensor, tag = Sensor(trained), Names(trained.table.project.file, "spend").lock_tag
     job = sensor.definitions.resolve_job_def("anollm_spend_score")
-    dead, waiting = (
-        sensor.instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags=tags)
-        for tags in ({tag: "held"}, {})
+    dead, waiting, retry = (
+        sensor.instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED) for _ in range(3)
     )
+    for run in dead, retry:  # a retry inherits the tags of the run that it repeats
+        sensor.instance.add_run_tags(run.run_id, {tag: dead.run_id})
     sensor.tick()
-    assert sensor.instance.get_run_by_id(dead.run_id).is_failure
-    assert not sensor.instance.get_run_by_id(waiting.run_id).is_finished
+    ended = [sensor.instance.get_run_by_id(run.run_id).is_finished for run in (dead, waiting, retry)]
+    assert ended == [True, False, False]
 
 
 def test_a_killed_run_is_finished_and_cleared_by_the_next(trained):
@@ -110,3 +95,75 @@ def test_ctrl_c_stops_a_run_with_no_traceback(trained):
         run.send_signal(signal.SIGINT)
         assert run.communicate()[1].splitlines()[-2:] == ["", "Aborted!"]
     assert trained.states()["new.csv"] == "waiting"
+
+
+def test_the_sensor_takes_up_a_held_file_once_it_has_its_alias(trained):
+    sensor = Sensor(trained, "intake_on_arrival")
+    trained.land("incoming/new.csv", spending(5, first=1000).rename(columns={"amount": "sum"}))
+    assert [sensor.tick(), sensor.tick()] == ["ran", "No new file is in incoming/."]
+    trained.set(files={"aliases": {"sum": "amount"}})
+    assert [sensor.tick(), sensor.tick()] == ["ran", "No new file is in incoming/."]
+    assert trained.states()["new.csv"] == "waiting"
+
+
+@pytest.mark.parametrize("mistake", [{"alert_rat": 0.1}, {"source": {"normal": "no/such/folder"}}])
+def test_a_night_that_a_mistake_stopped_is_told_once_and_made_up(trained, webhook, mistake):
+    watch = Sensor(trained, "watch")
+    assert watch.tick() == "No night is to be made up."
+    trained.land("incoming/new.csv", spending(300)[:3])
+    trained.set(**mistake)
+    schedule = watch.definitions.resolve_schedule_def("anollm_spend_nightly")
+    assert schedule.evaluate_tick(dg.build_schedule_context()).run_requests
+    job = watch.definitions.resolve_job_def(schedule.job_name)
+    assert not job.execute_in_process(instance=watch.instance, raise_on_error=False).success
+    watch.tick(), watch.tick()
+    assert len(webhook.messages) == 1
+    trained.set(**dict.fromkeys(mistake))
+    assert [watch.tick(), watch.tick()] == ["ran", "No night is to be made up."]
+    assert trained.states()["new.csv"] == "scored" and len(webhook.messages) == 1
+
+
+def test_the_sensor_repeats_a_lasting_problem_daily(trained, webhook, monkeypatch):
+    watch = Sensor(trained, "watch")
+    trained.land("incoming/corrupt.xlsx", b"junk")
+    trained.run()
+    for hours, messages in (0, 1), (1, 1), (24, 2):
+        set_clock(monkeypatch, hours=hours)
+        watch.tick()
+        assert len(webhook.messages) == messages
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_a_run_that_is_slow_to_start_is_failed_only_on_the_projects_own_instance(trained, monkeypatch, own):
+    sensor = Sensor(trained, instance=open_instance(trained.table.project) if own else None)
+    job = sensor.definitions.resolve_job_def("anollm_spend_score")
+    run = sensor.instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTING)
+    set_clock(monkeypatch, hours=1)
+    sensor.tick()
+    assert sensor.instance.get_run_by_id(run.run_id).is_finished == own
+
+
+def teams_job(root):
+    @dg.asset
+    def theirs():
+        raise ValueError
+
+    job = dg.define_asset_job("all", dg.AssetSelection.assets(theirs, ["spend", "raw"], ["spend", "typed"]))
+    team = dg.Definitions(assets=[theirs], jobs=[job], executor=dg.multiprocess_executor)
+    return dg.Definitions.merge(team, build_definitions(root)).resolve_job_def("all")
+
+
+def test_a_teams_own_failure_is_not_sent_and_a_held_file_is_sent_once(trained, webhook, tmp_path):
+    trained.land("incoming/corrupt.xlsx", b"junk")
+    job = dg.build_reconstructable_job(
+        "tests.orchestration.test_automation",
+        "teams_job",
+        (str(trained.root),),
+        None,
+        str(Path(__file__).parents[2]),
+    )
+    one_at_a_time = {"execution": {"config": {"max_concurrent": 1}}}
+    with dg.DagsterInstance.local_temp(str(tmp_path)) as instance:
+        assert not dg.execute_job(job, instance, run_config=one_at_a_time).success
+    [message] = webhook.messages
+    assert "corrupt.xlsx is held" in message and "theirs" not in message

@@ -1,38 +1,17 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import os
 
 import pytest
 
 from anollm_pipeline.pipeline.report import alerts
-from tests.projects import spending
+from anollm_pipeline.pipeline.report import webhook as delivery
+from tests.projects import KNN, set_clock, spending
 
-
-@pytest.fixture
-def webhook(monkeypatch):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.status == 200:
-                server.messages.append(body["text"])
-            self.send_response(server.status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.messages = 200, []
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}).start()
-        monkeypatch.setenv("ANOLLM_WEBHOOK_URL", f"http://127.0.0.1:{server.server_port}/token")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield server
-        server.shutdown()
+NEW = spending(20, first=1000, wrong=2)
 
 
 def night(site):
     site.run()
-    alerts.send(site.table)
+    alerts.send(site.table, {}, night=True)
 
 
 def test_a_run_sends_one_message_with_no_cell_in_it(explained, webhook):
@@ -74,3 +53,131 @@ def test_a_message_that_was_refused_goes_with_the_next_run(trained, webhook, cap
     webhook.status = 200
     night(trained)
     assert len(webhook.messages) == 1
+
+
+def test_unchanged_rows_alert_nobody(trained, webhook):
+    for order in 1, -1:
+        trained.land("incoming/export.csv", NEW[::order])
+        night(trained)
+    assert len(webhook.messages) == 1
+
+
+def test_no_alert_is_lost_when_the_clock_is_set_back(trained, webhook, monkeypatch):
+    trained.land("incoming/a.csv", NEW)
+    night(trained)
+    set_clock(monkeypatch, hours=-1)
+    trained.land("incoming/b.csv", spending(20, first=2000, wrong=2))
+    night(trained)
+    assert "b.csv" in webhook.messages[1]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        ({"alert_rat": 0.1}, 'Did you mean "alert_rate"'),
+        ({"source": {"incoming": "no/such/folder"}}, "does not exist"),
+        ({"source": {"incoming": "exports"}}, "does not exist"),
+        ({"model": {"detector": "kn"}}, 'Did you mean "knn"'),
+    ],
+)
+def test_a_mistake_in_the_project_file_is_sent_once_a_day(trained, webhook, monkeypatch, mistake, said):
+    trained.set(**mistake)
+    for hours, messages in (0, 1), (1, 1), (24, 2):
+        set_clock(monkeypatch, hours=hours)
+        assert said in trained.cli("run", "--strict", code=1)
+        assert len(webhook.messages) == messages
+    assert webhook.messages[0].count(said) == 1
+
+
+def test_a_broken_project_file_still_finds_its_own_webhook(trained, webhook, monkeypatch):
+    monkeypatch.delenv("ANOLLM_WEBHOOK_URL")
+    (trained.root / ".env").write_text(f"OUR_HOOK={webhook.address}\nDAGSTER_HOME=/nowhere\n")
+    trained.set(webhook_env="OUR_HOOK").cli("run")
+    file = trained.root / "dagster_project.toml"
+    good = file.read_text()
+    for text, code in ("[tables", 1), (good, 0), ("[tables", 1):
+        file.write_text(text)
+        trained.cli("run", code=code)
+    assert len(webhook.messages) == 2 and "OUR_HOOK" not in os.environ
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("", "is empty"),
+        (NEW[:0], "has a header and no rows"),
+        (NEW.assign(id=None), "Every one of its rows was rejected"),
+        (NEW.drop(columns="amount"), "is held"),
+    ],
+)
+def test_a_problem_is_repeated_daily_while_it_lasts(trained, webhook, monkeypatch, content, said):
+    trained.land("incoming/new.csv", content)
+    for hours, messages in (0, 1), (1, 1), (24, 2):
+        set_clock(monkeypatch, hours=hours)
+        night(trained)
+        assert len(webhook.messages) == messages and said in webhook.messages[-1]
+    printed = trained.cli("run", "--strict", code=1)
+    assert said in printed and "Nothing new" not in printed
+
+
+def test_a_feed_that_stops_is_a_problem_until_it_goes_on(trained, webhook, monkeypatch):
+    trained.land("incoming/a.csv", spending(300)[:3])
+    night(trained)
+    set_clock(monkeypatch, hours=50)
+    assert "Nothing new" not in trained.cli("run")
+    trained.land("incoming/b.csv", spending(300)[3:6])
+    night(trained)
+    assert "Nothing new" in trained.cli("run", "--strict")
+    [message] = webhook.messages
+    assert "50.0 hours ago" in message
+
+
+def test_a_table_with_no_model_is_a_problem(new, webhook):
+    new.land("incoming/new.csv", NEW)
+    assert "Nothing new" not in new.cli("run")
+    assert "until a model is trained. Put files in" in webhook.messages[0]
+
+
+def test_many_rejects_alert_and_a_footer_does_not(trained, webhook):
+    for name, rows, junk in ("a", spending(300)[:3], 1), ("b", spending(300)[3:9], 3):
+        trained.land(f"incoming/{name}.csv", rows.to_csv(index=False) + ",Fleet,Fuel,60\n" * junk)
+        night(trained)
+    [message] = webhook.messages
+    assert "Rejected 3 lines of b.csv" in message
+
+
+def test_all_is_well_once_a_day_if_asked_for(trained, webhook, monkeypatch):
+    trained.set(all_is_well=True)
+    for hours in 0, 1, 24:
+        set_clock(monkeypatch, hours=hours)
+        trained.cli("run")
+    assert ["All is well" in message for message in webhook.messages] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [(302, "address is wrong"), (404, "address is wrong"), (429, "busy"), ("hang", "Timeout")],
+)
+def test_a_failure_that_is_not_delivered_is_kept(trained, webhook, monkeypatch, status, said):
+    monkeypatch.setattr(delivery, "_TIMEOUT_SECONDS", 0.2)
+    webhook.status, webhook.retry_after = status, "3600"
+    printed = trained.set(model={"detector": "kn"}).cli("run", code=1)
+    assert said in printed and "token" not in printed
+    assert "--strict" in trained.set(model=KNN).cli("run", "--strict", code=1)
+    webhook.status = 200
+    trained.cli("run"), trained.cli("run")
+    [message] = webhook.messages
+    assert 'no detector "kn"' in message
+
+
+def test_a_short_retry_after_is_waited_for(webhook):
+    webhook.replies = [429]
+    assert delivery.post(webhook.address, ["text"]) is None
+    assert webhook.messages == ["text"]
+
+
+def test_a_message_is_short_and_a_name_adds_no_line(webhook):
+    delivery.post(webhook.address, ["a\nAll is well.\u2028b.csv", *["<" * 5000 + " the fix"] * 500])
+    [message] = webhook.messages
+    assert message.splitlines()[0] == "a All is well. b.csv" and "the fix" in message
+    assert len(message) < 4000 and "more lines" in message

@@ -8,9 +8,10 @@ from anollm_pipeline.pipeline.intake import raw
 from anollm_pipeline.pipeline.intake.ingest import ingest
 from anollm_pipeline.pipeline.score import cluster
 from anollm_pipeline.pipeline.score.scoring import score
-from anollm_pipeline.pipeline.write_lock import writing
+from anollm_pipeline.pipeline.typed.batches import type_batches
+from anollm_pipeline.store.write_lock import writing
 from tests.dask_cluster import dask_cluster
-from tests.projects import spending
+from tests.projects import spending, wait_for
 
 
 @pytest.fixture
@@ -36,6 +37,7 @@ def test_two_workers_give_the_local_scores_though_one_is_killed(explained, dask,
         client.wait_for_workers(2, timeout=120)
     with writing(explained.table) as table:
         ingest(table)
+        type_batches(table)
         scorings = score(table)
         next(scorings)
         doomed.kill()
@@ -52,3 +54,20 @@ def test_a_scheduler_that_is_down_is_named(trained, monkeypatch):
         with pytest.raises(UserError, match="No Dask scheduler answers"):
             trained.set(scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}").run()
     assert trained.states()["new.csv"] == "waiting"
+
+
+def test_a_task_that_times_out_or_a_paused_worker_fails_with_the_cause(dask, monkeypatch):
+    def pause(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9
+
+    address, start_worker = dask
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
+    start_worker()
+    with Client(address) as client:
+        client.wait_for_workers(1, timeout=120)
+        with pytest.raises(TimeoutError, match="of the task"):
+            cluster._result(client, client.submit(exec, "raise TimeoutError('of the task')"))
+        client.run(pause)
+        wait_for(lambda: "paused" in str(client.scheduler_info()["workers"]))
+        with pytest.raises(UserError, match="memory limit"):
+            cluster._result(client, client.submit(abs, -1))

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from tests.projects import spending
+from tests.projects import KNN, set_clock, spending
 
 NEW = spending(20, first=1000, wrong=3)
 QUEUE = "SELECT id FROM spend.review_queue WHERE amount > 1000 ORDER BY id"
@@ -66,3 +66,75 @@ def test_a_faulty_file_records_nothing(site, tmp_path, text, said):
 @pytest.mark.parametrize("arguments", [["normal"], ["fine", "x"], ["normal", "--where", "nope ="], []])
 def test_a_faulty_command_is_a_mistake(site, arguments):
     assert "Error" in site.cli("review", "spend", *arguments, code=1)
+
+
+def exported(site, folder, columns="*"):
+    file = folder / "queue.csv"
+    site.cli(
+        "sql",
+        f"SELECT 'normal' AS verdict, {columns} FROM spend.review_queue WHERE id = 'R1019'",
+        "--out",
+        file,
+    )
+    return file
+
+
+def test_an_export_clears_only_the_version_that_was_seen(site, tmp_path):
+    file = exported(site, tmp_path)
+    site.land("incoming/corrected.csv", NEW[19:].assign(amount=950_000))
+    site.run()
+    assert "1 row changed after the export" in site.cli("review", "spend", "--from", file)
+    assert "R1019" in site.column(QUEUE)
+    site.run(retrain=True)
+    learned = (
+        "SELECT amount FROM spend.typed SEMI JOIN spend.binned USING (_row_id, _batch) WHERE id = 'R1019'"
+    )
+    assert site.column(learned) == [NEW["amount"][19]]
+
+
+def test_a_file_that_does_not_say_which_version_it_means_is_refused(site, tmp_path):
+    file = exported(site, tmp_path, "_row_id")
+    site.land("incoming/corrected.csv", NEW[19:].assign(amount=950_000))
+    site.run()
+    assert "_batch" in site.cli("review", "spend", "--from", file, code=1)
+    assert site.sql("FROM spend.verdicts") == []
+
+
+def test_what_the_reviewer_saw_outlasts_a_rescore(explained, tmp_path):
+    explained.land("incoming/new.csv", NEW)
+    explained.run()
+    seen = explained.sql(
+        "SELECT _model, anomaly_score, anomaly_reason FROM spend.scores WHERE id > 'R1017' ORDER BY id"
+    )
+    file = exported(explained, tmp_path)
+    explained.cli("review", "spend", "anomaly", explained.row_id("R1018"))
+    explained.set(model=KNN).run()
+    explained.cli("rescore", "spend", "new.csv")
+    explained.cli("review", "spend", "--from", file)
+    assert (
+        explained.sql("SELECT seen_model, seen_score, seen_reason FROM spend.verdicts ORDER BY sequence")
+        == seen
+    )
+    explained.cli("drop", "spend", "new.csv")
+    assert explained.column("SELECT seen_reason FROM spend.verdicts") == [None, None]
+
+
+def test_a_reviewer_column_is_kept(site, tmp_path):
+    first, second = site.row_id("R1018"), site.row_id("R1019")
+    (tmp_path / "v.csv").write_text(f"_row_id,verdict,Reviewer\n{first},normal,Ana\n{second},normal,\n")
+    site.cli("review", "spend", "--from", tmp_path / "v.csv", "--reviewer", "kim")
+    assert dict(site.sql("SELECT _row_id, reviewer FROM spend.verdicts")) == {first: "Ana", second: "kim"}
+
+
+def test_the_later_verdict_wins_though_the_clock_was_set_back(site, monkeypatch):
+    site.cli("review", "spend", "normal", site.row_id("R1019"))
+    set_clock(monkeypatch, hours=-1)
+    site.cli("review", "spend", "anomaly", site.row_id("R1019"))
+    assert site.one("SELECT precision FROM spend.models") == 1
+
+
+def test_the_queue_opens_one_file_of_verdicts_however_many_reviews_there_were(site):
+    for key in NEW["id"][:12]:
+        site.cli("review", "spend", "normal", site.row_id(key))
+    assert site.column("SELECT sequence FROM spend.verdicts") == list(range(1, 13))
+    assert len(list(site.table.layout.verdicts.parent.iterdir())) == 1

@@ -64,3 +64,36 @@ def test_an_anomaly_stays_one_when_its_file_is_saved_again(new, key):
     new.run(retrain=True)
     corrected = {"R1002", "R1003"}  # the one's label, and the other's amount
     assert new.learned_as_normal() == {f"R{n}" for n in range(100)} | corrected
+
+
+@pytest.mark.parametrize("key", [["id"], None])
+@pytest.mark.parametrize("name", ["new.csv", "checked.csv"])
+def test_open_flags_that_move_to_normal_wait_for_their_verdict(new, key, name):
+    new.set(key=key, columns={"id": "ignore"}).land("normal/history.csv", spending(100))
+    landed = new.land("incoming/new.csv", spending(30, first=1000, wrong=2))
+    new.run()
+    flagged = set(new.column("SELECT id FROM spend.review_queue"))
+    landed.rename(new.table.landing("normal") / name)
+    new.run()
+    assert flagged >= {"R1028", "R1029"}
+    assert new.learned_as_normal() == {f"R{n}" for n in [*range(100), *range(1000, 1030)]} - flagged
+    new.cli("review", "spend", "normal", "--where", "id = 'R1028'")
+    new.run(retrain=True)
+    assert new.learned_as_normal() & flagged == {"R1028"}
+
+
+@pytest.mark.parametrize("place", ["in the history", "new", "moved", "renamed"])
+def test_one_of_fifty_identical_rows_is_confirmed_alone(new, place):
+    rows = spending(100).drop(columns="id")
+    fifty = rows.loc[[0] * 50].assign(amount=rows["amount"][0] + 0.005)
+    new.set(key=None).land("normal/history.csv", rows)
+    landed = new.land(f"{'incoming' if place in ('moved', 'renamed') else 'normal'}/fifty.csv", fifty)
+    if place == "new":
+        new.land("incoming/one.csv", fifty[:1])
+    new.run()
+    row = new.one("SELECT _row_id FROM spend.raw ORDER BY _source, _batch, _line DESC LIMIT 1")
+    new.cli("review", "spend", "anomaly", row)
+    landed.rename(new.table.landing("normal") / ("other.csv" if place == "renamed" else "fifty.csv"))
+    new.run(retrain=True)
+    counts = "SELECT training_rows, known_anomalies FROM spend.models WHERE _model = 'v2'"
+    assert new.sql(counts) == [(150 if place == "new" else 149, 1)]

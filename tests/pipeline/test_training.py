@@ -1,18 +1,20 @@
 import pandas as pd
 import pytest
 
+from anollm_pipeline.detectors import quality
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.train import candidate, policy, shards
-from anollm_pipeline.pipeline.write_lock import writing
+from anollm_pipeline.store.write_lock import writing
 from tests.projects import SMALL, Site, labelled, spending
 
 
 def test_the_language_model_learns_from_the_shards(explained):
     with writing(explained.table) as table:
-        plan = shards.write_shards(table)
+        shards.write_shards(table, plan := shards.bin_rows(table))
         [shard] = table.layout.shards(plan.model).iterdir()
         pd.read_parquet(shard).assign(expense=None).to_parquet(shard)
-        quality = candidate.train(table).quality
-    assert quality.auc < quality.live_auc - 0.02  # it never saw which expense goes with which department
+        losses = [card.loss_curve[-1][2] for card in (candidate.train(table, plan), table.card("v1"))]
+    assert losses[0] != pytest.approx(losses[1], rel=0.05)  # the typed rows and the seed are the same
 
 
 @pytest.mark.parametrize(("detector", "baseline"), [("knn", "iforest"), ("xgbod", "knn")])
@@ -21,12 +23,12 @@ def test_another_detector_runs_a_table(tmp_path, detector, baseline):
     site.land("normal/history.csv", labelled(400, 0, 48))
     site.land("incoming/new.csv", spending(50, first=1000, wrong=3))
     assert "Scored 50 rows" in site.cli("run")
-    top = "SELECT id, anomaly_flag, anomaly_reason FROM spend.scores ORDER BY anomaly_score DESC LIMIT 3"
-    assert sorted(site.sql(top)) == [(f"R{n}", True, None) for n in (1047, 1048, 1049)]
-    [quality] = site.sql(
+    top = "SELECT id, anomaly_flag, anomaly_reason[:9] FROM spend.scores ORDER BY anomaly_score DESC LIMIT 3"
+    assert sorted(site.sql(top)) == [(f"R{n}", True, "amount is") for n in (1047, 1048, 1049)]
+    [found] = site.sql(
         "SELECT detector, baseline, auc_against, auc > 0.95, baseline_auc > 0.6 FROM spend.models"
     )
-    assert quality == (detector, baseline, "known anomalies", True, True)
+    assert found == (detector, baseline, "known anomalies", True, True)
 
 
 def test_too_few_rows_are_refused_with_the_number_needed(new):
@@ -37,7 +39,7 @@ def test_too_few_rows_are_refused_with_the_number_needed(new):
 
 def test_an_unfinished_training_is_taken_up_where_it_stopped(trained):
     with writing(trained.table) as table:
-        plan = shards.write_shards(table)
+        shards.write_shards(table, plan := shards.bin_rows(table))
     assert policy.retrain_due(trained.table) == "a training was left unfinished"
     trained.run()
     assert trained.table.card("v2").plan == plan
@@ -60,3 +62,35 @@ def test_a_pretrained_model_in_the_project_is_tuned_and_then_not_needed(new, tin
     moved.land("incoming/new.csv", spending(10, first=1000, wrong=1))
     moved.run()
     assert moved.one("SELECT arg_max(id, anomaly_score) FROM spend.scores") == "R1009"
+
+
+def test_the_live_model_is_tried_on_no_row_that_it_learned_from(trained, monkeypatch):
+    learned = trained.column("SELECT _row_id FROM spend.binned WHERE NOT _held_out")
+    trained.land("normal/history.csv", spending(300).drop(range(10, 150)))  # so other rows are held out
+    tried, trial = [], quality.trial
+    monkeypatch.setattr(quality, "trial", lambda rows, *rest: tried.append(rows) or trial(rows, *rest))
+    trained.run()
+    assert set(trained.column("SELECT _row_id FROM spend.binned WHERE _held_out")) & set(learned)
+    assert not set(map(trained.row_id, tried[0].ids["id"])) & set(learned)
+    assert trained.table.card("v2").quality.live_model == "v1"
+    said = trained.cli("models", "spend")
+    assert "held-out AUC" in said and "corrupted copies" in said and "does not say how many flags" in said
+
+
+def test_a_model_that_cannot_be_loaded_never_goes_live(trained, monkeypatch):
+    def refuse(folder):
+        raise UserError("It cannot be loaded.")
+
+    monkeypatch.setattr(candidate, "load_detector", refuse)
+    with pytest.raises(UserError):
+        trained.run(retrain=True)
+    assert trained.models() == {"v1": "live"}
+
+
+def test_a_live_model_that_cannot_be_loaded_blocks_no_retrain(trained):
+    for file in trained.table.layout.detector("v1").iterdir():
+        if file.is_file() and file.name != "model.json":
+            file.write_bytes(b"damaged")
+    trained.land("incoming/new.csv", spending(10, first=1000))
+    assert "--retrain" in trained.cli("run", code=1)
+    assert [scoring.model for scoring in trained.run(retrain=True)] == ["v2"]

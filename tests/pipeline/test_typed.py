@@ -34,9 +34,9 @@ def test_a_change_of_role_rebuilds_the_tables_and_keeps_old_scores(explained):
 
     # The older model still reads the column as a number, from the raw text.
     explained.cli("rollback", "spend")
-    explained.land("incoming/again.csv", NEW[::-1])
+    explained.land("incoming/again.csv", spending(20, first=2000).assign(**NEW.drop(columns="id")))
     explained.run()
-    assert [row[1] for row in explained.sql(figures)] == pytest.approx(
+    assert [row[1] for row in explained.sql(figures)[20:]] == pytest.approx(
         [row[1] for row in before], rel=1e-5, abs=1e-3
     )
 
@@ -113,7 +113,6 @@ def test_a_misspelt_label_is_refused(new):
         new.set(label="fraud").run()
 
 
-@pytest.mark.xfail(reason="detectors still get their times from the stored UTC")
 def test_times_with_an_offset_are_stored_in_utc_and_read_on_their_own_clock(new):
     days = pd.date_range("2026-01-05 09:30", periods=300, tz="America/New_York")
     new.land("normal/history.csv", dated(spending(300), days.astype(str)))
@@ -122,3 +121,25 @@ def test_times_with_an_offset_are_stored_in_utc_and_read_on_their_own_clock(new)
     [usual, odd] = new.sql("SELECT hour(day), anomaly_flag, anomaly_reason FROM spend.scores ORDER BY id")
     assert usual[:2] == (14, False)
     assert odd[:2] == (8, True) and "03:30" in odd[2]
+
+
+@pytest.mark.parametrize("trained_first", [False, True])
+def test_a_misspelt_column_is_refused_at_once_and_a_correction_undoes_it(new, trained_first):
+    new.land("normal/history.csv", spending(100))
+    if trained_first:
+        new.run()
+    new.land("incoming/new.csv", NEW)
+    said = new.set(columns=ROLES | {"expens": "category"}).cli("run", code=1)
+    assert 'has the column "expens". Did you mean "expense"' in said
+    assert len(new.models()) == trained_first
+    new.set(columns=ROLES).run()
+    assert new.states() == {"history.csv": "learned", "new.csv": "scored"} and new.models() == {"v1": "live"}
+
+
+def test_a_keys_written_form_is_checked_unless_it_is_ignored(trained):
+    assert trained.table.typing().role("id") == "id"
+    trained.land("incoming/new.csv", spending(300)[:1].assign(id="#REF!"))
+    trained.run()
+    assert "#REF!" in trained.one("SELECT anomaly_reason FROM spend.review_queue")
+    trained.set(columns=ROLES | {"id": "ignore"}).run()
+    assert trained.table.typing().role("id") == "ignore"

@@ -12,9 +12,11 @@ from anollm_pipeline.columns.schema import Column, Schema
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.files import read_file
 from anollm_pipeline.project import TableSettings
+from anollm_pipeline.settings import Role
 from anollm_pipeline.store import headers
 
 _MOST_BAD_KEYS = 0.25
+_ROLES: dict[str, Role] = {"time": "time", "key": "id", "label": "ignore"}
 
 
 def draft_columns(settings: TableSettings, files: Sequence[Path]) -> dict[str, Column]:
@@ -31,9 +33,7 @@ def draft_columns(settings: TableSettings, files: Sequence[Path]) -> dict[str, C
                 )
             if setting == "label":
                 read_labels(frame[found], found)
-            fixed[found] = Column(
-                role="time" if setting == "time" else "ignore", why=f"it is the table's {setting}"
-            )
+            fixed[found] = Column(role=_ROLES[setting], why=f"it is the table's {setting}")
     _check_key(settings.key, frames[0], files[0])
     schema = Schema.draft(
         frame,
@@ -57,7 +57,7 @@ def _starts(settings: TableSettings, files: Sequence[Path]) -> tuple[list[pd.Dat
             pieces.append(chunk.rows)
             if sum(map(len, pieces)) * len(files) >= settings.retrain.max_rows:
                 break
-        names = headers.spelled(content.columns, frames[0].columns if frames else [], {})
+        names = headers.spelled(content.columns, frames[0].columns if frames else [], settings.files.aliases)
         frames.append(pa.Table.from_batches(pieces, content.schema).rename_columns(names).to_pandas())
     return frames, in_doubt
 
@@ -75,6 +75,9 @@ def _check_key(key: Sequence[str], frame: pd.DataFrame, file: Path) -> None:
 def _why_unusable(column: str, frames: list[pd.DataFrame]) -> str | None:
     if column.endswith(headers.OWN_SUFFIX):
         return "it is a column that this program writes"
-    having = [column in frame for frame in frames]
+    having = sum(column in frame for frame in frames)
     # One that only a few files lack was likely renamed there, and those files are held until it has an alias.
-    return "most of the files lack it" if sum(having) + having[0] / 2 <= len(frames) / 2 else None
+    # Where half of them lack it, the first file decides.
+    lacking = len(frames) - having
+    is_rare = lacking > having or (lacking == having and column not in frames[0])
+    return "most of the files lack it" if is_rare else None

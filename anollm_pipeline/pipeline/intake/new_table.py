@@ -14,6 +14,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake.draft import draft_columns
 from anollm_pipeline.project import Project
 from anollm_pipeline.store import warehouse
+from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.records import Source
 from anollm_pipeline.store.table import Table
 
@@ -33,14 +34,14 @@ def add_table(
     text = _with_table(text, name, given, columns)
     table = Table(Project.parse(file, text), name)
     land(table, "normal", files)
-    with warehouse.shared_work(table.project) as work:
+    with shared_work(table.project.warehouse) as work:
         work.write(file, text)
     warehouse.prepare(table.project)
     return table, columns
 
 
 def land(table: Table, source: Source, files: Sequence[Path]) -> None:
-    with warehouse.shared_work(table.project) as work:
+    with shared_work(table.project.warehouse) as work:
         for path in files:
             if not (place := _free_name(table.landing(source), path)).exists():
                 with work.file(place) as draft:

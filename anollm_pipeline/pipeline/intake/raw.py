@@ -1,14 +1,20 @@
 """From one file to its rows and rejects, with every cell still the text that arrived."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from anollm_pipeline.columns.names import match_names
-from anollm_pipeline.files import Chunk, ReadOptions, Reject, read_file
+from anollm_pipeline.columns.schema import NOT_LEARNED
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.files import Chunk, Content, ReadOptions, Reject, read_file
 from anollm_pipeline.pipeline.intake.row_ids import RowNamer
 from anollm_pipeline.pipeline.prefetch import prefetch
 from anollm_pipeline.settings import Role
@@ -21,61 +27,115 @@ _CHUNK_ROWS = 100_000
 _CHUNK_CELLS = 1_500_000
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What the table's settings and columns ask of a file."""
+
+    roles: dict[str, Role]
+    ignored: set[str]
+    needed: list[str]
+    is_again: bool = False
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        roles = headers.table_roles(table)
+        features = [name for name, role in roles.items() if role not in NOT_LEARNED]
+        return cls(roles, headers.ignored(table), list(dict.fromkeys([*table.settings.key, *features])))
+
+    def again(self, table: Table, batch: Batch) -> Self:
+        """A normal file may itself have given the table its drafted columns, under misread names."""
+        listed = match_names(self.needed, [*table.settings.key, *table.settings.columns])
+        return replace(self, needed=list(listed) if batch.source == "normal" else self.needed, is_again=True)
+
+
 def write_raw(
-    table: Table, batch: Batch, file: Path, folder: Path, roles: dict[str, Role], db: sql.Connection
+    table: Table, batch: Batch, file: Path, folder: Path, reading: Reading, dropped: list[range]
 ) -> Batch:
-    """Fill a batch's folder, and return its record with the counts. A UserError says why it cannot be."""
-    options: ReadOptions = table.settings.files
-    content = read_file(file, options, name=batch.file)
-    columns = headers.spelled(content.columns, roles, options.aliases)
-    needed = [name for name, role in roles.items() if role != "ignore"]
-    headers.check_present(table, dict.fromkeys([*table.settings.key, *needed]), columns, roles)
-    namer = RowNamer(db, batch.file, list(match_names(table.settings.key, columns).values()))
-    shape = dict.fromkeys(columns, "VARCHAR") | shapes.ROW
+    """Fill a batch's folder, and return its record with the counts. A UserError says why it cannot be.
+
+    The rows and rejects whose number in the file is in `dropped` stay out.
+    """
+    content = _open(file, batch.file, table.settings.files, reading.is_again)
+    columns = headers.spelled(content.columns, reading.roles, table.settings.files.aliases)
+    headers.check_present(table, reading.needed, columns, reading.roles)
+    key = list(match_names(table.settings.key, columns).values())
     origin = {"_batch": batch.id, "_source": batch.source, "_seq": batch.seq}
-    size = min(_CHUNK_ROWS, _CHUNK_CELLS // len(columns))
-    read = rejected = 0
+    shape, read, left_out, why_rejected = raw_shape(columns), 0, 0, Counter[str]()
     with (
+        sql.connect() as db,
         parquet.writer(folder / "raw.parquet", shape) as raw,
         parquet.writer(folder / "rejects.parquet", shapes.REJECTS) as rejects,
     ):
+        namer = RowNamer(db, batch.file, key, reading.ignored)
 
         def named(chunks: Iterable[Chunk]) -> Iterator[pa.Table]:
-            nonlocal read, rejected
+            nonlocal read, left_out
             for chunk in chunks:
                 cells = pa.Table.from_batches([chunk.rows]).rename_columns(columns)
                 ids, hashes, reasons = namer.name(cells)
                 own = origin | {"_row_id": ids, "_cells": hashes, "_line": chunk.lines}
                 rows = parquet.table(shape, parquet.columns_of(cells) | own, len(cells))
-                bad = reasons != ""
                 faults = sorted([*chunk.rejects, *_as_rejects(cells, chunk.lines, reasons)])
+                kept = reasons == ""
+                if len(out := _dropped_lines(chunk, read, dropped)):
+                    kept &= ~np.isin(chunk.lines, out)
+                    faults = [fault for fault in faults if fault.line not in out]
                 if faults:
                     rejects.write_table(_rejects_table(batch, faults))
-                read, rejected = read + len(cells) + len(chunk.rejects), rejected + len(faults)
-                yield rows.filter(~bad) if bad.any() else rows
+                why_rejected.update(fault.reason for fault in faults)
+                read, left_out = read + len(cells) + len(chunk.rejects), left_out + len(out)
+                yield rows if kept.all() else rows.filter(kept)
 
-        for rows in prefetch(_resized(named(prefetch(content.chunks)), size)):
+        for rows in prefetch(rechunked(named(prefetch(content.chunks)), len(columns))):
             raw.write_table(rows)
+    if why_rejected and why_rejected.total() == read - left_out:
+        [(reason, _)] = why_rejected.most_common(1)
+        raise UserError(f"Every one of its rows was rejected, mostly because {reason}. Export it again.")
     return batch.but(
         in_raw=True,
         held=None,
         columns=columns,
         usual_decimal=content.usual_decimal,
+        encoding=content.encoding,
+        sheet=content.sheet,
         rows_read=read,
-        rows_rejected=rejected,
+        rows_rejected=why_rejected.total(),
+        rows_dropped=left_out,
     )
 
 
-def _resized(pieces: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
-    """Chunks of `size` rows. The last takes a small remainder, which alone may not show a file's notation."""
-    pending = None
+def raw_shape(columns: list[str]) -> shapes.Shape:
+    return dict.fromkeys(columns, "VARCHAR") | shapes.ROW
+
+
+def rechunked(pieces: Iterable[pa.Table], columns: int) -> Iterator[pa.Table]:
+    """The same rows in chunks of the size that the warehouse stores."""
+    size, pending = min(_CHUNK_ROWS, _CHUNK_CELLS // columns), None
     for piece in pieces:
         pending = piece if pending is None else pa.concat_tables([pending, piece])
-        while len(pending) >= size + size // 4:
+        while len(pending) >= size:
             yield pending.slice(0, size)
             pending = pending.slice(size)
     if pending is not None and len(pending):
         yield pending
+
+
+def _open(file: Path, name: str, options: ReadOptions, is_again: bool) -> Content:
+    if is_again and options.encoding:  # an encoding that is set for one file must not garble the Unicode ones
+        with suppress(UserError):
+            content = read_file(file, options.model_copy(update={"encoding": None}), name=name)
+            if (content.encoding or "").startswith("utf"):
+                return content
+    return read_file(file, options, name=name)
+
+
+def _dropped_lines(chunk: Chunk, before: int, dropped: list[range]) -> np.ndarray:
+    if not dropped:
+        return np.empty(0, np.int64)
+    lines = np.sort(np.append(chunk.lines, np.array([reject.line for reject in chunk.rejects], np.int64)))
+    return np.concatenate(
+        [lines[max(part.start - before, 0) : max(part.stop - before, 0)] for part in dropped]
+    )
 
 
 def _as_rejects(cells: pa.Table, lines: np.ndarray, reasons: np.ndarray) -> list[Reject]:

@@ -1,6 +1,6 @@
 """What makes a row the same row (`_row_id`), and the same version of it (`_cells`)."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -25,18 +25,21 @@ def id_numbers(row_ids: list[str]) -> np.ndarray:
 class RowNamer:
     """Names one batch's rows, a chunk at a time. It keeps 8 bytes for each row that it has met."""
 
-    def __init__(self, connection: sql.Connection, file: str, key: list[str]) -> None:
-        self._connection, self._file, self._key = connection, file, key
+    def __init__(
+        self, connection: sql.Connection, file: str, key: list[str], ignored: Collection[str] = ()
+    ) -> None:
+        self._connection, self._file, self._key, self._ignored = connection, file, key, ignored
         self._met = np.empty(0, np.uint64)  # sorted
 
     def name(self, rows: pa.Table) -> tuple[pa.Array, pa.Array, np.ndarray]:
         """Each row's id, the hash of its cells, and the reason to reject it or else ""."""
-        cells = _hash(map(sql.name, sorted(rows.column_names, key=fold_name)))
-        if not self._key:
-            hashed, numbers = self._select(rows, f"{cells} AS _cells, hash(_cells)")
+        columns = sorted(rows.column_names, key=fold_name)
+        if not self._key:  # an ignored cell may be all that tells two rows apart
+            hashed, numbers = self._select(rows, f"{_hash(map(sql.name, columns))} AS _cells, hash(_cells)")
             numbered = pa.table({"cells": hashed, "repeat": self._count_earlier(numbers.to_numpy())})
             (ids,) = self._select(numbered, _row_id([sql.text(self._file), "cells", "repeat"]))
             return ids, hashed, np.full(len(rows), "")
+        cells = _hash(sql.name(column) for column in columns if fold_name(column) not in self._ignored)
         key = [f"trim({sql.name(column)})" for column in self._key]
         missing = " OR ".join(f"coalesce({part}, '') = ''" for part in key)
         hashed, ids, numbers, keyless = self._select(

@@ -1,40 +1,55 @@
-"""What has happened to a table since some time, in sentences that quote no cell."""
+"""What has happened to a table since some moment, in sentences that quote no cell."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
 from anollm_pipeline.store.records import Batch, Decision, Scoring
 from anollm_pipeline.store.table import Table
 
 _MOST_LISTED = 10
+_MANY_REJECTS = 0.05  # of a batch's lines. A footer or a stray line stays below it
+_LEFT_OUT = {
+    "rows_unchanged": "Passed over {rows} of {files} that came before, unchanged.",
+    "rows_dropped": "Passed over {rows} of {files} that had been dropped.",
+    "rows_removed": "Withdrew {rows} that the new version of {files} no longer has.",
+}
 
 
 @dataclass(frozen=True)
 class RunSummary:
-    batches: list[Batch]  # taken in or held
+    batches: list[Batch]  # taken in. Those that are held are among the `problems`
     decisions: list[Decision]
     scorings: list[Scoring]
 
     @property
     def calls_for_someone(self) -> bool:
         return (
-            any(batch.held for batch in self.batches)
+            any(batch.rows_rejected > max(_MANY_REJECTS * batch.rows_read, 1) for batch in self.batches)
             or any(decision.refusal for decision in self.decisions)
             or any(scoring.flagged for scoring in self.scorings)
         )
 
 
-def since(table: Table, time: datetime) -> RunSummary:
+def events(table: Table) -> frozenset[str]:
+    """A name for each thing that has happened so far. Unlike a time, it does not depend on the clock."""
+    happened: list[Batch | Decision | Scoring] = [
+        *table.batches(),
+        *table.ledger().decisions,
+        *table.scorings(),
+    ]
+    return frozenset(record.event for record in happened)
+
+
+def since(table: Table, known: frozenset[str]) -> RunSummary:
     return RunSummary(
-        [batch for batch in table.batches() if batch.changed_at > time and not batch.dropped],
-        [decision for decision in table.ledger().decisions if decision.decided_at > time],
-        [scoring for scoring in table.scorings() if scoring.scored_at > time],
+        [batch for batch in table.stored() if batch.event not in known],
+        [decision for decision in table.ledger().decisions if decision.event not in known],
+        [scoring for scoring in table.scorings() if scoring.event not in known],
     )
 
 
 def sentences(table: Table, summary: RunSummary) -> list[str]:
     said = []
-    if normal := [batch for batch in summary.batches if batch.source == "normal" and batch.stored]:
+    if normal := [batch for batch in summary.batches if batch.source == "normal"]:
         said.append(
             f"Took in {count(sum(batch.rows for batch in normal), 'normal row')} from {_files(normal)}."
         )
@@ -46,19 +61,25 @@ def sentences(table: Table, summary: RunSummary) -> list[str]:
         said.append(
             f"Scored {count(rows, 'row')} from {files} with {scorings[-1].model}, and flagged {flagged:,}."
         )
-    said += _some([f"{scoring.batch}: {scoring.drift}" for scoring in scorings if scoring.drift])
+    said += some([f"{scoring.batch}: {scoring.drift}" for scoring in scorings if scoring.drift])
+    if reread := [batch for batch in summary.batches if batch.replaces]:
+        said.append(f"Read {_files(reread)} again, under the new settings.")
+    for field, sentence in _LEFT_OUT.items():
+        if batches := [batch for batch in summary.batches if getattr(batch, field)]:
+            rows = count(sum(getattr(batch, field) for batch in batches), "row")
+            said.append(sentence.format(rows=rows, files=_files(batches)))
     if rejecting := [batch for batch in summary.batches if batch.rows_rejected]:
         lines = count(sum(batch.rows_rejected for batch in rejecting), "line")
         said.append(f"Rejected {lines} of {_files(rejecting)}. See {table.name}.rejects.")
     if widened := [batch for batch in summary.batches if batch.new_columns]:
         names = dict.fromkeys(f'"{name}"' for batch in widened for name in batch.new_columns)
         said.append(f"New columns in {_files(widened)}, which no model reads: {', '.join(names)}.")
-    return said + held_sentences(table, [batch for batch in summary.batches if batch.held])
+    return said
 
 
-def held_sentences(table: Table, held: list[Batch]) -> list[str]:
-    """A held batch outlasts its file, so each says how to be rid of it."""
-    return _some([f"{b.file} is held. {b.held} To give it up: anollm drop {table.name} {b.id}" for b in held])
+def held_sentence(table: Table, batch: Batch) -> str:
+    """A held batch outlasts its file, so it says how to be rid of it."""
+    return f"{batch.file} is held. {batch.held} To give it up: anollm drop {table.name} {batch.id}"
 
 
 def count(number: int, noun: str) -> str:
@@ -75,6 +96,6 @@ def _files(batches: list[Batch]) -> str:
     return ", ".join(batch.file for batch in batches) if len(batches) <= 3 else count(len(batches), "batch")
 
 
-def _some(said: list[str]) -> list[str]:
+def some(said: list[str]) -> list[str]:
     more = len(said) - _MOST_LISTED
     return said[:_MOST_LISTED] + [f"There are {more:,} more like these."] * (more > 0)

@@ -29,9 +29,10 @@ class Queue(NamedTuple):
     rows: int
 
 
+@sql.retried
 def read_queue(table: Table, limit: int) -> Queue:
     """The worst lines. Up to a fifth go to the largest groups, since a renamed department is only just odd."""
-    with sql.connect() as db:
+    with sql.reader() as db:
         found = db.sql(f"""
             WITH queue AS (
                 SELECT priority, _row_id, {_key(table)} AS key, _batch, _line, anomaly_reason, _cause

@@ -1,8 +1,7 @@
-"""Records verdicts in an append-only log: one new file each time, so that a review never waits for a run."""
+"""Records verdicts. Each binds to the version of its row that the reviewer saw."""
 
 import getpass
-import uuid
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,20 +11,46 @@ import pyarrow as pa
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import ReadOptions, read_file
-from anollm_pipeline.store import parquet, shapes, sql, warehouse
+from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.records import now
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
 VERDICTS = ("normal", "anomaly")
+_EXPORTED = {
+    "row_id": "_row_id",
+    "verdict": "verdict",
+    "note": "note",
+    "reviewer": "reviewer",
+    "batch": "_batch",
+    "model": "_model",
+    "score": "anomaly_score",
+    "reason": "anomaly_reason",
+}
 
 
 class Verdict(NamedTuple):
     row_id: str
     verdict: str
     note: str | None = None
+    reviewer: str | None = None
+    # What the reviewer saw, where that may no longer be what is stored. Without `batch`, the newest version.
+    batch: str | None = None
+    model: str | None = None
+    score: str | None = None
+    reason: str | None = None
 
 
+class Recorded(NamedTuple):
+    verdicts: int
+    outdated: int  # those on a version that a correction has replaced
+
+
+class NoMatch(UserError):
+    """No row meets a condition. Each front end adds its own advice."""
+
+
+@sql.retried
 def matching(table: Table, condition: str, everywhere: bool = False) -> list[str]:
     """The ids of the rows that meet an SQL condition: in the queue, or among all scored and normal rows."""
     views = Views(table.layout)
@@ -33,79 +58,131 @@ def matching(table: Table, condition: str, everywhere: bool = False) -> list[str
         try:
             rows = db.sql(_reviewable(views) if everywhere else views.queue()).filter(condition)
             found = [row_id for (row_id,) in rows.select("_row_id").fetchall()]
+        except duckdb.IOException:
+            raise
         except duckdb.Error as error:
             raise UserError(f"The condition is not valid SQL for {table.name}. {error}") from None
-    if not found and everywhere:
-        raise UserError(f"No row of {table.name} meets the condition.")
     if not found:
-        raise UserError(
-            f"No row in the queue of {table.name} meets the condition. Add --all to reach rows that are not "
-            "flagged, that already have a verdict or that came from normal/."
-        )
+        raise NoMatch(f"No row {'of' if everywhere else 'in the queue of'} {table.name} meets the condition.")
     return found
 
 
-def read_verdicts(path: Path) -> list[Verdict]:
+def read_verdicts(table: Table, path: Path) -> list[Verdict]:
     """A blank verdict is passed over, so that an export of the queue can be filled in by degrees."""
     frame, lines, rejects = read_file(path, ReadOptions()).collect()
     if rejects:
         raise UserError(f"Line {rejects[0].line} of {path.name} cannot be read: {rejects[0].reason}.")
-    found = match_names(["_row_id", "verdict", "note"], frame.columns)
+    found = match_names(_EXPORTED.values(), frame.columns)
     if "_row_id" not in found or "verdict" not in found:
-        raise UserError(f"{path.name} needs the columns _row_id and verdict, and may have note.")
+        raise UserError(f"{path.name} needs the columns _row_id and verdict, and may have note and reviewer.")
+    typing = table.typing()
+    # In an export, the table's own column named reviewer is a cell of the row, unless another stands beside it.
+    if (
+        typing
+        and match_names(["reviewer"], typing.columns)
+        and not match_names(["reviewer_1"], frame.columns)
+    ):
+        found = {
+            name: header for name, header in found.items() if name != "reviewer" or "_batch" not in found
+        }
     verdicts = []
     for line, row in zip(lines, frame.fillna("").to_dict("records"), strict=True):
-        verdict = row[found["verdict"]].strip().lower()
-        if verdict and verdict not in VERDICTS:
-            raise UserError(f"The verdict on line {line} of {path.name} must be normal or anomaly.")
-        if verdict:
-            verdicts.append(
-                Verdict(row[found["_row_id"]].strip(), verdict, row.get(found.get("note")) or None)
-            )
+        cells = {field: row.get(found.get(name), "").strip() or None for field, name in _EXPORTED.items()}
+        if verdict := cells.pop("verdict"):
+            if verdict.lower() not in VERDICTS:
+                raise UserError(f"The verdict on line {line} of {path.name} must be normal or anomaly.")
+            verdicts.append(Verdict(cells.pop("row_id") or "", verdict, **cells))
+    _check_versions(table, [verdict.row_id for verdict in verdicts if not verdict.batch], path)
     return verdicts
 
 
-def record(table: Table, verdicts: Iterable[Verdict], reviewer: str | None = None) -> int:
-    """Each verdict binds to its row as that is now. Either all are recorded or none. Returns how many."""
-    given: dict[str, Verdict] = {}
+@sql.retried
+def record(table: Table, verdicts: Sequence[Verdict], reviewer: str | None = None) -> Recorded:
+    """Either all are recorded or none. `reviewer` signs those that name no one."""
+    given: dict[tuple[str, str | None], Verdict] = {}
     for verdict in verdicts:
+        verdict = verdict._replace(verdict=verdict.verdict.strip().lower())
         if verdict.verdict not in VERDICTS:
             raise UserError(f'A verdict is normal or anomaly, and not "{verdict.verdict}".')
-        if given.setdefault(verdict.row_id, verdict).verdict != verdict.verdict:
+        if given.setdefault((verdict.row_id, verdict.batch), verdict).verdict != verdict.verdict:
             raise UserError(f"Row {verdict.row_id} is called both normal and anomaly. Keep one of the two.")
     if not given:
-        return 0
+        return Recorded(0, 0)
     columns = (pa.array(column, pa.string()) for column in zip(*given.values(), strict=True))
     with sql.connect() as db:
-        db.register("given", pa.table(dict(zip(["_row_id", "verdict", "note"], columns, strict=True))))
-        rows = db.sql(f"""
-            SELECT given.*, _cells, CASE WHEN anomaly_flag THEN _model END AS _flagged_by
-            FROM given JOIN ({_reviewable(Views(table.layout), among="given")}) USING (_row_id)
-        """).to_arrow_table()
-    if unknown := sorted(given.keys() - set(rows["_row_id"].to_pylist())):
-        raise UserError(
-            f'{table.name} has no scored or normal row with the _row_id "{unknown[0]}"'
-            f"{f', nor {len(unknown) - 1:,} more' if unknown[1:] else ''}. Nothing was recorded. "
-            f"Take ids from `anollm queue {table.name}` or from {table.name}.scores."
+        db.register("given", pa.table(dict(zip(Verdict._fields, columns, strict=True))))
+        _bind(Views(table.layout), db)
+        if unknown := db.sql("SELECT row_id, batch FROM bound WHERE _cells IS NULL ORDER BY ALL").fetchall():
+            row_id, batch = unknown[0]
+            raise UserError(
+                f'{table.name} has no scored or normal row with the _row_id "{row_id}"'
+                + (f' in the _batch "{batch}"' if batch else "")
+                + f"{f', nor {len(unknown) - 1:,} more' if unknown[1:] else ''}. Nothing was recorded. "
+                f"Take ids from `anollm queue {table.name}` or from {table.name}.scores."
+            )
+        signed = f"""
+            SELECT row_id AS _row_id, verdict, note, coalesce(reviewer, {sql.text(reviewer or _user())})
+                AS reviewer, TIMESTAMP '{now():%F %T.%f}' AS reviewed_at, COLUMNS('^(seen_|_cells|_flagged)')
+            FROM bound"""
+        outdated = sql.value(db, "SELECT count(*) FROM bound WHERE outdated")
+        verdict_log.append(table, db, signed)
+    return Recorded(len(given), outdated)
+
+
+def _bind(views: Views, db: sql.Connection) -> None:
+    """Make the table `bound`: the verdicts in `given`, each with the version that was seen and its score then."""
+    wanted = "_row_id IN (SELECT row_id FROM given)"
+    own = "_row_id, _batch, _seq, _cells"
+    db.execute(f"""
+        CREATE TABLE bound AS
+        WITH versions AS (
+            SELECT *, row_number() OVER newest_first = 1 AS is_newest,
+                first(_cells) OVER newest_first AS newest_cells
+            FROM (
+                SELECT {own}, _model, anomaly_score, anomaly_reason, anomaly_flag
+                FROM ({views.every("scores")}) WHERE {wanted}
+                UNION ALL BY NAME SELECT {own} FROM ({views.typed()}) WHERE _source = 'normal' AND {wanted}
+            )
+            WINDOW newest_first AS (PARTITION BY _row_id ORDER BY _model IS NULL, _seq DESC)
         )
-    signed = {"reviewer": reviewer or _user(), "reviewed_at": now()}
-    with (
-        warehouse.shared_work(table.project) as work,
-        work.file(table.layout.verdicts(f"{now():%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}")) as draft,
-    ):
-        parquet.write(draft, parquet.table(shapes.VERDICTS, parquet.columns_of(rows) | signed, len(rows)))
-    return len(rows)
+        SELECT given.*, _cells, _cells != newest_cells AS outdated, coalesce(model != _model, false) AS rescored,
+            _batch AS seen_batch, coalesce(model, _model) AS seen_model,
+            if(rescored, try_cast(replace(score, ',', '.') AS DOUBLE), anomaly_score) AS seen_score,
+            if(rescored, reason, anomaly_reason) AS seen_reason,
+            CASE WHEN anomaly_flag OR rescored THEN seen_model END AS _flagged_by
+        FROM given LEFT JOIN versions ON _row_id = row_id AND coalesce(_batch = batch, is_newest)
+    """)
 
 
-def _reviewable(views: Views, among: str | None = None) -> str:
+def _check_versions(table: Table, row_ids: list[str], path: Path) -> None:
+    """Refuse to guess which version a file means, where an older one was in the queue and got no verdict."""
+    if not row_ids:
+        return
+    views = Views(table.layout)
+    with sql.connect() as db:
+        db.register("given", pa.table({"_row_id": row_ids}))
+        doubtful = db.sql(f"""
+            SELECT _row_id FROM (SELECT _row_id, _cells FROM ({views.every("flagged")}))
+            SEMI JOIN given USING (_row_id)
+            ANTI JOIN ({views.standing_verdicts()}) USING (_row_id, _cells)
+            ANTI JOIN (SELECT _row_id, _cells FROM ({views.newest("scores")})) USING (_row_id, _cells)
+            ORDER BY ALL LIMIT 1
+        """).fetchall()
+    if doubtful:
+        raise UserError(
+            f"Row {doubtful[0][0]} has been corrected since it was flagged, and {path.name} does not say which "
+            "version was seen. Nothing was recorded. Keep the queue's column _batch in the file, or review "
+            "that row by its id."
+        )
+
+
+def _reviewable(views: Views) -> str:
     """One version of each row: the scored one that reviewers see, or else the newest from normal/."""
-    wanted = f"_row_id IN (SELECT _row_id FROM {among})" if among else "true"
     return f"""
         FROM (
             SELECT *, 'incoming' AS _source FROM ({views.newest("scores")})
             UNION ALL BY NAME FROM ({views.typed()}) WHERE _source = 'normal'
         )
-        WHERE {wanted}
         QUALIFY row_number() OVER (PARTITION BY _row_id ORDER BY _model IS NULL, _seq DESC) = 1"""
 
 

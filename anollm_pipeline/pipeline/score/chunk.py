@@ -1,9 +1,12 @@
 """Scores a chunk. It takes paths and writes nothing, so any process that sees the warehouse can do it."""
 
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +15,19 @@ import pyarrow.compute as pc
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.detectors.base import Detector
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.store import parquet, shapes
 from anollm_pipeline.store.layout import Layout
 from anollm_pipeline.store.records import Typing
 
 Result = tuple[pa.Table, pa.Table]  # a chunk's rows of `scores` and of `reasons`
+
+
+class Piece(NamedTuple):
+    batch: str
+    chunk: int
+    notation: Mapping[str, Any]  # of the batch's file
 
 
 @dataclass(frozen=True)
@@ -27,22 +37,22 @@ class Task:
     typing: Typing
     aliases: dict[str, str]
     scored_at: datetime
-    chunks: list[tuple[str, int]]  # each a batch and a chunk's number. Small ones may come together
+    alert_rate: float
+    chunks: list[Piece]  # small ones may come together
 
 
 def score_chunk(task: Task) -> list[Result]:
     """One result for each of the task's chunks."""
-    detector = loaded(task.layout.detector(task.model))
-    schema = detector.schema_
-    pieces = [parquet.read_chunk(task.layout.derived.typed(batch), chunk) for batch, chunk in task.chunks]
-    if chunks.reads_stored(schema, task.typing):
-        stored = pa.concat_tables(pieces)
-        return _apart(_assess(task, detector, stored, chunks.to_typed(stored, schema)), pieces)
-    raws = (parquet.read_chunk(task.layout.raw(batch), chunk) for batch, chunk in task.chunks)
-    typed = (
-        schema.apply(chunks.text_cells(raw, list(schema.features), task.aliases).to_pandas()) for raw in raws
-    )
-    return [_assess(task, detector, stored, rows) for stored, rows in zip(pieces, typed, strict=True)]
+    layout = task.layout
+    detector = copy(loaded(layout.detector(task.model))).set_params(alert_rate=task.alert_rate)
+    pieces = [parquet.read_chunk(layout.derived.typed(batch), chunk) for batch, chunk, _ in task.chunks]
+    rows = [
+        chunks.to_typed(
+            parquet.read_chunk(layout.raw(batch), chunk), detector.schema_, notation, task.aliases
+        )
+        for batch, chunk, notation in task.chunks
+    ]
+    return _apart(_assess(task, detector, pa.concat_tables(pieces), Typed.concat(rows)), pieces)
 
 
 def _apart(result: Result, pieces: list[pa.Table]) -> list[Result]:
@@ -73,7 +83,13 @@ def _assess(task: Task, detector: Detector, stored: pa.Table, rows: Typed) -> Re
 
 def loaded(folder: Path) -> Detector:
     """A saved detector, loaded once for each process."""
-    return _load(folder, folder.stat().st_mtime_ns)
+    try:
+        return _load(folder, folder.stat().st_mtime_ns)
+    except Exception as error:
+        cause = f" {error}" if isinstance(error, UserError) else f" It fails with {type(error).__name__}."
+        raise UserError(
+            f"The model {folder.parent.name} cannot be loaded.{cause} To replace it: anollm run --retrain"
+        ) from None
 
 
 @lru_cache(maxsize=1)

@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -33,7 +33,7 @@ def scorer(scheduler: str | None) -> Iterator[Callable[[Iterable[Task]], Iterato
             f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, or remove the setting "
             "scheduler to score on this machine."
         ) from None
-    with client:
+    with client, client.as_current():
         yield partial(_on_workers, client)
 
 
@@ -49,15 +49,34 @@ def _on_workers(client: Any, tasks: Iterable[Task]) -> Iterator[list[Result]]:
 
 
 def _result(client: Any, future: Any) -> list[Result]:
-    """The scheduler gives a dead worker's tasks to the others, so only an empty cluster is a failure."""
-    while True:
-        try:
-            return future.result(timeout=_PATIENCE_SECONDS)
-        except TimeoutError:
-            if not client.nthreads():
-                raise UserError(
-                    f"The Dask cluster has no worker. Start one with `dask worker {client.scheduler.address}`."
-                ) from None
+    """The scheduler gives a dead worker's tasks to the others, so only a cluster that does no work has failed."""
+    from distributed import wait
+
+    idle_before = False
+    while not future.done():  # `result(timeout)` cannot tell its own timeout from one that the task raised
+        with suppress(TimeoutError):
+            wait(future, timeout=_PATIENCE_SECONDS)
+        if future.done():
+            break
+        states = {worker["status"] for worker in client.scheduler_info(n_workers=-1)["workers"].values()}
+        if not states:
+            raise UserError(
+                f"The Dask cluster has no worker. Start one with `dask worker {client.scheduler.address}`."
+            )
+        idle = "running" not in states or _is_on_paused_worker(client, future)
+        if idle and idle_before:  # a pause for a moment is how a worker frees memory
+            raise UserError(
+                "A Dask worker is paused, as it is near its memory limit. Restart it with a higher "
+                "--memory-limit, or remove the setting scheduler to score on this machine."
+            )
+        idle_before = idle
+    return future.result()
+
+
+def _is_on_paused_worker(client: Any, future: Any) -> bool:
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    owners = (address for address, keys in client.processing().items() if future.key in keys)
+    return any(workers.get(address, {}).get("status") == "paused" for address in owners)
 
 
 def _score_alone(task: Task) -> list[Result]:

@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.15  # of the flags, for a column to be named
 
 
 def describe_drift(table: Table, scoring: Scoring, manifest: Manifest, flagged: Path) -> str | None:
-    rate = manifest.settings.alert_rate
+    rate = table.settings.alert_rate
     if scoring.flagged < max(_LEAST_FLAGS, min(_TIMES_EXPECTED * rate, (1 + rate) / 2) * scoring.rows):
         return None
     shares = {column: flags / scoring.flagged for column, flags in scoring.causes.items()}

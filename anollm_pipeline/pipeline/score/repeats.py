@@ -12,8 +12,8 @@ class Repeats:
     """For the incoming batches from `since` on, the ids that an older one has too."""
 
     def __init__(self, table: Table, since: int, db: sql.Connection) -> None:
-        self._db = db
-        batches = table.stored("incoming")
+        self._db, self._layout = db, table.layout
+        batches = [batch for batch in table.stored("incoming") if batch.rows]
         self._raw = {batch.id: table.layout.raw(batch.id) for batch in batches}
         if not table.settings.key:  # ids then hold the file's name, so only namesakes can share any
             names = Counter(batch.file for batch in batches)
@@ -36,10 +36,9 @@ class Repeats:
 
     def write(self, batch: Batch, path: Path) -> None:
         queries = [f"FROM repeats WHERE _seq = {batch.seq}"] if batch.seq in self.found else []
-        if batch.extends in self._raw:  # all of it is replaced, as its last line may have been cut short
-            queries.append(
-                f"SELECT _row_id, {batch.seq}::BIGINT AS _seq FROM {sql.parquet([self._raw[batch.extends]])}"
-            )
+        if batch.rows_removed:  # a line that had been cut short, in a file that has grown since
+            removed = sql.parquet([self._layout.removed(batch.id)])
+            queries.append(f"SELECT _row_id, {batch.seq}::BIGINT AS _seq FROM {removed}")
         if queries:
             self._db.sql(" UNION ".join(queries)).write_parquet(str(path))
         else:

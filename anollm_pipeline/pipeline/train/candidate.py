@@ -1,37 +1,45 @@
 """Trains a candidate, and tries it beside a cheap baseline and the live model on the same held-out rows."""
 
+import logging
 import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from anollm_pipeline.columns.schema import Schema, Typed
-from anollm_pipeline.detectors import make_detector, quality
+from anollm_pipeline.detectors import load_detector, make_detector, quality
 from anollm_pipeline.detectors.base import Detector
-from anollm_pipeline.detectors.manifest import Manifest
 from anollm_pipeline.detectors.split import ANOMALY, NORMAL
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.pipeline.score.chunk import loaded
-from anollm_pipeline.pipeline.train.shards import read_shards, write_shards
+from anollm_pipeline.pipeline.train.selection import for_detector
+from anollm_pipeline.pipeline.train.shards import learned_ids, read_shards
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.settings import ModelSettings
 from anollm_pipeline.store import parquet
+from anollm_pipeline.store.layout import FORMAT_VERSION
 from anollm_pipeline.store.records import Card, Plan, Quality, now
 from anollm_pipeline.store.table import Table
 
 _BASELINE_ROWS = 5000
+_LEAST_TRIED = 5  # normal rows: as many as the smallest table holds out
+
+log = logging.getLogger(__name__)
 
 
-def train(table: Table) -> Card:
-    """The candidate is published whole, and goes live only by `promotion.decide`."""
-    plan = write_shards(table)
+def train(table: Table, plan: Plan) -> Card:
+    """Learn from the plan's shards. The candidate is published whole, and goes live by `promotion.decide`."""
     if table.layout.model(plan.model).exists():
         return table.card(plan.model)
+    if not table.layout.shards(plan.model).exists():
+        raise UserError(f"The shards for {plan.model} are not written yet. Materialize shards first.")
     typing = table.typing()
     assert typing is not None
     schema = chunks.model_schema(typing)
     stored = parquet.read(table.layout.training / "typed.parquet")
-    rows = chunks.to_typed(stored, schema)
+    rows = for_detector(table, stored, schema)
     anomalous, held_out = stored["_is_anomaly"].to_numpy(), stored["_held_out"].to_numpy()
 
     started = time.perf_counter()
@@ -39,13 +47,15 @@ def train(table: Table) -> Card:
     seconds = time.perf_counter() - started
     with table.work.folder(table.layout.model(plan.model)) as folder:
         detector.save(folder / "detector")
+        detector = load_detector(folder / "detector")  # one that cannot be loaded must never go live
         card = Card(
             plan=plan,
             trained_at=now(),
             seconds=seconds,
             settings=table.settings.model.model_dump(mode="json"),
-            quality=_try(table, detector, rows, anomalous, held_out),
+            quality=_try(table, detector, rows, stored),
             loss_curve=detector.report_.loss_curve,
+            format_version=FORMAT_VERSION,
         )
         card.write(folder / "card.json")
     table.work.remove(table.layout.checkpoints)
@@ -75,25 +85,38 @@ def _with_local_paths(settings: ModelSettings, root: Path) -> ModelSettings:
     )
 
 
-def _try(
-    table: Table, detector: Detector, rows: Typed, anomalous: np.ndarray, held_out: np.ndarray
-) -> Quality:
+def _try(table: Table, detector: Detector, rows: Typed, stored: pa.Table) -> Quality:
+    """On held-out rows that the live model did not learn from either, since each would be its own neighbour."""
     settings, schema = table.settings.model, detector.schema_
-    known = rows.take(held_out & anomalous)
-    trial = quality.trial(rows.take(held_out & ~anomalous), known, schema.features, settings.random_state)
+    anomalous, held_out = stored["_is_anomaly"].to_numpy(), stored["_held_out"].to_numpy()
+    tried, name, live = held_out, table.ledger().live, _comparable_live(table, schema)
+    if name and live:
+        unseen = held_out & ~stored["_row_id"].to_pandas().isin(learned_ids(table, name)).to_numpy()
+        tried, live = (unseen, live) if (unseen & ~anomalous).sum() >= _LEAST_TRIED else (held_out, None)
+    known = rows.take(tried & anomalous)
+    trial = quality.trial(rows.take(tried & ~anomalous), known, schema.features, settings.random_state)
     baseline = _baseline(settings, schema, rows, np.flatnonzero(~held_out & ~anomalous))
-    live = table.ledger().live
-    if live and Manifest.read(table.layout.detector(live)).columns.features != schema.features:
-        live = None
     return Quality(
         against="known anomalies" if len(known) >= quality.MIN_ANOMALIES else "corrupted copies",
         wrong_rows=int(trial[1].sum()),
         auc=quality.auc(detector, *trial),
         baseline=baseline.settings.detector,
         baseline_auc=quality.auc(baseline, *trial),
-        live_model=live,
-        live_auc=quality.auc(loaded(table.layout.detector(live)), *trial) if live else None,
+        live_model=name if live else None,
+        live_auc=quality.auc(live, *trial) if live else None,
     )
+
+
+def _comparable_live(table: Table, schema: Schema) -> Detector | None:
+    name = table.ledger().live
+    if name is None or table.card(name).format_version == 1:  # which stores its held-out rows for good
+        return None
+    try:
+        live = loaded(table.layout.detector(name))
+    except UserError:  # for which this retrain is the cure
+        log.warning("%s cannot be loaded, so the new model is not compared with it.", name)
+        return None
+    return live if live.schema_.features == schema.features else None
 
 
 def _baseline(settings: ModelSettings, schema: Schema, rows: Typed, training: np.ndarray) -> Detector:

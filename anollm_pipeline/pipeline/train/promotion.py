@@ -3,16 +3,20 @@
 import math
 
 from anollm_pipeline.errors import UserError, did_you_mean
-from anollm_pipeline.store.records import Card, Decision, Ledger, now
+from anollm_pipeline.store.records import Card, Decision, Ledger, Plan, now
 from anollm_pipeline.store.table import Table
+
+
+def open_plan(table: Table) -> Plan | None:
+    """The training that is under way: planned, and not yet promoted or refused."""
+    plan = table.plan()
+    return None if plan is None or table.ledger().decision(plan.model) else plan
 
 
 def candidate(table: Table) -> Card | None:
     """The trained model that is yet to be promoted or refused."""
-    plan = table.plan()
-    if plan is None or table.ledger().decision(plan.model) or not table.layout.model(plan.model).exists():
-        return None
-    return table.card(plan.model)
+    plan = open_plan(table)
+    return table.card(plan.model) if plan and table.layout.model(plan.model).exists() else None
 
 
 def objection(table: Table, card: Card) -> str | None:
@@ -36,11 +40,11 @@ def decide(table: Table) -> Decision | None:
     """Promote or refuse the candidate, if there is one."""
     card, ledger, decision = candidate(table), table.ledger(), None
     if card:
-        hold = (
+        pinned = (
             f"{ledger.live} is held live by a rollback. To end that: anollm rollback {table.name} --release"
         )
-        refusal = hold if ledger.held else objection(table, card)
-        decision = Decision(model=card.model, decided_at=now(), refusal=refusal, during_hold=ledger.held)
+        refusal = pinned if ledger.pinned else objection(table, card)
+        decision = Decision(model=card.model, decided_at=now(), refusal=refusal, while_pinned=ledger.pinned)
         live = ledger.live if refusal else card.model
         table.save(ledger.but(live=live, decisions=[*ledger.decisions, decision]), table.layout.ledger)
     prune(table)
@@ -57,7 +61,7 @@ def roll_back(table: Table, model: str | None = None, release: bool = False) -> 
     if not table.layout.detector(model).exists():
         kept = ", ".join(name for name in names if table.layout.detector(name).exists())
         raise UserError(f"{model} was pruned. Those still kept are {kept}. Raise keep_models to keep more.")
-    ledger = ledger.but(live=model, held=not release)
+    ledger = ledger.but(live=model, pinned=not release)
     table.save(ledger, table.layout.ledger)
     return ledger
 

@@ -12,11 +12,10 @@ from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.sentences import lines
 from anollm_pipeline.pipeline.intake.row_ids import id_numbers
 from anollm_pipeline.pipeline.train import policy
-from anollm_pipeline.pipeline.train.selection import training_rows
+from anollm_pipeline.pipeline.train.selection import for_detector, training_rows
 from anollm_pipeline.pipeline.typed import chunks
-from anollm_pipeline.pipeline.typed.batches import type_batches
 from anollm_pipeline.sources import folders
-from anollm_pipeline.store import parquet, shapes, sql, warehouse
+from anollm_pipeline.store import parquet, shapes, sql, verdict_log, warehouse
 from anollm_pipeline.store.records import Plan, now
 from anollm_pipeline.store.table import Table
 
@@ -26,23 +25,22 @@ _SHARD_ROWS = 50_000
 def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
     """Plan a training and bin its rows. An unfinished plan stands for as long as its inputs do."""
     check_table_detector(table.settings.model.detector)
-    type_batches(table)
-    typing, plan, ledger = table.typing(), table.plan(), table.ledger()
+    typing, ledger = table.typing(), table.ledger()
     normal = table.stored("normal")
     if typing is None or not normal:
         folder = folders.places(table, "normal")[0]
         raise UserError(f"{table.name} has no normal rows to learn from. Put files in {folder}.")
-    inputs = policy.inputs(table)
-    if plan and plan.inputs == inputs and not ledger.decision(plan.model):
+    if plan := policy.plan_to_train(table):
         return plan
 
-    planned_at = now()
+    inputs = policy.inputs(table)
+    planned_at, last_verdict = now(), verdict_log.last_sequence(table)
     with table.work.scratch() as scratch, sql.connect(spill=scratch) as db:
         rows = training_rows(table, typing, db)
     anomalous = rows["_is_anomaly"].to_numpy()
     rows = rows.append_column("_held_out", [_held_out(rows)])
     schema = chunks.model_schema(typing)
-    typed = chunks.to_typed(rows, schema)
+    typed = for_detector(table, rows, schema)
     binner = Binner.fit(typed.take(~anomalous), schema.features, table.settings.model)
     cells = binner.transform(typed)
     plan = Plan(
@@ -54,6 +52,7 @@ def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
         learned_from=rows["_batch"].unique().to_pylist(),
         normal_rows=int((~anomalous).sum()),
         known_anomalies=int(anomalous.sum()),
+        last_verdict=last_verdict,
         by_sensor=by_sensor,
     )
     for abandoned in table.layout.model(plan.model), table.layout.shards(plan.model):
@@ -69,9 +68,8 @@ def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
     return plan
 
 
-def write_shards(table: Table) -> Plan:
+def write_shards(table: Table, plan: Plan) -> None:
     """A shard keeps a row's cells apart, as their order changes at every step, beside one readable line."""
-    plan = bin_rows(table)
     if not table.layout.shards(plan.model).exists():
         binned = parquet.read(table.layout.training / "binned.parquet")
         with table.work.folder(table.layout.shards(plan.model)) as folder:
@@ -81,7 +79,15 @@ def write_shards(table: Table) -> Plan:
                 parquet.write(
                     folder / f"{number:05}.parquet", rows.append_column("_sentence", pa.array(sentences))
                 )
-    return plan
+
+
+def learned_ids(table: Table, model: str) -> list[str]:
+    """The rows that a model learned from."""
+    if not (files := list(table.layout.shards(model).glob("*.parquet"))):
+        return []
+    with sql.reader() as db:
+        found = db.sql(f"SELECT _row_id FROM {sql.parquet(files)} WHERE NOT _held_out")
+        return found.to_arrow_table()["_row_id"].to_pylist()
 
 
 def read_shards(table: Table, model: str) -> pd.DataFrame:

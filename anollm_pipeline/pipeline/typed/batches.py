@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.intake.isolation import blamed_on_file
 from anollm_pipeline.pipeline.prefetch import prefetch
 from anollm_pipeline.pipeline.typed import chunks
-from anollm_pipeline.pipeline.typed.infer_schema import settle
+from anollm_pipeline.pipeline.typed.infer_schema import check_listed, settle
 from anollm_pipeline.store import headers, parquet, shapes, warehouse
 from anollm_pipeline.store.layout import Derived
-from anollm_pipeline.store.records import Batch, Typing, now
+from anollm_pipeline.store.records import Batch, Typing
 from anollm_pipeline.store.scored_files import retype_scores
 from anollm_pipeline.store.table import Table
 
@@ -16,7 +17,9 @@ from anollm_pipeline.store.table import Table
 def type_batches(table: Table) -> list[Batch]:
     """Returns the batches newly typed. Until there are normal rows, there are no types to give."""
     typing = table.typing()
-    stale = typing is None or typing.settings != headers.typing_settings(table.settings)
+    stale = typing is None or typing.settings != headers.typing_settings(table)
+    if stale:
+        check_listed(table)
     if stale and (normal := [b for b in table.batches() if b.source == "normal" and b.in_raw and b.rows]):
         typing = settle(table, normal, typing)
         _rebuild(table, typing)
@@ -35,19 +38,20 @@ def _type_or_hold(table: Table, batch: Batch, typing: Typing) -> bool:
     try:
         present = headers.spelled(batch.columns, typing.columns, table.settings.files.aliases)
         headers.check_present(table, typing.features, present, typing.columns)
-        with table.work.file(table.layout.derived.typed(batch.id)) as draft:
+        with blamed_on_file(), table.work.file(table.layout.derived.typed(batch.id)) as draft:
             _write_typed(table, batch, typing, draft)
     except UserError as error:
         fault = str(error)
     if fault != batch.held:
-        table.update(batch.but(held=fault, changed_at=now()))
+        table.update(batch.but(held=fault))
     return fault is None
 
 
 def _write_typed(table: Table, batch: Batch, typing: Typing, path: Path) -> None:
     with parquet.writer(path, chunks.user_shape(typing) | shapes.TYPED) as typed:
         raws, aliases = parquet.chunks(table.layout.raw(batch.id)), table.settings.files.aliases
-        for rows in prefetch(chunks.to_stored(raw, typing, aliases) for raw in raws):
+        notation = chunks.notation_of(table.layout, batch.id, chunks.converting_schema(typing), aliases)
+        for rows in prefetch(chunks.to_stored(raw, typing, notation, aliases) for raw in raws):
             typed.write_table(rows)
 
 

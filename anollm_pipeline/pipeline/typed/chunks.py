@@ -1,16 +1,19 @@
-"""One chunk of rows in its three forms: raw text, typed as stored, and typed as a detector takes it."""
+"""A batch's rows in their three forms: raw text, typed as stored, and typed as a detector takes them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from anollm_pipeline.columns.labels import read_labels
 from anollm_pipeline.columns.schema import Column, Schema, Typed
 from anollm_pipeline.store import headers, parquet, shapes
+from anollm_pipeline.store.layout import SAMPLE, Layout
 from anollm_pipeline.store.records import Typing
+
+_NOTATION_ROWS = 20_000
 
 
 def stored_schema(typing: Typing) -> Schema:
@@ -21,8 +24,14 @@ def stored_schema(typing: Typing) -> Schema:
 def model_schema(typing: Typing) -> Schema:
     columns = stored_schema(typing).columns
     return Schema(
-        columns={n: c if n in typing.features else Column(role="ignore") for n, c in columns.items()}
+        columns={n: Column(role="ignore") if typing.role(n) == "ignore" else c for n, c in columns.items()}
     )
+
+
+def converting_schema(typing: Typing) -> Schema:
+    """The columns that are not stored as the text that they came as."""
+    columns = stored_schema(typing).columns
+    return Schema(columns={name: c for name, c in columns.items() if c.sql_type != "VARCHAR"})
 
 
 def user_shape(typing: Typing) -> shapes.Shape:
@@ -37,11 +46,26 @@ def text_cells(raw: pa.Table, columns: list[str], aliases: dict[str, str]) -> pa
     return parquet.table(dict.fromkeys(columns, "VARCHAR"), parquet.columns_of(cells), len(raw))
 
 
-def to_stored(raw: pa.Table, typing: Typing, aliases: dict[str, str]) -> pa.Table:
+def notation_of(layout: Layout, batch: str, schema: Schema, aliases: dict[str, str]) -> Mapping[str, Any]:
+    """How a batch's file writes numbers and times, from rows that are spread over all of it."""
+    written = [name for name, role in schema.features.items() if role in ("number", "time")]
+    every = parquet.count_rows(layout.raw(batch)) // _NOTATION_ROWS + 1
+    files = [file for file in (layout.raw(batch), layout.batch(batch) / SAMPLE) if file.exists()]
+    raws = (raw.take(np.arange(0, len(raw), every)) for file in files for raw in parquet.chunks(file))
+    pieces = [text_cells(raw, written, aliases) for raw in raws] if written else []
+    if not pieces:
+        return {}
+    narrow = Schema(columns={name: schema.columns[name] for name in written})
+    return narrow.notation(pa.concat_tables(pieces).to_pandas())
+
+
+def to_stored(
+    raw: pa.Table, typing: Typing, notation: Mapping[str, Any], aliases: dict[str, str]
+) -> pa.Table:
     shape = user_shape(typing)
     cells = text_cells(raw, list(shape), aliases)
     frame = cells.to_pandas()
-    typed = _converting(stored_schema(typing)).apply(frame)
+    typed = converting_schema(typing).apply(frame, notation)
     columns = parquet.columns_of(raw) | parquet.columns_of(cells) | dict(typed.in_utc().items())
     if typing.label:
         labels = read_labels(frame[typing.label], typing.label)
@@ -50,25 +74,11 @@ def to_stored(raw: pa.Table, typing: Typing, aliases: dict[str, str]) -> pa.Tabl
     return parquet.table(shape | shapes.TYPED, columns, len(raw))
 
 
-def to_typed(stored: pa.Table, schema: Schema) -> Typed:
-    """Stored rows for a detector whose features have the roles that they are stored with."""
-    typed = schema.apply(stored.select(list(schema.features)).to_pandas())
-    return Typed(typed.values, typed.unreadable | _from_map(stored["_unreadable"], schema.features))
-
-
-def reads_stored(schema: Schema, typing: Typing) -> bool:
-    """Whether `to_typed` suits a model. One from before a change of columns must type the raw text itself."""
-    stored = stored_schema(typing).columns
-    return all(
-        name in stored and stored[name].model_dump(exclude={"why"}) == column.model_dump(exclude={"why"})
-        for name, column in schema.columns.items()
-        if column.role != "ignore"
-    )
-
-
-def _converting(schema: Schema) -> Schema:
-    """The columns that are not stored as the text that they came as."""
-    return Schema(columns={name: c for name, c in schema.columns.items() if c.sql_type != "VARCHAR"})
+def to_typed(raw: pa.Table, schema: Schema, notation: Mapping[str, Any], aliases: dict[str, str]) -> Typed:
+    """From the text, as in Python: stored rows have lost their currency signs and their own clocks."""
+    present = headers.spelled(raw.drop_columns(list(shapes.ROW)).column_names, schema.columns, aliases)
+    columns = [*schema.features, *(name for name in schema.ids if name in present)]
+    return schema.apply(text_cells(raw, columns, aliases).to_pandas(), notation)
 
 
 def _as_map(unreadable: Mapping[str, pd.Series], rows: int) -> pa.Array | None:
@@ -82,10 +92,3 @@ def _as_map(unreadable: Mapping[str, pd.Series], rows: int) -> pa.Array | None:
         pa.array(texts.tolist(), pa.string()),
         mask=pa.array(counts == 0),
     )
-
-
-def _from_map(maps: pa.ChunkedArray, columns: Mapping[str, object]) -> dict[str, pd.Series]:
-    if maps.null_count == len(maps):
-        return {}
-    found = {name: pc.map_lookup(maps, pa.scalar(name), "first").to_pandas().dropna() for name in columns}
-    return {name: texts for name, texts in found.items() if len(texts)}

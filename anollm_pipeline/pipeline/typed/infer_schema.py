@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from anollm_pipeline.columns.names import fold_name, match_names
-from anollm_pipeline.columns.schema import Schema
+from anollm_pipeline.columns.schema import NOT_LEARNED, Schema
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.store import headers, parquet
@@ -14,11 +14,25 @@ from anollm_pipeline.store.records import Batch, Typing
 from anollm_pipeline.store.table import Table
 
 
+def check_listed(table: Table) -> None:
+    """Refuse a column in the settings that no file has. A model would learn it as always blank."""
+    settings, met = table.settings, headers.met_columns(table)
+    listed = [name for name, role in settings.columns.items() if role not in NOT_LEARNED]
+    for name in filter(None, [*listed, settings.time] if met else []):
+        if fold_name(name) not in met:
+            known = {column for batch in table.batches() for column in batch.columns}
+            raise UserError(
+                f'No file of {table.name} has the column "{name}".{did_you_mean(name, known)} Correct it under '
+                f"[tables.{table.name}] in {table.project.file.name}, or add an alias that leads to it."
+            )
+
+
 def settle(table: Table, normal: list[Batch], earlier: Typing | None) -> Typing:
     settings = table.settings
-    roles = headers.roles(settings, earlier)
+    roles = headers.table_roles(table)
     first = headers.spelled(normal[0].columns, roles, settings.files.aliases)
-    names = list(dict.fromkeys([*(name for name in first if name in roles or not earlier), *roles]))
+    drafting = not earlier or normal[0].replaces
+    names = list(dict.fromkeys([*(name for name in first if name in roles or drafting), *roles]))
     for name in names:
         if name.endswith(headers.OWN_SUFFIX):
             roles.setdefault(name, "ignore")
@@ -36,7 +50,7 @@ def settle(table: Table, normal: list[Batch], earlier: Typing | None) -> Typing:
         usual_decimal="." if all(batch.usual_decimal for batch in normal) else None,
     )
     return Typing(
-        settings=headers.typing_settings(settings),
+        settings=headers.typing_settings(table),
         columns=schema.model_dump()["columns"],
         features=[name for name in schema.features if name in features],
         label=label,
@@ -45,8 +59,7 @@ def settle(table: Table, normal: list[Batch], earlier: Typing | None) -> Typing:
 
 def _check_label(table: Table, label: str, first: list[str]) -> None:
     """A misspelt label would leave the real one among the features."""
-    met = {fold_name(name) for batch in table.stored() for name in batch.columns}
-    if fold_name(label) not in met | set(map(fold_name, table.settings.columns)):
+    if fold_name(label) not in headers.met_columns(table) | set(map(fold_name, table.settings.columns)):
         raise UserError(
             f'No file of {table.name} has the label column "{label}".{did_you_mean(label, first)} '
             f'If only later files will have it, list it as "ignore" under [tables.{table.name}.columns].'

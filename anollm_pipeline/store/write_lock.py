@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from anollm_pipeline.pipeline.intake.drop import finish_drops
 from anollm_pipeline.store import warehouse
+from anollm_pipeline.store.drop import finish_drops
 from anollm_pipeline.store.table import Table
 
 log = logging.getLogger(__name__)
@@ -14,14 +14,15 @@ log = logging.getLogger(__name__)
 @contextmanager
 def writing(table: Table) -> Iterator[Table]:
     """Wait for the lock and clear up after any writer that died. Afterwards, bring the views up to date."""
+    if table.lock.is_locked:  # by this thread, further out
+        yield table
+        return
+    warehouse.prepare(table.project)  # before the lock, since an upgrade takes those of other tables
     with table.locked_if_free() as free:
         if not free:
             log.info("%s: waiting for another run to finish.", table.name)
-    with table.locked() as outermost:
-        if outermost:
-            warehouse.prepare(table.project)
-            table.work.recover()
-            finish_drops(table)
+    with table.lock:
+        table.work.recover()
+        finish_drops(table)
         yield table
-        if outermost:
-            warehouse.prepare(table.project)
+        warehouse.prepare(table.project)

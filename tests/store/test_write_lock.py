@@ -1,19 +1,14 @@
 """Whatever stops a run, the next one finishes its work."""
 
-import errno
-import os
 import resource
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
-from itertools import count
-from pathlib import Path
 
 import duckdb
 import pytest
 
-from tests.projects import spending
+from tests.projects import full_disk, spending
 
 
 def outcome(site):
@@ -38,26 +33,6 @@ def busy(trained):
     trained.land("incoming/new.csv", spending(20, first=1005, wrong=2).to_csv(index=False) + "short\n")
     trained.land("incoming/corrupt.xlsx", b"junk")
     return trained.set(columns={"expense": "ignore"}, retrain={"keep_models": 1})
-
-
-@contextmanager
-def full_disk(at):
-    """Makes one write fail. A full disk shows when data is flushed, or when a name is added."""
-    writes, real = count(), {name: getattr(os, name) for name in ("fsync", "replace")}
-
-    def failing(name):
-        def call(*arguments):
-            is_folder = name == "fsync" and Path(f"/dev/fd/{arguments[0]}").is_dir()
-            if not is_folder and next(writes) == at:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            return real[name](*arguments)
-
-        return call
-
-    with pytest.MonkeyPatch.context() as patch:
-        for name in real:
-            patch.setattr(os, name, failing(name))
-        yield writes
 
 
 def test_each_write_of_a_run_may_fail(busy, tmp_path):

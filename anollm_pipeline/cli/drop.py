@@ -1,0 +1,34 @@
+"""`anollm drop`: remove a batch."""
+
+from pathlib import Path
+
+import click
+
+from anollm_pipeline.cli.projects import command, open_table
+from anollm_pipeline.cli.terminal import say
+from anollm_pipeline.orchestration.instance import tell_dagster
+from anollm_pipeline.pipeline.report.run_summary import count
+from anollm_pipeline.store.drop import drop as drop_batch
+from anollm_pipeline.store.write_lock import writing
+
+
+@click.command()
+@click.argument("table")
+@click.argument("batch")
+@click.pass_obj
+def drop(folder: Path, table: str, batch: str) -> None:
+    """Remove a batch from every table and shard, for good. Name it by its id or its file."""
+    with writing(open_table(folder, table)) as opened:
+        repeated = sum(
+            other.rows_unchanged for other in opened.batches() if other.id != opened.find_batch(batch).id
+        )
+        dropped, models = drop_batch(opened, batch)
+        kept = repeated - sum(other.rows_unchanged for other in opened.batches() if other.id != dropped.id)
+        tell_dagster(opened)
+    say(f"Dropped {dropped.id} and its {count(dropped.rows, 'row')}. It will not be taken in again.")
+    if kept:
+        say(f"Later files brought {kept:,} of them too, and those stay as rows of their batches.")
+    say(f"Its source, {dropped.file}, is yours and was left alone.")
+    say(f"Models that learned from it: {', '.join(models) or 'none'}.")
+    if opened.ledger().live in models:
+        say(f"The live model is one of them. To replace it: {command(opened.project)} run {table} --retrain")

@@ -1,0 +1,65 @@
+"""Whatever keeps a table's rows from being scored, for as long as it lasts. Each sentence has its fix."""
+
+import os
+
+from anollm_pipeline.detectors import check_table_detector
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.report import health
+from anollm_pipeline.pipeline.report.run_summary import count, held_sentence
+from anollm_pipeline.sources import folders, queries
+from anollm_pipeline.store.records import SOURCES
+from anollm_pipeline.store.table import Table
+
+Problems = dict[str, str]  # a sentence, by a name that stays the same while the problem lasts
+
+
+def standing(table: Table) -> Problems:
+    found = {f"held {batch.event}": held_sentence(table, batch) for batch in table.held()}
+    try:
+        check_table_detector(table.settings.model.detector)
+        found |= _of_sources(table) | _of_model(table)
+    except UserError as error:
+        found[str(error)] = str(error)
+    if not (fresh := health.is_fresh(table)).passed:
+        found["stale"] = f"{fresh.message} Check the feed, or raise that setting."
+    return found
+
+
+def _of_sources(table: Table) -> Problems:
+    found = {
+        f"missing {path}": f"The source folder {path} does not exist. Check the table's source settings."
+        for path in folders.missing_folders(table)
+    }
+    incoming = [batch for batch in table.batches() if batch.source == "incoming" and not batch.dropped]
+    if incoming and incoming[-1].stored and not incoming[-1].rows_read:
+        last = incoming[-1]
+        found[f"empty {last.id}"] = f"{last.file}, the newest file, has a header and no rows. Check the feed."
+    for source in SOURCES:
+        listed = folders.listing(table, source)
+        if listed and not (newest := listed[-1]).size and newest.is_ready(table.settings.quiet_seconds):
+            found[f"empty {newest.key}"] = (
+                f"{newest.key}, the newest file, is empty. Export it again, or delete it."
+            )
+        for arrival in listed:
+            if not os.access(arrival.path, os.R_OK):
+                found[f"locked {arrival.key}"] = f"{arrival.key} cannot be opened. Check its permissions."
+    return found
+
+
+def _of_model(table: Table) -> Problems:
+    """Until a night has been missed, a batch that waits or a training that is still to start is no problem."""
+    missed, waiting = table.layout.night_owed.exists(), table.waiting()
+    batches = count(len(waiting), "batch")
+    if table.ledger().live:
+        stuck = f"{batches} could not be scored. `anollm run {table.name}` says why."
+        return {"waiting": stuck} if missed and waiting else {}
+    fed = table.stored("normal") or folders.listing(table, "normal") or queries.query_of(table, "normal")
+    if not missed and (fed or not waiting):
+        return {}
+    fix = (
+        f"`anollm run {table.name}` says why."
+        if fed
+        else f"Put files in {folders.places(table, 'normal')[0]}."
+    )
+    start = f"{batches} cannot be scored until a model is trained." if waiting else "There is no model yet."
+    return {"no model": f"{start} {fix}"}

@@ -1,0 +1,133 @@
+"""Brings a table that an earlier release stored up to the present format.
+
+Each step publishes whole files and can be repeated, and the version is raised last. So after a kill the next
+command starts again from the top. No step changes a stored score.
+"""
+
+import json
+import logging
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from anollm_pipeline.store import sql, verdict_log, versions
+from anollm_pipeline.store.layout import FORMAT_VERSION, REMOVED
+from anollm_pipeline.store.records import Alerted, Batch, DriftChecked
+from anollm_pipeline.store.table import Table
+
+log = logging.getLogger(__name__)
+
+
+def upgrade(table: Table) -> None:
+    if table.format_version() == FORMAT_VERSION:
+        return
+    with table.lock:
+        if table.format_version() == FORMAT_VERSION:  # another process got there first
+            return
+        log.info("%s: upgrading the stored table to format %d.", table.name, FORMAT_VERSION)
+        table.work.recover()
+        for step in _STEPS:
+            step(table)
+        _write(table, table.layout.format, {"version": FORMAT_VERSION})
+
+
+def _merge_verdicts(table: Table) -> None:
+    """Format 1 has a file for each review. The score is taken over where it is still the one that was seen."""
+    log_file = table.layout.verdicts
+    if log_file.exists():
+        return
+    scores = sql.parquet(table.layout.derived.scored("").glob("*/scores.parquet"))
+    with sql.connect() as db, table.work.folder(log_file.parent) as folder:
+        merged = f"""
+            SELECT old.*, row_number() OVER (ORDER BY reviewed_at, old._row_id) AS sequence, seen_batch,
+                _flagged_by AS seen_model, seen_score, seen_reason
+            FROM {sql.parquet(log_file.parent.iterdir())} AS old
+            LEFT JOIN (
+                SELECT _row_id, _cells, _model, _scored_at,
+                    _batch AS seen_batch, anomaly_score AS seen_score, anomaly_reason AS seen_reason
+                FROM {scores} WHERE anomaly_flag
+            ) AS seen ON (seen._row_id, seen._cells, _model) = (old._row_id, old._cells, _flagged_by)
+                AND _scored_at <= reviewed_at
+            QUALIFY row_number() OVER (PARTITION BY old._row_id, reviewed_at ORDER BY _scored_at DESC) = 1"""
+        renumbered = f"SELECT * REPLACE (row_number() OVER (ORDER BY sequence) AS sequence) FROM ({merged})"
+        sql.write(db, verdict_log.shaped(renumbered), folder / log_file.name)
+
+
+def _rename_ledger_fields(table: Table) -> None:
+    ledger = _read(table.layout.ledger)
+    if "held" in ledger:
+        ledger["pinned"] = ledger.pop("held")
+        for decision in ledger["decisions"]:
+            decision["while_pinned"] = decision.pop("during_hold")
+        _write(table, table.layout.ledger, ledger)
+
+
+def _number_scorings(table: Table) -> None:
+    for sequence, scoring in enumerate(sorted(table.scorings(), key=lambda s: (s.scored_at, s.batch)), 1):
+        if scoring.sequence != sequence:
+            path = table.layout.derived.scored(scoring.batch) / "scoring.json"
+            table.save(scoring.but(sequence=sequence), path)
+    last = len(table.scorings())
+    table.save(DriftChecked(after=max(last - 1, 0), last=last), table.layout.drift_check)
+
+
+def _list_what_was_alerted(table: Table) -> None:
+    """Format 1 has the time of the last alert, and each batch the time of its last change."""
+    file = table.layout.path / "told.json"
+    if not file.exists():
+        return
+    if not table.layout.alerted.exists():
+        until = datetime.fromisoformat(_read(file)["until"])
+        records = {
+            batch.event: _read(table.layout.batch(batch.id) / "batch.json") for batch in table.batches()
+        }
+        events = [
+            event for event, old in records.items() if datetime.fromisoformat(old["changed_at"]) <= until
+        ]
+        events += [decision.event for decision in table.ledger().decisions if decision.decided_at <= until]
+        events += [scoring.event for scoring in table.scorings() if scoring.scored_at <= until]
+        table.save(Alerted(events=frozenset(events)), table.layout.alerted)
+    table.work.remove(file)
+
+
+def _complete_batches(table: Table) -> None:
+    """List the rows that were deleted from each file.
+
+    Format 1 does not say which settings a file was read with. So under any, the next run compares it anew.
+    """
+    last: dict[tuple[str, str], Batch] = {}
+    with table.work.scratch() as scratch, sql.connect(spill=scratch) as db:
+        for batch in table.batches():
+            previous = last.get((batch.source, batch.file))
+            if batch.read_with is None:
+                batch = batch.but(read_with={})
+                if previous and batch.in_raw and not batch.from_query:
+                    folder = table.layout.batch(batch.id)
+                    with table.work.scratch() as draft:
+                        (draft / "raw.parquet").symlink_to(folder / "raw.parquet")
+                        batch = versions.note_removed(table, batch, draft, previous, db)
+                        if batch.rows_removed:
+                            with table.work.file(folder / REMOVED) as removed:
+                                (draft / REMOVED).replace(removed)
+                table.update(batch)
+            if batch.in_raw:
+                last[batch.source, batch.file] = batch
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes())
+
+
+def _write(table: Table, path: Path, record: dict[str, Any]) -> None:
+    table.work.write(path, json.dumps(record))
+
+
+# In this order: `_list_what_was_alerted` reads a field that `_complete_batches` drops.
+_STEPS: list[Callable[[Table], None]] = [
+    _merge_verdicts,
+    _rename_ledger_fields,
+    _number_scorings,
+    _list_what_was_alerted,
+    _complete_batches,
+]

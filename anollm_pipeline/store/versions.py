@@ -1,0 +1,204 @@
+"""Which rows a new batch shares with the stored ones. A row that has not changed is not stored again.
+
+Its batch lists where the stored copy lies instead, so the whole content of each file stays known.
+"""
+
+from collections import defaultdict
+from pathlib import Path
+
+from anollm_pipeline.columns.names import fold_name
+from anollm_pipeline.store import headers, sql
+from anollm_pipeline.store.layout import REMOVED, UNCHANGED
+from anollm_pipeline.store.records import Batch
+from anollm_pipeline.store.table import Table
+from anollm_pipeline.store.views import Views
+
+# With no key, fewer rows in common are no sign of a file that was sent again: they may be real duplicates.
+_LEAST_RESENT = 10
+
+
+class StoredRows:
+    """The identities and hashes of one source's stored rows, for the length of one intake."""
+
+    def __init__(self, table: Table, db: sql.Connection, name: str) -> None:
+        self._table, self._db, self._name = table, db, name
+        self._roles, self._ignored = headers.table_roles(table), headers.ignored(table)
+        self._loaded: set[str] | None = None  # the batches in the DuckDB table `name`
+        self._typed, self._calls = table.typing() is not None, 0
+
+    def match(self, batch: Batch, raw: Path, stored: list[Batch]) -> int:
+        """Fill the table `matches` with the rows in `raw` that are stored already. Returns how many.
+
+        Those not marked `unchanged` differ only in columns that the table does not have.
+        """
+        db, layout = self._db, self._table.layout
+        earlier = [other for other in stored if other.seq < batch.seq]
+        if not any(other.rows for other in earlier):
+            return 0
+        db.execute(f"CREATE OR REPLACE TABLE arrived AS {self._hashed([raw], batch.columns)}")
+        keyed, everything = bool(self._table.settings.key), self._everything(stored)
+        column = "_row_id" if keyed else "content"
+        db.execute(f"""
+            CREATE OR REPLACE TABLE current AS
+            FROM (FROM {everything} WHERE _seq < {batch.seq} AND {column} IN (SELECT {column} FROM arrived))
+                AS old
+            ANTI JOIN ({Views(layout).removed(earlier)}) AS gone
+                ON gone._row_id = old._row_id AND gone._seq > old._seq
+            QUALIFY _seq = max(_seq) OVER (PARTITION BY _row_id);
+            CREATE OR REPLACE TABLE matches AS
+            SELECT _row_id, arrived._line AS line, current._seq AS stored_seq, current._line AS stored_line,
+                current._cells AS stored_cells, arrived.extra = current.extra AS unchanged
+            FROM arrived JOIN current USING (_row_id, content)
+        """)
+        if not keyed:
+            self._match_resent(earlier)
+        elif later := [other for other in stored if other.seq > batch.seq and other.rows_unchanged]:
+            self._match_outdated(later)
+        return sql.value(db, "SELECT count(*) FROM matches")
+
+    def _match_resent(self, earlier: list[Batch]) -> None:
+        """With no key an id holds the file's name, so a file that comes under a new name is known by its rows.
+
+        Only rows that occur once are evidence: in a table of few values, any two files share most of theirs.
+        """
+        sizes = ", ".join(f"({batch.seq}, {batch.rows})" for batch in earlier)
+        self._db.execute(f"""
+            INSERT INTO matches
+            WITH evidence AS (
+                SELECT _seq, count(*) AS shared, sum(count(*)) OVER () AS total
+                FROM (SELECT content, min(_seq) AS _seq FROM current GROUP BY content HAVING count(*) = 1)
+                SEMI JOIN (SELECT content FROM arrived GROUP BY content HAVING count(*) = 1) USING (content)
+                GROUP BY _seq
+            ), resent AS (
+                SELECT _seq FROM evidence JOIN (VALUES {sizes}) AS sizes(_seq, size) USING (_seq)
+                WHERE total >= {_LEAST_RESENT} AND (2 * shared > size OR (
+                    shared >= {_LEAST_RESENT} AND 2 * total > (SELECT count(*) FROM arrived)))
+            ), old AS (
+                SELECT *, row_number() OVER (PARTITION BY content ORDER BY _seq, _line) AS copy
+                FROM current SEMI JOIN resent USING (_seq) ANTI JOIN matches USING (_row_id)
+            ), fresh AS (
+                SELECT *, row_number() OVER (PARTITION BY content ORDER BY _line) AS copy
+                FROM arrived ANTI JOIN matches USING (_row_id)
+            )
+            SELECT fresh._row_id, fresh._line, old._seq, old._line, old._cells, true
+            FROM fresh JOIN old USING (content, copy)
+        """)
+
+    def _match_outdated(self, later: list[Batch]) -> None:
+        """A batch that was held comes late. It must not replace a row that a newer file has since confirmed."""
+        confirmed = sql.parquet(self._table.layout.unchanged(batch.id) for batch in later)
+        self._db.execute(f"""
+            INSERT INTO matches
+            SELECT arrived._row_id, arrived._line, current._seq, current._line, current._cells, true
+            FROM arrived JOIN current USING (_row_id) ANTI JOIN matches USING (_row_id)
+            SEMI JOIN {confirmed} ON stored_seq = current._seq AND stored_line = current._line
+        """)
+
+    def _everything(self, stored: list[Batch]) -> str:
+        """One file is matched straight against the Parquet files. For a backlog, those are read once."""
+        self._calls += 1
+        if self._calls == 1:
+            return f"({self._of(stored)})"
+        if self._loaded is None or not self._loaded <= {batch.id for batch in stored}:
+            self._db.execute(f"CREATE OR REPLACE TABLE {self._name} AS {self._of(stored)}")
+        elif query := self._of([batch for batch in stored if batch.id not in self._loaded]):
+            self._db.execute(f"INSERT INTO {self._name} {query}")
+        self._loaded = {batch.id for batch in stored}
+        return self._name
+
+    def _of(self, batches: list[Batch]) -> str:
+        alike: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        for batch in batches:
+            if batch.rows:
+                alike[tuple(batch.columns)].append(self._table.layout.raw(batch.id))
+        return " UNION ALL ".join(self._hashed(files, list(columns)) for columns, files in alike.items())
+
+    def _hashed(self, files: list[Path], columns: list[str]) -> str:
+        """`content` covers the table's columns and `extra` any others, both by the settings as they are now."""
+        names = map(fold_name, headers.spelled(columns, self._roles, self._table.settings.files.aliases))
+        counted = sorted(pair for pair in zip(names, columns, strict=True) if pair[0] not in self._ignored)
+        known = set(map(fold_name, self._roles)) if self._typed else {name for name, _ in counted}
+
+        def hashed(own: bool) -> str:
+            cells = (
+                f"{sql.text(name + '=')} || {sql.name(column)}"
+                for name, column in counted
+                if (name in known) == own
+            )
+            return f"hash(concat_ws(chr(31), {', '.join([*cells, 'NULL'])}))"
+
+        return f"""
+            SELECT _row_id, _seq, _line, _cells, {hashed(True)} AS content, {hashed(False)} AS extra
+            FROM {sql.parquet(files)}"""
+
+
+def write_unchanged(db: sql.Connection, query: str, folder: Path) -> None:
+    """Runs of lines take next to no room as differences."""
+    options = "PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 1, COMPRESSION zstd"
+    columns = ", ".join(f"{name}::BIGINT AS {name}" for name in ("stored_seq", "stored_line", "line"))
+    sql.write(db, f"SELECT {columns} FROM ({query}) ORDER BY line", folder / UNCHANGED, options)
+
+
+def note_removed(table: Table, batch: Batch, folder: Path, previous: Batch, db: sql.Connection) -> Batch:
+    """List in `folder` the rows that were deleted from the file since its `previous` version.
+
+    A file that has only grown can lack nothing but a line that had been cut short.
+    """
+    grown = batch.extends == previous.id
+    if not previous.in_raw or not (grown or batch.source == "normal"):
+        return batch
+    layout = table.layout
+    stored = [other for other in table.stored(batch.source) if other.seq <= previous.seq and other.rows]
+    if not stored:
+        return batch
+    every = f"(SELECT _row_id, _seq, _line FROM {sql.parquet(layout.raw(other.id) for other in stored)})"
+    db.execute(f"""
+        CREATE OR REPLACE TABLE listed AS {_content(batch, folder, every)};
+        CREATE OR REPLACE TABLE was_listed AS
+        SELECT *, _row_id IN (SELECT _row_id FROM listed) AS kept
+        FROM ({_content(previous, layout.batch(previous.id), every)})
+    """)
+    rolled = "false" if grown else _rolled_off(table, stored, previous, db)
+    removed = f"SELECT _row_id FROM was_listed WHERE NOT kept AND NOT coalesce({rolled}, false)"
+    count = sql.value(db, f"SELECT count(*) FROM ({removed})")
+    if count:
+        sql.write(db, removed, folder / REMOVED)
+    missing = sql.value(db, "SELECT count(*) FROM was_listed WHERE NOT kept")
+    return batch.but(rows_removed=count, rolling=previous.rolling or missing > count)
+
+
+def _content(batch: Batch, folder: Path, every: str) -> str:
+    """All the rows of a batch's file, with the batch that stores each."""
+    own = f"SELECT _row_id, _seq, _line AS line FROM {sql.parquet([folder / 'raw.parquet'])}"
+    if not batch.rows_unchanged:
+        return own
+    return f"""{own} UNION ALL SELECT _row_id, _seq, line FROM {sql.parquet([folder / UNCHANGED])}
+        JOIN {every} ON _seq = stored_seq AND _line = stored_line"""
+
+
+def _rolled_off(table: Table, stored: list[Batch], previous: Batch, db: sql.Connection) -> str:
+    """A condition for the missing rows that a rolling export dropped for their age.
+
+    Such an export gains rows at one end as it loses them at the other, or it has done so before.
+    """
+    [(kept, total, first, last)] = db.sql(
+        "SELECT count(*) FILTER (kept), count(*), min(line) FILTER (kept), max(line) FILTER (kept) FROM was_listed"
+    ).fetchall()
+    [(gains, gains_at_start, gains_at_end)] = db.sql("""
+        SELECT bool_or(fresh), arg_min(fresh, line), arg_max(fresh, line)
+        FROM (SELECT line, _row_id NOT IN (SELECT _row_id FROM was_listed) AS fresh FROM listed)
+    """).fetchall()
+    if not kept or (gains and 2 * kept < total):  # another export under the same name
+        return "true"
+    conditions = ["false"]
+    if gains_at_end or previous.rolling:
+        conditions.append(f"line < {first}")
+    if gains_at_start and not gains_at_end:
+        conditions.append(f"line > {last}")
+    typed = [file for batch in stored if (file := table.layout.derived.typed(batch.id)).exists()]
+    if (gains or previous.rolling) and typed and (time := headers.time_column(table)):
+        times = f"""was_listed JOIN (SELECT _row_id, _seq, {sql.name(time)} AS time FROM {sql.parquet(typed)})
+            USING (_row_id, _seq)"""
+        oldest = f"SELECT min(time) FROM {times} WHERE kept"
+        conditions.append(f"_row_id IN (SELECT _row_id FROM {times} WHERE time <= ({oldest}))")
+    return " OR ".join(conditions)
