@@ -1,7 +1,7 @@
 """A first guess at each column's role, from its name and its training cells, with the reason for it.
 
 Leaving a column out hides its faults, while keeping an id makes every new row look odd. So a column is
-ignored only on evidence that tomorrow's values will all be new, and never for being sorted or constant.
+left out only on evidence that tomorrow's values will all be new, and never for being sorted or constant.
 """
 
 from dataclasses import dataclass
@@ -151,7 +151,7 @@ def _as_number(cells: _Cells, hints: Hints) -> Guess | None:
     if not whole or hints.measure:
         return "number", "it holds numbers"
     if _never_collides(cells):
-        return "ignore", "it looks like a running id"
+        return "id", "it looks like a running id"
     if cells.share(r"^0\d") >= 0.01:
         return _as_code(cells, hints, "its digits have leading zeros, as codes do")
     if cells.share(r"^\+|E") > 0.5 or cells.share(r"^\d{16}") > 0.5:
@@ -176,16 +176,18 @@ def _never_collides(cells: _Cells) -> bool:
 
 
 def _as_code(cells: _Cells, hints: Hints, why: str) -> Guess:
+    if hints.event_id and hints.load:
+        return "ignore", "it numbers the loads that brought the rows"
     if cells.nearly_unique and not hints.measure:
-        return "ignore", "it is a code that is different in nearly every row"
-    if hints.event_id and (hints.load or len(cells.counts) > max(_ENOUGH, len(cells.all) / 50)):
-        return "ignore", "it numbers documents or events, so new rows will bring new values"
+        return "id", "it is a code that is different in nearly every row"
+    if hints.event_id and len(cells.counts) > max(_ENOUGH, len(cells.all) / 50):
+        return "id", "it numbers documents or events, so new rows will bring new values"
     return "category", why
 
 
 def _as_words(cells: _Cells, hints: Hints) -> Guess:
     if cells.share(_UUID) > 0.9 and len(cells.all) >= _ENOUGH and cells.lone >= 0.5:
-        return "ignore", "it holds UUIDs or hashes"
+        return "ignore" if hints.load else "id", "it holds UUIDs or hashes"
     if cells.share(_PERIOD) > 0.95 and not hints.code:
         return "ignore", "it names months or quarters, and the next one will always be new"
     if cells.share(r"(?i)\.(csv|tsv|xlsx?|parquet|jsonl?|gz)$") > 0.95 and cells.lone < 0.05:

@@ -31,10 +31,8 @@ def encoding_of(path: Path) -> str:
     if not sample:  # a lone sign, such as £, is in no language
         return _WESTERN if words else "utf-8"
     fits = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False)
-    best = (
-        max(fits, key=lambda fit: fit["confidence"] * (1 + (fit["encoding"] == _WESTERN)))["encoding"]
-        or "utf-8"
-    )
+    weighed = max(fits, key=lambda fit: fit["confidence"] * (2 if fit["encoding"] == _WESTERN else 1))
+    best = weighed["encoding"] or "utf-8"
     return _WESTERN if sample.decode(best, "replace") == sample.decode(_WESTERN, "replace") else best
 
 

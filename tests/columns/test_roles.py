@@ -24,24 +24,25 @@ def sentences(length):
 
 
 CASES = [
-    ("row", np.arange(N), "ignore"),
-    ("policy", random.permutation(2 * N)[:N] + 5000, "ignore"),
-    ("token", [str(uuid.UUID(bytes=random.bytes(16))) for _ in range(N)], "ignore"),
-    ("paper", [f"INV-{n:06}" for n in random.integers(0, 10**6, N)], "ignore"),
-    ("tweet", random.integers(10**18, 9 * 10**18, N), "ignore"),
-    ("order_id", np.arange(N) // 3, "ignore"),
+    ("row", np.arange(N), "id"),
+    ("policy", random.permutation(2 * N)[:N] + 5000, "id"),
+    ("token", [str(uuid.UUID(bytes=random.bytes(16))) for _ in range(N)], "id"),
+    ("paper", [f"INV-{n:06}" for n in random.integers(0, 10**6, N)], "id"),
+    ("tweet", random.integers(10**18, 9 * 10**18, N), "id"),
+    ("order_id", np.arange(N) // 3, "id"),
+    ("contact", [f"user{n * 7}@example.com" for n in range(N)], "id"),
     ("batch_id", np.arange(N) // 100, "ignore"),
     ("_loaded_at", events, "ignore"),
     ("stamp", nights, "ignore"),
     ("stamp", [pd.Timestamp("2026-01-01 02:00:13.5")] * N, "ignore"),
-    ("invoice", random.integers(10**6, 10**7, N), "ignore"),
-    ("device", ["".join(random.choice(list("ABCDEFGH"), 12)) for _ in range(N)], "ignore"),
+    ("invoice", random.integers(10**6, 10**7, N), "id"),
+    ("device", ["".join(random.choice(list("ABCDEFGH"), 12)) for _ in range(N)], "id"),
     ("period", events.strftime("%Y-%m"), "ignore"),
     ("origin", nights.strftime("export_%Y%m%d.csv"), "ignore"),
     ("x", [f"{n / 10} kg" for n in range(N)], "number"),
     ("amount", [f"RM{n}.50" for n in range(N)], "number"),
     ("seat", [f"{n % 30}B" for n in range(N)], "category"),
-    ("sales order", [f"SO-{n}" for n in range(N)], "ignore"),
+    ("sales order", [f"SO-{n}" for n in range(N)], "id"),
     ("sales rep", [f"R{n % 30}" for n in range(N)], "category"),
     ("uv index", some(1, 2, 3), "number"),
     ("visits per user", some(1, 2, 3), "number"),
@@ -110,10 +111,10 @@ def test_real_exports(shared_data):
     taxi = roles_of(read_frame(shared_data / "raw/nyc_taxi_2019-03.csv"))
     assert {"VendorID", "RatecodeID", "PULocationID", "payment_type"} <= named(taxi, "category")
     assert {"passenger_count", "fare_amount", "mta_tax"} <= named(taxi, "number")
-    assert len(named(taxi, "time")) == 2 and not named(taxi, "ignore")
+    assert len(named(taxi, "time")) == 2 and not named(taxi, "ignore") | named(taxi, "id")
 
     spending = roles_of(read_frame(shared_data / "raw/gla_spending_2008-2013.csv"))
-    assert named(spending, "ignore") == {"ID", "DocNo", "Source"}
+    assert named(spending, "id") == {"ID", "DocNo", "Source"}
     assert named(spending, "category") == {"VendorID", "Vendor", "AccountCode", "AccountDescription"}
 
     cards = roles_of(read_frame(shared_data / "cards/months/2017-08.xls"))
@@ -123,11 +124,11 @@ def test_real_exports(shared_data):
 
 def test_a_running_id_is_found_in_a_shuffled_half(shared_data):
     claims = pd.read_parquet(shared_data / "mixed/vehicle_insurance.parquet").sample(frac=0.5, random_state=0)
-    assert named(roles_of(claims), "ignore") == {"policy number"}
+    assert named(roles_of(claims), "id") == {"policy number"}
 
 
 def test_no_measure_is_ignored_and_every_corpus_is_text(shared_data):
     for path in sorted((shared_data / "odds").glob("*.parquet")):
-        assert not named(roles_of(pd.read_parquet(path).head(1000)), "ignore"), path.name
+        assert not {"id", "ignore"} & set(roles_of(pd.read_parquet(path).head(1000)).values()), path.name
     for path in sorted((shared_data / "text").glob("*.parquet")):
         assert roles_of(pd.read_parquet(path).head(200))["text"] == "text", path.name
