@@ -8,7 +8,7 @@ def test_the_table_is_seeded_and_has_every_role():
     assert incoming.equals(expenses(0)[1])
     assert normal["spent_at"].max() <= incoming.set_index("expense_id").drop(faults.index)["spent_at"].min()
     roles = {column.role for column in Schema.draft(normal).columns.values()}
-    assert roles == {"ignore", "time", "category", "number", "text"}
+    assert roles == {"id", "time", "category", "number", "text"}
 
 
 def test_the_rows_that_break_the_tables_habits_are_the_planted_ones():

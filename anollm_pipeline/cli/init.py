@@ -8,6 +8,8 @@ import click
 from anollm_pipeline.cli.options import reading_options
 from anollm_pipeline.cli.projects import command, shown
 from anollm_pipeline.cli.terminal import print_table, say
+from anollm_pipeline.pipeline.intake.new_table import add_table
+from anollm_pipeline.project import project_file
 
 
 @click.command()
@@ -32,9 +34,6 @@ def init(
     **reading: Any,
 ) -> None:
     """Add a table that learns from FILE..., creating the project if need be."""
-    from anollm_pipeline.pipeline.intake.new_table import add_table
-    from anollm_pipeline.project import project_file
-
     given = {
         "key": list(key),
         "time": time,

@@ -7,7 +7,11 @@ import click
 
 from anollm_pipeline.cli.options import reading_options
 from anollm_pipeline.cli.terminal import say
+from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.files import ReadOptions
+from anollm_pipeline.files.write import check_destination
+from anollm_pipeline.settings import ModelSettings
 
 if TYPE_CHECKING:
     from anollm_pipeline.scan.score import Scan
@@ -53,11 +57,6 @@ def scan(
 
     Without --normal, each half of the rows is scored by a model that learned from the other half.
     """
-    from anollm_pipeline.detectors import check_table_detector
-    from anollm_pipeline.files import ReadOptions
-    from anollm_pipeline.files.write import check_destination
-    from anollm_pipeline.settings import ModelSettings
-
     given = {name: value for name, value in settings.items() if value is not None}
     reading = {name: given.pop(name) for name in ReadOptions.model_fields if name in given}
     options = ReadOptions.parse(reading | {"aliases": _pairs("--alias", aliases)})
@@ -70,7 +69,7 @@ def scan(
         ):
             raise UserError(f"--out would overwrite {out.name}, which is being read. Give it another name.")
 
-    from anollm_pipeline.scan.score import scan as scan_file
+    from anollm_pipeline.scan.score import scan as scan_file  # takes seconds, so mistakes are told first
 
     result = scan_file(file, normal, model, options, label=label, columns=_pairs("--column", roles))
     if out:

@@ -139,7 +139,7 @@ def _typed(schema: Schema, file: _File) -> Typed:
 def _report_columns(schema: Schema, given: Mapping[str, Role], scored: _File) -> None:
     chosen = match_names(given, schema.columns).values()
     for name, column in schema.columns.items():
-        if column.role == "ignore" and name not in chosen:
+        if name not in schema.features and name not in chosen:
             log.warning('Column "%s" is left out of the model: %s.', name, column.why)
     expected = match_names([*schema.columns, *given], scored.rows.columns).values()
     for name in scored.rows.columns:

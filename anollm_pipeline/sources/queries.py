@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-from anollm_pipeline.columns.names import match_names
+from anollm_pipeline.columns.names import fold_name, match_names
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.store import headers, sql
 from anollm_pipeline.store.layout import QUERY_KEYS
@@ -41,13 +41,20 @@ def changed_rows(table: Table, source: Source, seq: int, folder: Path, db: sql.C
     key = _hash([texts[columns[spelled.index(name)]] for name in found.values()])
     files = [table.layout.batch(batch.id) / QUERY_KEYS for batch in table.batches() if batch.source == source]
     known = [file for file in files if file.exists()]
-    taken = f"SELECT key, arg_max(cells, seq) AS cells FROM {sql.parquet(known)} GROUP BY key"
+    ignored = headers.ignored(table)
+    counted = [name for name, ours in zip(columns, spelled, strict=True) if fold_name(ours) not in ignored]
+    every, some = (_hash([texts[name] for name in sorted(names)]) for names in (columns, counted))
+    # The hash of all cells, which is all that format 1 stored, still holds when other columns are ignored.
+    unchanged = f"""ANTI JOIN (
+        SELECT key, arg_max(cells, seq) AS cells, arg_max(counted, seq) AS counted
+        FROM (FROM {sql.parquet(known, by_name=True)} UNION ALL BY NAME SELECT NULL::VARCHAR AS counted) GROUP BY key
+    ) taken ON new.key = taken.key AND (new.cells = taken.cells OR new.counted = taken.counted)"""
     # Summing over a key's rows means that a repeated or missing key is rejected once, and not every night.
     db.sql(f"""
         SELECT *, {seq} AS seq FROM (
-            SELECT {key} AS key, sum({_hash([texts[name] for name in sorted(columns)])})::VARCHAR AS cells
+            SELECT {key} AS key, sum({every})::VARCHAR AS cells, sum({some})::VARCHAR AS counted
             FROM {sql.parquet([result])} GROUP BY 1
-        ) {f"ANTI JOIN ({taken}) USING (key, cells)" if known else ""}
+        ) new {unchanged if known else ""}
     """).write_parquet(str(keys))
     if not db.sql(f"FROM {sql.parquet([keys])} LIMIT 1").fetchall():
         return None

@@ -44,7 +44,8 @@ def test_half_a_character_harms_its_own_cell_alone(read):
 
 def test_an_array_on_one_line_may_be_longer_than_a_line(read):
     rows = [{"n": n, "memo": "x" * 9000} for n in range(2000)]
-    assert read(json.dumps(rows), "a.json")[0]["n"].tolist() == [str(n) for n in range(2000)]
+    found, places, _ = read(json.dumps(rows), "a.json")
+    assert found["n"].tolist() == [str(n) for n in range(2000)] and places == list(range(1, 2001))
 
 
 def test_two_spellings_of_a_key_must_agree(read):

@@ -85,6 +85,16 @@ def test_long_keys_and_intervals_are_as_in_the_database(site):
     assert site.sql("SELECT id, took FROM spend.scores ORDER BY 1") == expected and len(set(expected)) == 10
 
 
+def test_an_ignored_column_that_changes_makes_no_batch(site):
+    query = "SELECT *, uuid() AS load FROM present"
+    site.set(
+        source=SOURCE | {"incoming_query": query}, columns=site.table.settings.columns | {"load": "ignore"}
+    ).run()
+    batches = len(site.table.batches())
+    assert site.run() == [] and len(site.table.batches()) == batches
+    assert change(site, "UPDATE present SET amount = 1 WHERE id = 'R1000'") == [1]
+
+
 def test_a_file_in_a_query_is_found_from_the_project(site):
     spending(5, first=3000).to_csv(site.root / "late.csv", index=False)
     assert [
