@@ -44,9 +44,11 @@ def partitions(table: Table) -> list[Partition]:
         replaced = Views(table.layout).replaced(
             scoring.batch for scoring in scorings if scoring.replaces_rows
         )
-        lost = {batch: counts for batch, *counts in db.sql(replaced).fetchall()} if replaced else {}
-    counts = ((scoring, *lost.get(scoring.batch, (0, 0))) for scoring in scorings)
-    return [Partition(own, own.rows - rows, own.flagged - flagged) for own, rows, flagged in counts]
+        lost = (
+            {batch: (rows, flags) for batch, rows, flags in db.sql(replaced).fetchall()} if replaced else {}
+        )
+    counts = {scoring.batch: (0, 0) for scoring in scorings} | lost
+    return [Partition(s, s.rows - counts[s.batch][0], s.flagged - counts[s.batch][1]) for s in scorings]
 
 
 def raw(table: Table) -> Metadata:

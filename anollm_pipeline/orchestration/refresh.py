@@ -96,7 +96,7 @@ def add_partitions(instance: dg.DagsterInstance, names: Names, table: Table) -> 
 def _delete_partitions(instance: dg.DagsterInstance, names: Names, table: Table) -> None:
     """Only this table's own: on a team's instance, another project may have a table of its name."""
     batches = table.batches()
-    gone = {batch.id for batch in batches if not batch.stored} | {batch.replaces for batch in batches}
+    gone = {batch.id for batch in batches if not batch.stored} | {b.replaces for b in batches if b.replaces}
     for partition in gone.intersection(instance.get_dynamic_partitions(names.partitions)):
         instance.delete_dynamic_partition(names.partitions, partition)
 

@@ -61,10 +61,8 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
 
 def _is_chosen_alone(context: dg.AssetExecutionContext) -> bool:
     """And not swept up by "Materialize all" or a backfill, whose runs also hold one partition each."""
-    return (
-        len(context.job_def.asset_layer.executable_asset_keys) == 1
-        and "dagster/backfill" not in context.run.tags
-    )
+    assets = list(context.job_def.asset_layer.executable_asset_keys)
+    return len(assets) == 1 and "dagster/backfill" not in context.run.tags
 
 
 def _check_partition(instance: dg.DagsterInstance, names: Names, table: Table, key: str) -> None:

@@ -66,8 +66,8 @@ def sentences(table: Table, summary: RunSummary) -> list[str]:
         said.append(f"Read {_files(reread)} again, under the new settings.")
     for field, sentence in _LEFT_OUT.items():
         if batches := [batch for batch in summary.batches if getattr(batch, field)]:
-            rows = count(sum(getattr(batch, field) for batch in batches), "row")
-            said.append(sentence.format(rows=rows, files=_files(batches)))
+            left_out = count(sum(getattr(batch, field) for batch in batches), "row")
+            said.append(sentence.format(rows=left_out, files=_files(batches)))
     if rejecting := [batch for batch in summary.batches if batch.rows_rejected]:
         lines = count(sum(batch.rows_rejected for batch in rejecting), "line")
         said.append(f"Rejected {lines} of {_files(rejecting)}. See {table.name}.rejects.")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from html import escape
+from typing import Any
 
 import requests
 
@@ -17,7 +18,7 @@ def post(address: str, lines: Sequence[str]) -> str | None:
     """Returns why the message was not delivered, or None if it was."""
     if not address.startswith(("https://", "http://")):
         return "it must hold an http or https address"
-    body = {"text": _text(lines), "mrkdwn": False}
+    body: dict[str, Any] = {"text": _text(lines), "mrkdwn": False}
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
             # Slack redirects a wrong address to a web page, whose 200 would pass for a delivery.
