@@ -11,7 +11,7 @@ from anollm_pipeline.cli.terminal import say
 from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline import night, pending
-from anollm_pipeline.pipeline.report import alerts, problems, run_summary
+from anollm_pipeline.pipeline.report import alerts, run_summary
 from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import project_file
@@ -61,9 +61,10 @@ def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) 
             raise
         if not failures:
             night.settle(table)
-        undelivered = alerts.send(table, {failure.cause: failure.brief for failure in failures}, night=True)
-        lasting = problems.standing(table)
-        _report(table, run_summary.since(table, before), list(lasting.values()), failed=bool(failures))
+        lasting, undelivered = alerts.send(
+            table, {failure.cause: failure.brief for failure in failures}, night=True
+        )
+        _report(table, run_summary.since(table, before), lasting, failed=bool(failures))
     if failures:
         raise UserError("\n".join(dict.fromkeys(failure.full for failure in failures)))
     return bool(lasting or undelivered)

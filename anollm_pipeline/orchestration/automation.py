@@ -81,7 +81,7 @@ def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
             context.update_cursor(json.dumps([state, occasion]))
             if occasion not in (None, tried):
                 return dg.RunRequest()
-            return dg.SkipReason(alerts.send(table) or "No night is to be made up.")
+            return dg.SkipReason(alerts.send(table).undelivered or "No night is to be made up.")
 
     return [intake_on_arrival, retrain, watch]
 

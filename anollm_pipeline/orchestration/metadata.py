@@ -7,6 +7,7 @@ import dagster as dg
 from anollm_pipeline.orchestration import markdown
 from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.store import sql, verdict_log
+from anollm_pipeline.store.layout import EMPTY
 from anollm_pipeline.store.records import Batch, Card, Plan, Scoring, digest
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
@@ -170,7 +171,12 @@ def verdicts(table: Table) -> Metadata:
 
 
 def schema_of(table: Table, view: str) -> dg.TableSchema:
-    return _schema(table, Views(table.layout).public()[view])
+    """From the batch with no rows, so that no folder of a long history is listed or opened."""
+    query = Views(table.layout).public()[view].replace("/*/", f"/{EMPTY}/").replace("/*.", f"/{EMPTY}.")
+    if view == "raw":  # in which each batch has its own columns
+        names = {name.lower(): name for batch in table.batches() if batch.in_raw for name in batch.columns}
+        query = f"SELECT {''.join(f'NULL::VARCHAR AS {sql.name(name)}, ' for name in names.values())}* FROM ({query})"
+    return _schema(table, query)
 
 
 def _view(table: Table, view: str, rows: int) -> Metadata:

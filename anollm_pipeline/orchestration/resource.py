@@ -38,7 +38,7 @@ def table_resource(names: Names) -> dg.ResourceDefinition:
                     failures = {f.cause: f.brief for f in step_failures(instance, names, run.run_id)}
                     if is_night and not failures and _has_scored(instance, names, run.run_id):
                         night.settle(table)
-                    if fault := alerts.send(table, died | failures, night=is_night):
+                    if fault := alerts.send(table, died | failures, night=is_night).undelivered:
                         instance.report_engine_event(fault, run)
                 refresh(instance, names, table)
 

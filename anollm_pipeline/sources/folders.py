@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ class Arrival:
         stat = path.stat()
         return cls(source, path, name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
-    @property
+    @cached_property
     def mark(self) -> str:
         return digest(self.source, self.name, self.size, self.modified_ns, self.changed_ns)
 
@@ -81,8 +82,8 @@ def listing(table: Table, source: Source) -> list[Arrival]:
     found: dict[Path, Arrival] = {}
     for place in places(table, source):
         for path, name in _own_files(table, source, place):
-            if not any(map(is_junk, name.parts)) and path.is_file():
-                printable = name.as_posix().encode(errors="replace").decode()
+            if not any(map(is_junk, name)) and path.is_file():
+                printable = "/".join(name).encode(errors="replace").decode()
                 try:
                     found[path] = Arrival.of(source, path, printable)
                 except FileNotFoundError:  # moved away since it was listed
@@ -119,7 +120,7 @@ def content_digest(path: Path, size: int) -> str:
     return hashed.hexdigest()
 
 
-def _own_files(table: Table, source: Source, place: Path) -> Iterator[tuple[Path, Path]]:
+def _own_files(table: Table, source: Source, place: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Without the warehouse or the other source, if they lie inside it: new rows would be learned as normal."""
     root = table.project.root
     others = [*places(table, "incoming" if source == "normal" else "normal"), table.project.warehouse]
@@ -130,16 +131,16 @@ def _own_files(table: Table, source: Source, place: Path) -> Iterator[tuple[Path
     return ((path, name) for path, name in _files(place, root) if path not in theirs)
 
 
-def _files(place: Path, project: Path) -> Iterator[tuple[Path, Path]]:
-    """Each path at a place, with its name below the place's fixed part."""
+def _files(place: Path, project: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Each path at a place, with the parts of its name below the place's fixed part."""
     if place.is_file():
-        yield place, Path(place.name)
+        yield place, (place.name,)
         return
     root = place if place.is_dir() else _fixed_part(place)
     if not root.parent.is_dir() and not place.is_relative_to(project / "warehouse"):
         raise UserError(f"The source {place} does not exist. Check the table's source settings.")
     for path in root.glob("/".join(place.relative_to(root).parts) or "**/*"):
-        yield path, path.relative_to(root)
+        yield path, path.parts[len(root.parts) :]
 
 
 def _fixed_part(place: Path) -> Path:

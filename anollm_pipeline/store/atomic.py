@@ -6,7 +6,7 @@ Everything is written in a work area, flushed to disk and then renamed into plac
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,7 @@ class WorkArea:
     """A folder for unfinished work, which publishes to paths under its parent."""
 
     path: Path
+    on_change: Callable[[Path], None] = lambda target: None
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -40,7 +41,7 @@ class WorkArea:
             draft = folder / target.name
             yield draft
             _flush(draft)
-            _move(draft, target)
+            self._publish(draft, target)
 
     def write(self, target: Path, text: str) -> None:
         with self.file(target) as draft:
@@ -56,7 +57,7 @@ class WorkArea:
             for path in [*draft.rglob("*"), draft]:
                 _flush(path)
             if not target.exists():
-                _move(draft, target)
+                self._publish(draft, target)
                 return
             # No rename replaces a full folder. So the commit is a name that `finish` can go on from.
             place = quote(target.relative_to(self.path.parent).as_posix(), safe="")
@@ -67,6 +68,7 @@ class WorkArea:
     def remove(self, target: Path) -> None:
         if target.exists():
             with self.scratch() as trash:
+                self.on_change(target)
                 _move(target, trash / "old")
 
     def unfinished(self) -> list[Path]:
@@ -87,7 +89,11 @@ class WorkArea:
         with self.scratch() as trash:
             if target.exists():
                 target.replace(trash / "old")
-            _move(committed, target)
+            self._publish(committed, target)
+
+    def _publish(self, draft: Path, target: Path) -> None:
+        self.on_change(target)
+        _move(draft, target)
 
 
 @contextmanager

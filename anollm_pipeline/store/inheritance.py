@@ -76,7 +76,7 @@ def _inherit(table: Table, dropped: Batch, heir: Batch, db: sql.Connection) -> N
                 WHERE heir IS DISTINCT FROM {heir.seq}""",
             folder,
         )
-        heir.but(rows_unchanged=heir.rows_unchanged - len(lines)).write(folder / "batch.json")
+        heir.but(rows_unchanged=heir.rows_unchanged - len(lines), corrects=True).write(folder / "batch.json")
 
 
 def _inherit_derived(

@@ -62,6 +62,7 @@ class Batch(Record, frozen=True):
     rows_unchanged: int = 0  # which an earlier batch stores
     rows_dropped: int = 0  # which came in a dropped batch that this file has grown from
     rows_removed: int = 0  # which the last version of this file had, and which someone has deleted from it
+    corrects: bool = True  # False where it is known that no other batch has one of its ids
     rolling: bool = False  # whether this file has ever lost rows for their age
     held: str | None = None  # why it could not be taken in
     dropped: bool = False
@@ -82,7 +83,7 @@ class Batch(Record, frozen=True):
 
     @property
     def event(self) -> str:
-        return digest(self.id, self.held)
+        return f"{self.id} {digest(self.held)}" if self.held else self.id
 
 
 class Typing(Record, frozen=True):

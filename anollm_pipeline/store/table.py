@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -14,13 +15,19 @@ from anollm_pipeline.store.atomic import WorkArea
 from anollm_pipeline.store.layout import EMPTY, FORMAT_VERSION, Layout
 from anollm_pipeline.store.records import Batch, Card, Ledger, Plan, Record, Scoring, Source, Typing
 
+_Record = TypeVar("_Record", bound=Record)
+
+# For each table that this process is writing: the records that it has listed, by their folder. A night asks for
+# them some fifty times, and nobody else can change them meanwhile.
+_LISTED: dict[Path, dict[Path, list[Any]]] = {}
+
 
 class Table:
     def __init__(self, project: Project, name: str) -> None:
         self.project, self.name = project, name
         self.settings = project.settings(name)
         self.layout = Layout(project.warehouse / "tables" / name)
-        self.work = WorkArea(self.layout.path / "work")
+        self.work = WorkArea(self.layout.path / "work", on_change=self._forget)
         # Whoever has it is the table's one writer. The system frees it when a process dies.
         self.lock = FileLock(project.warehouse / "locks" / f"{name}.lock", is_singleton=True)
         if (version := self.format_version()) > FORMAT_VERSION:
@@ -46,6 +53,15 @@ class Table:
         finally:
             self.lock.release()
 
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Keep listed records in memory. Only for the holder of the lock."""
+        _LISTED[self.layout.path] = {}
+        try:
+            yield
+        finally:
+            del _LISTED[self.layout.path]
+
     def landing(self, source: Source) -> Path:
         return self.project.warehouse / "landing" / self.name / source
 
@@ -57,8 +73,7 @@ class Table:
 
     def batches(self) -> list[Batch]:
         """Every batch that ever arrived, oldest first."""
-        found = map(Batch.read, _files(self.layout.batch(""), "batch.json"))
-        return sorted(filter(None, found), key=lambda batch: batch.seq)
+        return sorted(self._records(Batch, self.layout.batch(""), "batch.json"), key=lambda batch: batch.seq)
 
     def stored(self, source: Source | None = None) -> list[Batch]:
         """The batches that are neither held nor dropped."""
@@ -90,8 +105,8 @@ class Table:
         return Scoring.read(self.layout.derived.scored(batch) / "scoring.json")
 
     def scorings(self) -> list[Scoring]:
-        found = map(Scoring.read, _files(self.layout.derived.scored(""), "scoring.json"))
-        return sorted(filter(None, found), key=lambda scoring: scoring.sequence)
+        found = self._records(Scoring, self.layout.derived.scored(""), "scoring.json")
+        return sorted(found, key=lambda scoring: scoring.sequence)
 
     def ledger(self) -> Ledger:
         return Ledger.read(self.layout.ledger) or Ledger()
@@ -107,6 +122,17 @@ class Table:
 
     def card(self, model: str) -> Card:
         return Card.model_validate_json((self.layout.model(model) / "card.json").read_bytes())
+
+    def _records(self, kind: type[_Record], folder: Path, name: str) -> list[_Record]:
+        listed = _LISTED.get(self.layout.path, {}) if self.lock.is_locked else {}
+        if folder not in listed:
+            listed[folder] = list(filter(None, map(kind.read, _files(folder, name))))
+        return listed[folder]
+
+    def _forget(self, changed: Path) -> None:
+        listed = _LISTED.get(self.layout.path, {})
+        for folder in [f for f in listed if f.is_relative_to(changed) or changed.is_relative_to(f)]:
+            del listed[folder]
 
 
 def _names(folder: Path) -> list[str]:

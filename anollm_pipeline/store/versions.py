@@ -5,6 +5,7 @@ Its batch lists where the stored copy lies instead, so the whole content of each
 
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from anollm_pipeline.columns.names import fold_name
 from anollm_pipeline.store import headers, sql
@@ -17,6 +18,11 @@ from anollm_pipeline.store.views import Views
 _LEAST_RESENT = 10
 
 
+class Matched(NamedTuple):
+    rows: int
+    corrects: bool  # whether any row is a new version of an earlier one
+
+
 class StoredRows:
     """The identities and hashes of one source's stored rows, for the length of one intake."""
 
@@ -26,15 +32,15 @@ class StoredRows:
         self._loaded: set[str] | None = None  # the batches in the DuckDB table `name`
         self._typed, self._calls = table.typing() is not None, 0
 
-    def match(self, batch: Batch, raw: Path, stored: list[Batch]) -> int:
-        """Fill the table `matches` with the rows in `raw` that are stored already. Returns how many.
+    def match(self, batch: Batch, raw: Path, stored: list[Batch]) -> Matched:
+        """Fill the table `matches` with the rows in `raw` that are stored already.
 
         Those not marked `unchanged` differ only in columns that the table does not have.
         """
         db, layout = self._db, self._table.layout
         earlier = [other for other in stored if other.seq < batch.seq]
         if not any(other.rows for other in earlier):
-            return 0
+            return Matched(0, corrects=False)
         db.execute(f"CREATE OR REPLACE TABLE arrived AS {self._hashed([raw], batch.columns)}")
         keyed, everything = bool(self._table.settings.key), self._everything(stored)
         column = "_row_id" if keyed else "content"
@@ -54,7 +60,11 @@ class StoredRows:
             self._match_resent(earlier)
         elif later := [other for other in stored if other.seq > batch.seq and other.rows_unchanged]:
             self._match_outdated(later)
-        return sql.value(db, "SELECT count(*) FROM matches")
+        corrected = "current SEMI JOIN arrived USING (_row_id) ANTI JOIN (FROM matches WHERE unchanged) USING (_row_id)"
+        rows, corrections = (
+            sql.value(db, f"SELECT count(*) FROM {found}") for found in ("matches", corrected)
+        )
+        return Matched(rows, corrects=corrections > 0)
 
     def _match_resent(self, earlier: list[Batch]) -> None:
         """With no key an id holds the file's name, so a file that comes under a new name is known by its rows.

@@ -21,7 +21,7 @@ def writing(table: Table) -> Iterator[Table]:
     with table.locked_if_free() as free:
         if not free:
             log.info("%s: waiting for another run to finish.", table.name)
-    with table.lock:
+    with table.lock, table.remembering():
         table.work.recover()
         finish_drops(table)
         yield table

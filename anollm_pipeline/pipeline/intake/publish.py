@@ -101,7 +101,12 @@ class Publisher:
         stored = [other for other in self._batches if other.source == batch.source and other.stored]
         earlier = [other for other in stored if other.seq < batch.seq]
         with blamed_on_file():
-            if self._stored[batch.source].match(batch, folder / "raw.parquet", stored):
+            matched = self._stored[batch.source].match(batch, folder / "raw.parquet", stored)
+            unmatched = (
+                other for other in self._batches if other.in_raw and (other.held or other.seq > batch.seq)
+            )
+            batch = batch.but(corrects=matched.corrects or any(o.source == batch.source for o in unmatched))
+            if matched.rows:
                 batch = leave_out_unchanged(batch, folder, self._db)
             if not batch.from_query and (
                 previous := history.last_namesake(batch.source, batch.file, earlier)

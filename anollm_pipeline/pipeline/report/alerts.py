@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -30,14 +31,19 @@ _FAILURE, _WELL = "failure ", "well"
 log = logging.getLogger(__name__)
 
 
-def send(table: Table, failures: Mapping[str, str] | None = None, night: bool = False) -> str | None:
+class Outcome(NamedTuple):
+    lasting: list[str]  # the problems that were found, sent now or not
+    undelivered: str | None  # why a message was not delivered, if one was not
+
+
+def send(table: Table, failures: Mapping[str, str] | None = None, night: bool = False) -> Outcome:
     """Call it with the table's lock: after a run, with its `failures` by cause, or between runs with none.
 
-    `night` marks a run that should leave nothing waiting. Returns why a message is undelivered, if one is.
+    `night` marks a run that should leave nothing waiting.
     """
     state = before = Alerted.read(table.layout.alerted) or Alerted()
     if failures is None and state.failed_at and _is_within(state.failed_at, _RETRY_PAUSE):
-        return None
+        return Outcome([], "An alert was not delivered, and waits for the next try.")
     lasting = problems.standing(table)
     failed = {_name_of(cause, text, lasting): text for cause, text in (failures or {}).items()}
     current = failed | lasting
@@ -63,7 +69,7 @@ def send(table: Table, failures: Mapping[str, str] | None = None, night: bool = 
         state = Alerted(events=run_summary.events(table), sent=dict.fromkeys(due, now()) | recent)
     if (state := state.but(webhook_env=table.settings.webhook_env)) != before:
         table.save(state, table.layout.alerted)
-    return fault
+    return Outcome(list(lasting.values()), fault)
 
 
 def _name_of(cause: str, failure: str, lasting: problems.Problems) -> str:

@@ -8,6 +8,11 @@ from anollm_pipeline.store.records import Batch
 from anollm_pipeline.store.table import Table
 
 
+def _may_repeat(table: Table, batches: list[Batch]) -> bool:
+    """Intake has told whether each corrects an older batch. It could not for one that was then held."""
+    return any(batch.corrects or table.layout.derived.scored(batch.id).exists() for batch in batches)
+
+
 class Repeats:
     """For the incoming batches from `since` on, the ids that an older one has too."""
 
@@ -20,7 +25,7 @@ class Repeats:
             shared = {batch.file for batch in batches if batch.seq >= since and names[batch.file] > 1}
             batches = [batch for batch in batches if batch.file in shared]
         self.found: set[int] = set()
-        if len(batches) < 2 or batches[-1].seq < since:
+        if len(batches) < 2 or not _may_repeat(table, [batch for batch in batches if batch.seq >= since]):
             return
         new = sql.parquet(self._raw[batch.id] for batch in batches if batch.seq >= since)
         every = sql.parquet(self._raw[batch.id] for batch in batches)
