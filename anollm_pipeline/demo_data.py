@@ -110,6 +110,23 @@ def expenses(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
     return normal, incoming, faults.sort_index()
 
 
+def schemes(incoming: pd.DataFrame, faults: pd.Series) -> tuple[pd.DataFrame, pd.Series]:
+    """More rows, each of which looks normal by itself, and the scheme of each by `expense_id`."""
+    clean = incoming[~incoming["expense_id"].isin(faults.index)]
+    hotel, advert, meal = (
+        clean[clean["merchant"] == merchant].iloc[[5]]
+        for merchant in ("Grand Meridian Hotel", "Brightside Media", "Harbour Grill")
+    )
+    twice = hotel.assign(spent_at=hotel["spent_at"] + pd.Timedelta(minutes=7))
+    split = pd.concat([advert] * 3).assign(amount=[985.0, 940.0, 962.5])
+    burst = pd.concat([meal] * 14).assign(amount=41.3 + 2.35 * np.arange(14))
+    planted = {"claimed twice": twice, "split under a limit": split, "burst of claims": burst}
+    rows = pd.concat(planted.values(), ignore_index=True)
+    rows["expense_id"] = [f"EXP-{20001 + number}" for number in range(len(rows))]
+    kinds = [kind for kind, own in planted.items() for _ in range(len(own))]
+    return rows, pd.Series(kinds, index=pd.Index(rows["expense_id"]), name="scheme")
+
+
 def _expense(random: np.random.Generator, days: pd.DatetimeIndex) -> dict[str, object]:
     employee = random.integers(len(_STAFF))
     habits = _DEPARTMENTS[_STAFF[employee]]

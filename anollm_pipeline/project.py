@@ -4,30 +4,26 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     field_validator,
     model_validator,
 )
 
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.files.options import ReadOptions
-from anollm_pipeline.settings import ModelSettings, Role, Settings
+from anollm_pipeline.settings import NEED_NO_TRAINING, FindingSettings, ModelSettings, Names, Role, Settings
 
 FILE_NAME = "dagster_project.toml"
 # A table is a schema in anollm.duckdb, where these names are taken.
 _TAKEN_NAMES = {"anollm", "information_schema", "main", "memory", "pg_catalog", "system", "temp"}
-
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
 
 
 class SourceSettings(Settings):
@@ -57,9 +53,8 @@ class RetrainSettings(Settings):
     keep_models: PositiveInt = 5
 
 
-class TableSettings(Settings):
+class TableSettings(FindingSettings):
     key: Names = ()
-    time: str | None = None
     label: str | None = None
     schedule: str = "0 2 * * *"
     timezone: str = "UTC"
@@ -79,15 +74,34 @@ class TableSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _share_alert_rate(cls, given: Any) -> Any:
+    def _share_with_model(cls, given: Any) -> Any:
+        """Rules stay with the table, as they may read columns that the model does not."""
         model = given.get("model", {}) if isinstance(given, dict) else None
         if not isinstance(model, dict):
             return given
-        if "alert_rate" in model:
-            raise ValueError("alert_rate belongs to the table, not to its model. Move it up.")
-        rate = given.get("alert_rate")
-        usable = isinstance(rate, float) and 0 < rate < 0.5  # a bad one is reported once, for the table
-        return given | {"model": model | {"alert_rate": rate}} if usable else given
+        if misplaced := [name for name in FindingSettings.model_fields if name in model]:
+            raise ValueError(f"{misplaced[0]} belongs to the table, not to its model. Move it up.")
+        shared = {
+            name: given[name] for name in FindingSettings.model_fields if name in given and name != "rules"
+        }
+        try:
+            FindingSettings.model_validate(shared)
+        except ValidationError:  # a bad one is reported once, for the table
+            return given
+        return given | {"model": model | shared}
+
+    @field_validator("rules")
+    @classmethod
+    def _rules_are_sql(cls, rules: dict[str, str]) -> dict[str, str]:
+        if rules:
+            from anollm_pipeline.findings.rules import check_rules  # DuckDB and Arrow, which most do without
+
+            check_rules(rules)
+        return rules
+
+    def untrained(self) -> dict[str, Any]:
+        """The settings that any live model takes up as it is."""
+        return {name: getattr(self, name) for name in NEED_NO_TRAINING}
 
     @field_validator("timezone")
     @classmethod

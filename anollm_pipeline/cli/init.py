@@ -41,12 +41,20 @@ def init(
         "files": {name: value for name, value in reading.items() if value is not None},
         "model": {"preset": preset} if preset else None,
     }
-    added, columns = add_table(project_file(folder), table, {k: v for k, v in given.items() if v}, files)
+    added, (columns, chosen) = add_table(
+        project_file(folder), table, {k: v for k, v in given.items() if v}, files
+    )
     print_table(
         ["column", "role", "why"], [(name, column.role, column.why) for name, column in columns.items()]
     )
     say()
     say(f"Added {table} to {shown(added.project.file)}, where you can change these roles.")
+    if described := chosen.describe():
+        say(f"Findings go by {described}. To choose others, set them under [tables.{table}].")
+    if not (chosen.time and chosen.parties):
+        say(
+            f"No column looks like the {'parties' if chosen.time else 'time'}, so no duplicates or bursts are sought."
+        )
     if not key:
         say(
             "It has no key, so a corrected row will be a new row. If a column identifies a row across files, "

@@ -1,5 +1,6 @@
 """`anollm review`: record verdicts."""
 
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -11,46 +12,74 @@ from anollm_pipeline.orchestration.instance import tell_dagster
 from anollm_pipeline.pipeline.report.run_summary import count
 from anollm_pipeline.pipeline.review import verdicts as steps
 from anollm_pipeline.pipeline.review.queue import read_queue
+from anollm_pipeline.store.records import now
 from anollm_pipeline.store.table import Table
 
 
 @click.command()
 @click.argument("table")
-@click.argument("verdict", required=False, type=click.Choice(["normal", "anomaly"], case_sensitive=False))
-@click.argument("row_ids", metavar="[ROW_ID]...", nargs=-1)
+@click.argument("verdict", required=False, type=click.Choice(steps.VERDICTS, case_sensitive=False))
+@click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--where", metavar="SQL", help="Every row of the queue that meets this condition.")
 @click.option("--all", "everywhere", is_flag=True, help="Let --where reach every scored or normal row.")
 @click.option("--note", metavar="TEXT", help="Why.")
 @click.option("--reviewer", metavar="NAME", help="Who.  [default: your user name]")
-@click.option("--from", "file", type=click.Path(path_type=Path), help="A file of _row_id and verdict.")
+@click.option(
+    "--owner", metavar="NAME", help="Who answers for a pending or standing verdict.  [default: the reviewer]"
+)
+@click.option("--standing", is_flag=True, help="Let it hold for later findings with the same cause.")
+@click.option(
+    "--until", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="The last day on which it stands."
+)
+@click.option("--from", "file", type=click.Path(path_type=Path), help="A file of ids and verdicts.")
 @click.pass_obj
 def review(
     folder: Path,
     table: str,
     verdict: str | None,
-    row_ids: tuple[str, ...],
+    ids: tuple[str, ...],
     where: str | None,
     everywhere: bool,
     note: str | None,
     reviewer: str | None,
+    owner: str | None,
+    standing: bool,
+    until: datetime | None,
     file: Path | None,
 ) -> None:
-    """Record verdicts. Cleared rows join the next training, and confirmed ones become its labels."""
+    """Record verdicts on findings or rows, each named by its id.
+
+    \b
+    normal    It is right. The next training learns it, and later rows like it stay out of the queue.
+    anomaly   It is wrong. Its rows become labels for the next training.
+    accepted  It is right, but not to be learned.
+    pending   Someone is looking into it. It stays in the queue.
+    """
+    if until and not standing:
+        raise UserError("--until ends a standing verdict. Add --standing.")
     if file and (verdict or where):
         raise UserError("With --from the file gives the rows and their verdicts. Leave the others out.")
-    if not file and not (verdict and (row_ids or where)):
-        raise UserError("Give normal or anomaly, and then row ids or --where SQL. Or give --from FILE.")
+    if not file and not (verdict and (ids or where)):
+        raise UserError(
+            "Give normal, anomaly, accepted or pending, and then ids or --where SQL. Or give --from FILE."
+        )
 
     opened = open_table(folder, table)
     if file:
         verdicts = [given._replace(note=given.note or note) for given in steps.read_verdicts(opened, file)]
     else:
-        ids = [*row_ids, *(_matching(opened, where, everywhere) if where else [])]
-        verdicts = [steps.Verdict(row_id, verdict or "", note) for row_id in ids]
-    recorded = steps.record(opened, verdicts, reviewer)
+        named = [*ids, *(_matching(opened, where, everywhere) if where else [])]
+        verdicts = [steps.Verdict(name, verdict or "", note) for name in named]
+    verdicts = [given._replace(owner=owner or given.owner) for given in verdicts]
+    recorded = steps.record(opened, verdicts, reviewer, standing, until.date() if until else None)
     tell_dagster(opened)
-    left = count(read_queue(opened, 1).rows, "row")
-    say(f"Recorded {count(recorded.verdicts, 'verdict')}. The queue has {left} left.")
+    left = read_queue(opened, 0)
+    within = f", in {count(left.findings, 'finding')}" if left.rows else ""
+    say(
+        f"Recorded {count(recorded.verdicts, 'verdict')}. The queue has {count(left.rows, 'row')} left{within}."
+    )
+    if until and until.date() < now().date():
+        say(f"{until:%F} has passed, so it stands for no finding that is made from now on.")
     if recorded.outdated:
         say(
             f"{count(recorded.outdated, 'row')} changed after the export. A verdict holds for the version that "

@@ -270,8 +270,10 @@ class Detector(BaseEstimator, ABC):
     def load(cls, folder: str | Path) -> Self:
         manifest = Manifest.read(Path(folder))
         settings = manifest.settings.model_dump()
-        if settings["device"] != "cpu":  # the machine that scores may have no GPU
-            settings["device"] = "auto"
+        if settings["device"] not in ("cpu", "auto"):  # the machine that scores may lack the one that trained
+            from anollm_pipeline.model.device import can_compute
+
+            settings["device"] = settings["device"] if can_compute(settings["device"]) else "auto"
         detector = cls(
             columns={name: column.role for name, column in manifest.columns.columns.items()}, **settings
         )

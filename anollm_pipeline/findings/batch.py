@@ -15,6 +15,7 @@ _EXPLAINED_BY = {
     "split": ("change",),
     "burst": ("split", "duplicate", "change"),
     "row": ("split", "duplicate", "burst", "rule"),
+    "check": ("rule",),
 }
 _MOST = 0.5  # of a burst's or a split's rows, which stand for all of them
 
@@ -60,21 +61,23 @@ def _own_reasons(found: list[Finding], marked: Marked) -> pd.Series:
     """By position, the sentences of the rows that are flagged for their own cells."""
     rows = np.concatenate([np.empty(0, int), *(each.rows for each in found if each.kind in ("row", "check"))])
     marks = marked.marks[marked.marks["kind"].isin(["row", "check"]) & marked.marks["row"].isin(rows)]
-    return marks.set_index("row")["reason"]
+    return marks.drop_duplicates("row", keep="last").set_index("row")["reason"]
 
 
 def _told_once(found: list[Finding], size: int) -> list[Finding]:
-    """`found` is worst first. A row that is worse than the finding around it still stands apart."""
+    """`found` is worst first. A row that is worse than the finding around it still stands apart, but for a rule's."""
     for kind, others in _EXPLAINED_BY.items():
         best = np.zeros(size)
-        for finding in reversed(found):
+        for finding in found:
             if finding.kind in others and (finding.kind != "change" or finding.is_fault):
-                best[finding.rows] = finding.priority
+                best[finding.rows] = np.maximum(
+                    best[finding.rows], np.inf if finding.kind == "rule" else finding.priority
+                )
         found = [each for each in found if each.kind != kind or not _is_explained(each, best[each.rows])]
     return found
 
 
 def _is_explained(finding: Finding, around: np.ndarray) -> bool:
-    if finding.kind == "row":
+    if finding.kind in ("row", "check"):
         return bool((around >= finding.priority).all())
     return bool((around > 0).mean() >= (1 if finding.kind == "duplicate" else _MOST))

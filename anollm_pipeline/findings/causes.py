@@ -63,7 +63,8 @@ class Causes:
             if self.columns.parties
             else row_keys(rows)
         )
-        return pd.DataFrame({"row": positions, "cause": cause, "wide_cause": wide, "reason": reason})
+        sizes = {"size": np.abs(self._amounts[positions]), "reach": FAR}
+        return pd.DataFrame({"row": positions, "cause": cause, "wide_cause": wide, "reason": reason} | sizes)
 
     def _blaming(self, positions: np.ndarray, blamed: np.ndarray) -> pd.DataFrame:
         rows = self.rows.take(positions)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+NO_REASON = "The row is unlike the normal rows"  # for a detector that gives no reasons
+
 
 class Finding(NamedTuple):
     kind: str  # one of KINDS

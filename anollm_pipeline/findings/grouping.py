@@ -8,11 +8,11 @@ import pandas as pd
 from anollm_pipeline.findings.cells import BLANK, count, joined, quote
 from anollm_pipeline.findings.changes.change import LEAST_ROWS
 from anollm_pipeline.findings.changes.departures import Event
-from anollm_pipeline.findings.finding import Finding
+from anollm_pipeline.findings.finding import NO_REASON, Finding
 from anollm_pipeline.findings.marks import Marked
 from anollm_pipeline.findings.priority import CERTAIN, priority
 
-_NO_REASON = "The row is unlike the normal rows"
+_TRACES = 2  # spreads under the threshold, which the middle row of an ordinary batch is far below
 
 
 def group_marks(
@@ -24,23 +24,29 @@ def group_marks(
         **{name: batch[name].to_numpy()[marks["row"]] for name in ("amount", "document", "key")}
     )
     changed, others = marks[marks["kind"] == "change"], marks[marks["kind"] != "change"]
-    bars = np.full(len(batch), threshold)
+    failed = marks[marks["kind"] == "check"]
+    is_flood = failed.groupby("wide_cause").transform("size") >= LEAST_ROWS
+    floods = [each["row"].to_numpy() for _, each in failed[is_flood].groupby("wide_cause")]
+    told = [failed["row"][~is_flood]]  # rows that need no finding for their score
     for index, members in changed.groupby("event"):
-        rows = members["row"].to_numpy()
         yield _change(events[index], members, typical)
-        # If most of a change's rows are still odd, its traces remain in their other cells.
-        if (middle := np.median(marked.scores[rows])) > threshold - 2 * spread:
-            bars[rows] = np.maximum(bars[rows], middle + 4 * spread)
+        floods.append(members["row"].to_numpy())
         if members["document"].nunique() == 1 and members["document"].iloc[0] != BLANK:
-            others = others[(others["kind"] != "row") | ~others["row"].isin(rows)]
+            told.append(members["row"])
+    others = others[(others["kind"] != "row") | ~others["row"].isin(np.concatenate(told))]
+    bars = np.full(len(batch), threshold)
+    for rows in floods:
+        # If most of its rows are still odd, the cause has left its traces in their other cells.
+        if (middle := np.median(marked.scores[rows])) > threshold - _TRACES * spread:
+            bars[rows] = np.maximum(bars[rows], middle + 2 * _TRACES * spread)
 
     excess = (marked.scores - bars)[others["row"]] / spread
     excess = np.fmax(excess, others["excess"].to_numpy())
     others = others.assign(excess=excess, priority=priority(excess, others["amount"], typical))[excess > 0]
     # From here on, the first of any rows is their worst.
     others = others.sort_values(["priority", "key"], ascending=[False, True], ignore_index=True)
-    is_rule = others["kind"] == "rule"
-    for part in (others[is_rule], others[~is_rule]):
+    is_apart = (others["kind"] == "check") & others["row"].isin(failed["row"][is_flood])
+    for _, part in others.groupby([others["kind"] == "rule", is_apart]):
         yield from _grouped(part.reset_index(drop=True), typical)
 
 
@@ -93,12 +99,15 @@ def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
     stakes = marks["weight"].groupby(adds_up).transform("sum").where(marks["weight"].notna())
     ranks = pd.Series(priority(marks["excess"], stakes, typical)).groupby(marks["group"]).max()
     sizes = marks["size"].fillna(marks["weight"]).groupby(marks["group"])
-    lows, highs = sizes.min() / worst["reach"], sizes.max() * worst["reach"]
+    lows, highs = (
+        (sizes.min() / worst["reach"]).mask(worst["kind"] == "rule", 0),
+        sizes.max() * worst["reach"],
+    )
     rows = marks["row"].to_numpy()
     figures = zip(worst.itertuples(), amounts, ranks, groups["size"].max(), lows, highs, strict=True)
     for first, amount, rank, size, low, high in figures:
         members = rows[groups.indices[first.Index]]
-        reason = first.reason if pd.notna(first.reason) else _NO_REASON
+        reason = first.reason if pd.notna(first.reason) else NO_REASON
         if len(members) > 1:
             reason += f". It is the worst of {_extent(len(members), amount)}"
         yield Finding(

@@ -28,7 +28,9 @@ class History:
     ) -> Self:
         """`drifting` are the columns whose next values will be new as a matter of course."""
         roles = {name: role for name, role in schema.features.items() if name not in drifting}
-        return cls(Baseline.fit(normal, roles, columns), recent(entries_of(normal, columns)))
+        entries = recent(entries_of(normal, columns))
+        # A model outlasts the rows that it learned from, so it keeps no text that it can do without.
+        return cls(Baseline.fit(normal, roles, columns), entries.assign(name=pd.Series(dtype="str")))
 
     def save(self, folder: Path) -> None:
         profiles, sample, entries = (folder / name for name in _FILES)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.evidence.scored import Scored
+from anollm_pipeline.evidence.wording import quoted
 from anollm_pipeline.findings.causes import Causes
 from anollm_pipeline.findings.cells import BLANK
 from anollm_pipeline.findings.changes.departures import Departures
@@ -33,7 +34,7 @@ MARK_TYPES = {
 
 @dataclass(frozen=True)
 class Marked:
-    scores: np.ndarray  # of each row on its other cells, if it is part of a change
+    scores: np.ndarray  # of each row on its other cells, if it is part of a change or fails a check
     marks: pd.DataFrame  # as in MARK_TYPES
 
     @classmethod
@@ -67,10 +68,11 @@ def mark_rows(
     failures = failures.sort_values("row", kind="stable", ignore_index=True)
     # A check that adds to no score, such as of a new value, is as often news as a fault.
     is_sure = failures.groupby("row")["adds_to_score"].any()
-    odd = np.setdiff1d(np.flatnonzero(scores > threshold), failures["row"])
+    scores, others, apart = _without_failures(scores, rest.reasons, failures, categories)
+    odd = np.flatnonzero(scores > threshold)
     changed, event = np.nonzero(departures.events)
     marks = [
-        _marks("row", causes.of_odd_rows(odd, rest.reasons), reason=sentences.array[odd]),
+        _marks("row", causes.of_odd_rows(odd, others), reason=apart.reindex(odd).fillna(sentences).array),
         _marks(
             "check",
             causes.of_failures(failures),
@@ -96,6 +98,30 @@ def _marks(kind: str, known: pd.DataFrame, **more: object) -> pd.DataFrame:
     marks = known.assign(kind=kind, **more)
     marks = marks.assign(**{name: value for name, value in unknown.items() if name not in marks})
     return marks[list(MARK_TYPES)].astype(MARK_TYPES)
+
+
+def _without_failures(
+    scores: np.ndarray, parts: pd.DataFrame, failures: pd.DataFrame, categories: list[str]
+) -> tuple[np.ndarray, pd.DataFrame, pd.Series]:
+    """The scores and the reasons' parts apart from failed cells, and a sentence for each failed row's next cell.
+
+    When a whole batch fails one check, its rows must still be judged on their other cells.
+    """
+    cell = ["row", "column_name"]
+    has_failed = pd.MultiIndex.from_frame(parts[cell]).isin(pd.MultiIndex.from_frame(failures[cell]))
+    others = parts[~has_failed]
+    top = others[others["row"].isin(failures["row"])].drop_duplicates("row").set_index("row")
+    value, expected = (
+        top[n].mask(top["column_name"].isin(categories), quoted(top[n])) for n in ("value", "expected")
+    )
+    sentences = (
+        top["column_name"] + " is " + value.fillna("missing") + (" (expected " + expected + ")").fillna("")
+    )
+    return (
+        scores - np.bincount(parts["row"], parts["contribution"] * has_failed, len(scores)),
+        others,
+        sentences,
+    )
 
 
 def _without_departures(

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from anollm_pipeline.columns.typed import Typed
 from anollm_pipeline.errors import UserError
+
+if TYPE_CHECKING:  # pandas, which reading a project file does without
+    from anollm_pipeline.columns.typed import Typed
 
 _POSITION = "_position"
 
@@ -20,7 +22,7 @@ class Hits(NamedTuple):
     rows: np.ndarray  # positions
 
 
-def rule_table(rows: Typed) -> pa.Table:
+def rule_table(rows: "Typed") -> pa.Table:
     return pa.Table.from_pandas(rows.values.join(rows.ids), preserve_index=False)
 
 

@@ -3,7 +3,7 @@
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.sources import folders, queries
 from anollm_pipeline.store import headers
-from anollm_pipeline.store.records import Batch, Source
+from anollm_pipeline.store.records import Batch, Source, digest
 from anollm_pipeline.store.table import Table
 
 
@@ -34,8 +34,17 @@ def needs_scoring(table: Table, batch: str) -> bool:
     scoring = table.scoring(batch)
     if scoring is None:
         return table.layout.derived.typed(batch).exists()
-    rate = table.settings.alert_rate
-    return scoring.model != table.ledger().live or scoring.alert_rate not in (None, rate)
+    same_settings = scoring.alert_rate in (
+        None,
+        table.settings.alert_rate,
+    ) and scoring.settings == rules_mark(table)
+    return scoring.model != table.ledger().live or not same_settings
+
+
+def rules_mark(table: Table) -> str | None:
+    """Changes with the limits and the rules."""
+    limits, rules = table.settings.limits, table.settings.rules
+    return digest(limits, rules) if rules or limits is not None else None
 
 
 def scorable(table: Table, name: str) -> Batch:

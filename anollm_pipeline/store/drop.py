@@ -41,7 +41,12 @@ def finish_drops(table: Table) -> None:
 
 def _remove_derived(table: Table, batch: Batch) -> None:
     layout = table.layout
-    for path in layout.derived.scored(batch.id), layout.derived.typed(batch.id), layout.checkpoints:
+    for path in (
+        layout.derived.scored(batch.id),
+        layout.derived.typed(batch.id),
+        layout.checkpoints,
+        layout.context,
+    ):
         table.work.remove(path)
     for file in [*layout.training.glob("*.parquet"), *layout.shards("").glob("*/*.parquet")]:
         _remove_rows(table, file, batch)

@@ -29,7 +29,7 @@ class Derived:
         return self.path / "typed" / f"{batch}.parquet"
 
     def scored(self, batch: str) -> Path:
-        """A folder with scoring.json, and scores, flagged, reasons and repeats as Parquet."""
+        """A folder with scoring.json, tail.json, and each of `shapes.SCORED_FILES` as Parquet."""
         return self.path / "scored" / batch
 
 
@@ -64,6 +64,11 @@ class Layout:
     @property
     def verdicts(self) -> Path:
         return self.path / "verdicts" / "log.parquet"
+
+    @property
+    def context(self) -> Path:
+        """A cache of what the next batch is judged beside."""
+        return self.path / "context"
 
     @property
     def training(self) -> Path:

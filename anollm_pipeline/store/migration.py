@@ -54,6 +54,19 @@ def _merge_verdicts(table: Table) -> None:
         sql.write(db, verdict_log.shaped(renumbered), folder / log_file.name)
 
 
+def _make_findings(table: Table) -> None:
+    """Each flagged row becomes a finding, and many with one top cell make one. Its priority gets the new scale."""
+    from anollm_pipeline.store import finding_files, parquet  # Arrow, which other commands do without
+
+    for folder in table.layout.derived.scored("").iterdir():
+        if (folder / "members.parquet").exists():
+            continue
+        with table.work.folder(folder, copy=True) as draft:
+            finding_files.write_from_flags(draft)
+            for file in draft / "scores.parquet", draft / "flagged.parquet":
+                parquet.drop_column(file, "_priority")
+
+
 def _rename_ledger_fields(table: Table) -> None:
     ledger = _read(table.layout.ledger)
     if "held" in ledger:
@@ -126,6 +139,7 @@ def _write(table: Table, path: Path, record: dict[str, Any]) -> None:
 # In this order: `_list_what_was_alerted` reads a field that `_complete_batches` drops.
 _STEPS: list[Callable[[Table], None]] = [
     _merge_verdicts,
+    _make_findings,
     _rename_ledger_fields,
     _number_scorings,
     _list_what_was_alerted,

@@ -14,10 +14,11 @@ _ARROW_TYPES = {
     "BIGINT": pa.int64(),
     "DOUBLE": pa.float64(),
     "BOOLEAN": pa.bool_(),
+    "DATE": pa.date32(),
     "TIMESTAMP": pa.timestamp("us"),
     "MAP(VARCHAR, VARCHAR)": pa.map_(pa.string(), pa.string()),
 }
-_ALL_DISTINCT = {"_row_id", "_cells", "_line", "_sentence", "_priority", "anomaly_score", "contribution"}
+_ALL_DISTINCT = {"_row_id", "_cells", "_line", "_sentence", "anomaly_score", "contribution"}
 
 
 def arrow_schema(shape: Shape) -> pa.Schema:
@@ -65,6 +66,15 @@ def read_chunk(path: Path, index: int) -> pa.Table:
 def chunks(path: Path) -> Iterator[pa.Table]:
     for index in range(count_chunks(path)):
         yield read_chunk(path, index)
+
+
+def drop_column(path: Path, name: str) -> None:
+    """In place, and in the same chunks."""
+    schema, old = pq.read_schema(path), path.rename(path.with_suffix(".old"))
+    with pq.ParquetWriter(path, schema.remove(schema.get_field_index(name))) as file:
+        for rows in chunks(old):
+            file.write_table(rows.drop_columns(name))
+    old.unlink()
 
 
 def count_chunks(path: Path) -> int:

@@ -110,6 +110,7 @@ class Scoring(Record, frozen=True):
     flagged: int
     threshold: float
     alert_rate: float | None = None  # None in format 1, where it was the model's own
+    settings: str | None = None  # a digest of the limits and the rules, if there were any
     histogram: list[tuple[float, int]]  # a bar's lowest score, and its rows
     causes: dict[str, int]  # how many flags each column leads
     drift: str | None = None
@@ -117,7 +118,7 @@ class Scoring(Record, frozen=True):
 
     @property
     def event(self) -> str:
-        return digest(self.batch, self.model, self.alert_rate)
+        return digest(self.batch, self.model, self.alert_rate, *filter(None, [self.settings]))
 
 
 class Plan(Record, frozen=True):

@@ -37,7 +37,6 @@ SCORES: Shape = {
     "_scored_at": "TIMESTAMP",
     "_seq": "BIGINT",
     "_cells": "VARCHAR",
-    "_priority": "DOUBLE",
     "_cause_column": "VARCHAR",  # a flagged row's top reason
     "_cause_value": "VARCHAR",
 }
@@ -51,6 +50,21 @@ REASONS: Shape = {
     "contribution": "DOUBLE",
     "_seq": "BIGINT",
 }
+FINDING_PREFIX = "F-"
+MEMBERS: Shape = {  # a row of a finding
+    "_finding": "VARCHAR",
+    "kind": "VARCHAR",
+    "priority": "DOUBLE",
+    "reason": "VARCHAR",
+    "amount": "DOUBLE",  # the row's part of it
+    "_rows": "BIGINT",  # that the finding had at first
+    **{name: SCORES[name] for name in ("_row_id", "_batch", "_seq", "_cells", "_model", "_scored_at")},
+    "_cause": "VARCHAR",  # these five are as in findings.finding.Finding
+    "_wide_cause": "VARCHAR",
+    "_size": "DOUBLE",
+    "_low": "DOUBLE",
+    "_high": "DOUBLE",
+}
 REPEATS: Shape = {"_row_id": "VARCHAR", "_seq": "BIGINT"}  # rows that replace one of an older batch
 VERDICTS: Shape = {
     "_row_id": "VARCHAR",
@@ -59,14 +73,28 @@ VERDICTS: Shape = {
     "reviewer": "VARCHAR",
     "reviewed_at": "TIMESTAMP",
     "sequence": "BIGINT",  # the order of verdicts, which a clock that was set back would not give
+    "_finding": "VARCHAR",
+    "owner": "VARCHAR",
+    "standing": "BOOLEAN",
+    "until": "DATE",
     "seen_batch": "VARCHAR",
     "seen_model": "VARCHAR",
     "seen_score": "DOUBLE",
     "seen_reason": "VARCHAR",
     "_cells": "VARCHAR",
     "_flagged_by": "VARCHAR",  # the model, if the row was flagged
+    "_spares": "VARCHAR",  # the row's other findings, on which it is no verdict
+    "_teaches": "BOOLEAN",  # False if the row was flagged only by a rule or a scheme
+    **{name: MEMBERS[name] for name in ("_seq", "_cause", "_wide_cause", "_low", "_high")},  # for later rows
 }
-SCORED_FILES: dict[str, Shape] = {"scores": SCORES, "flagged": SCORES, "reasons": REASONS, "repeats": REPEATS}
+PUBLIC_VERDICTS = [name for name in VERDICTS if name[0] != "_" or name in ("_row_id", "_finding")]
+SCORED_FILES: dict[str, Shape] = {
+    "scores": SCORES,
+    "flagged": SCORES,
+    "reasons": REASONS,
+    "repeats": REPEATS,
+    "members": MEMBERS,
+}
 
 # A user's column cannot have one of these names, which lie beside it in a file or a view.
-OWN_NAMES = frozenset({*TYPED, *BINNED, *SCORES, "_cause", "_sentence", "_cleared"})
+OWN_NAMES = frozenset({*TYPED, *BINNED, *SCORES, "_cause", "_finding", "_priority", "_sentence", "_cleared"})

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from anollm_pipeline.store import sql
+from anollm_pipeline.store import shapes, sql
+from anollm_pipeline.store.finding_views import FindingViews
 from anollm_pipeline.store.layout import Layout
 from anollm_pipeline.store.records import Batch
 
@@ -24,19 +25,22 @@ class Views:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self.findings = FindingViews(self.newest("members"), self._parquet(layout.verdicts))
 
     def public(self) -> dict[str, str]:
-        layout = self._layout
+        layout, verdicts = self._layout, ", ".join(map(sql.name, shapes.PUBLIC_VERDICTS))
         return {
             "raw": f"SELECT * EXCLUDE (_seq, _cells) FROM {self._parquet(layout.raw('*'), by_name=True)}",
             "rejects": f"SELECT * FROM {self._parquet(layout.rejects('*'))}",
             "typed": f"SELECT * EXCLUDE (_seq, _cells) FROM ({self.typed()})",
             "binned": f"SELECT * FROM {self._parquet(layout.training / 'binned.parquet')}",
-            "scores": f"""SELECT * EXCLUDE (_seq, _cells, _priority, _cause_column, _cause_value)
+            "scores": f"""SELECT * EXCLUDE (_seq, _cells, _cause_column, _cause_value)
                 FROM ({self.newest("scores")})""",
             "reasons": f"SELECT * EXCLUDE (_seq) FROM ({self.newest('reasons')})",
+            "findings": f"FROM ({self.findings.findings()}) ORDER BY priority DESC, _finding",
+            "finding_rows": f"SELECT _finding, _row_id FROM ({self.findings.live()})",
             "review_queue": f"SELECT * EXCLUDE (_seq, _cells) FROM ({self.queue()}) ORDER BY priority DESC",
-            "verdicts": f"SELECT * EXCLUDE (_cells, _flagged_by) FROM {self._parquet(layout.verdicts)}",
+            "verdicts": f"SELECT {verdicts} FROM {self._parquet(layout.verdicts)}",
             "models": self.models(),
             "batches": self.batches(),
         }
@@ -77,16 +81,10 @@ class Views:
     def queue(self) -> str:
         # `priority` comes first, so that it is a user's column of that name which becomes priority_1.
         return f"""
-            SELECT _priority AS priority, flagged.* EXCLUDE (_priority),
+            SELECT awaiting.priority, _finding, flagged.*,
                 left(md5(_cause_column || '=' || coalesce(lower(trim(_cause_value)), '')), 10) AS _cause
             FROM ({self.newest("flagged")}) AS flagged
-            ANTI JOIN {self._parquet(self._layout.verdicts)} AS verdicts USING (_row_id, _cells)"""
-
-    def standing_verdicts(self) -> str:
-        """The newest verdict on each version of a row."""
-        return f"""
-            SELECT * FROM {self._parquet(self._layout.verdicts)}
-            QUALIFY row_number() OVER (PARTITION BY _row_id, _cells ORDER BY sequence DESC) = 1"""
+            JOIN ({self.findings.awaiting()}) AS awaiting USING (_row_id, _seq)"""
 
     def models(self) -> str:
         return f"""
@@ -101,8 +99,8 @@ class Views:
                 quality.live_auc, coalesce(reviewed, 0) AS reviewed_flags, "precision", refusal AS message
             FROM ({self._judged()})
             LEFT JOIN (
-                SELECT _flagged_by, count(*) AS reviewed, avg((verdict = 'anomaly')::INTEGER) AS "precision"
-                FROM ({self.standing_verdicts()}) GROUP BY _flagged_by
+                SELECT _flagged_by, count(*) AS reviewed, avg(is_confirmed::INTEGER) AS "precision"
+                FROM ({self.findings.row_verdicts()}) WHERE is_decided GROUP BY _flagged_by
             ) ON _flagged_by = model
             ORDER BY model[2:]::BIGINT"""
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.project import Project
-from anollm_pipeline.store import migration, shapes, sql
+from anollm_pipeline.store import headers, migration, shapes, sql
 from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.layout import EMPTY, FORMAT_VERSION, Derived, Layout
 from anollm_pipeline.store.records import SOURCES, Ledger, digest
@@ -46,6 +46,7 @@ def prepare(project: Project) -> None:
             with table.locked_if_free() as free:
                 if free:
                     table.work.finish()
+        _check_rules(table)
     if _stamp(tables) == _stamped(project):
         return
     with shared_work(project.warehouse) as work:
@@ -63,6 +64,22 @@ def prepare(project: Project) -> None:
             _write_views(draft, tables)
             database(project).with_suffix(".duckdb.wal").unlink(missing_ok=True)
         work.write(project.warehouse / "views.stamp", stamp)
+
+
+def _check_rules(table: Table) -> None:
+    """Refuse a rule that does not fit the table's columns, as soon as those are known."""
+    typing = table.typing() if table.settings.rules else None
+    if typing is None or typing.settings != headers.typing_settings(table):
+        return
+    import pyarrow.parquet as pq
+
+    from anollm_pipeline.findings.rules import check_rules
+
+    try:
+        typed = pq.read_table(table.layout.derived.typed(EMPTY), columns=list(typing.columns))
+        check_rules(table.settings.rules, typed.schema)
+    except UserError as error:
+        raise UserError(f"{table.project.file}: tables.{table.name}.rules: {error}") from None
 
 
 def copy_views(project: Project, folder: Path) -> Path:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.findings.purchases import history
 from tests.projects import Site, spending
 
 
@@ -49,3 +50,9 @@ def test_a_second_table_leaves_the_first_as_written(site, tmp_path):
 def test_a_mistake_writes_nothing(site, tmp_path, arguments, said):
     assert said in site.cli("init", *arguments, tmp_path / "history.csv", code=1)
     assert not site.root.exists()
+
+
+def test_init_says_what_findings_go_by(tmp_path):
+    history().to_csv(tmp_path / "cards.csv", index=False)
+    said = Site(tmp_path).cli("init", "cards", tmp_path / "cards.csv")
+    assert 'Findings go by time = "date", amount = "amount", parties = ["card", "merchant"].' in said

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from anollm_pipeline import AnoLLM
 from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.findings import entries
@@ -134,3 +135,16 @@ def test_the_context_stops_growing_whatever_the_order_of_its_rows(monkeypatch, c
     whole = entries.recent(rows)
     by_parts = entries.recent(entries.recent(rows[1::2]), rows[::2])
     assert 1000 <= len(whole) < 1100 and sorted(whole["key"]) == sorted(by_parts["key"])
+
+
+def test_a_check_that_a_whole_batch_fails_hides_no_odd_row():
+    def numbered(rows, form):
+        return rows.assign(number=[form.format(number) for number in range(len(rows))])
+
+    model = AnoLLM("small", steps=100).fit(numbered(history(), "T{:06}"), columns={"number": "id"})
+    rows = numbered(month(), "{}/new")
+    odd = rows.index[rows["expense"] == "Food"][0]
+    rows.loc[odd, "amount"] = 400.0
+    flood, own = holding(model.findings(rows), odd).sort_values("kind").itertuples()
+    assert (flood.kind, len(flood.rows), own.kind, own.rows) == ("check", 700, "row", [odd])
+    assert "(expected " in own.reason and "number" not in own.reason

@@ -4,8 +4,10 @@ import pytest
 import torch
 
 from anollm_pipeline import AnoLLM
+from anollm_pipeline.detectors import load_detector, make_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.model.device import can_compute, pick_device
+from anollm_pipeline.settings import ModelSettings
 from tests.model.expenses import NORMAL
 
 
@@ -46,3 +48,12 @@ def test_training_needs_no_foreach_kernels_as_on_mps(monkeypatch):
     for name in ("_has_foreach_support", "_device_has_foreach_support"):
         monkeypatch.setattr(torch.nn.utils.clip_grad, name, lambda *arguments: False)
     assert AnoLLM("small", steps=2).fit(NORMAL[:60]).decision_function(NORMAL[:3]).shape == (3,)
+
+
+def test_a_loaded_model_keeps_its_device_where_that_works(gpus, tmp_path):
+    gpus.add("cuda:1")
+    for trained, loaded in [("cuda:1", "cuda:1"), ("cuda:2", "auto")]:
+        make_detector(ModelSettings(detector="knn", vectors="tfidf", device=trained)).fit(NORMAL[:60]).save(
+            tmp_path
+        )
+        assert load_detector(tmp_path).settings.device == loaded

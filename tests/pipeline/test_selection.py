@@ -86,7 +86,7 @@ def test_open_flags_that_move_to_normal_wait_for_their_verdict(new, key, name):
 def test_one_of_fifty_identical_rows_is_confirmed_alone(new, place):
     rows = spending(100).drop(columns="id")
     fifty = rows.loc[[0] * 50].assign(amount=rows["amount"][0] + 0.005)
-    new.set(key=None).land("normal/history.csv", rows)
+    new.set(key=None, context=False).land("normal/history.csv", rows)  # or the fifty would be a change
     landed = new.land(f"{'incoming' if place in ('moved', 'renamed') else 'normal'}/fifty.csv", fifty)
     if place == "new":
         new.land("incoming/one.csv", fifty[:1])

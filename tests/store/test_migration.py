@@ -129,3 +129,16 @@ def test_each_write_of_the_upgrade_may_fail(released, tmp_path):
 def test_a_read_only_copy_says_that_it_needs_the_upgrade(old, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # root may write anywhere
     assert "writable copy" in old.cli("queue", "spend", code=1)
+
+
+def test_the_open_flags_become_findings_that_can_be_reviewed(old):
+    shown = old.cli("queue", "spend")
+    open_rows = old.sql("SELECT _finding, _row_id FROM spend.review_queue ORDER BY ALL")
+    findings = "FROM spend.findings JOIN spend.finding_rows USING (_finding) WHERE state = 'open'"
+    assert old.sql(f"SELECT _finding, _row_id {findings} ORDER BY ALL") == open_rows != []
+    assert (
+        old.one("SELECT bool_and(priority BETWEEN 0 AND 100) FROM spend.findings")
+        and open_rows[0][0] in shown
+    )
+    old.cli("review", "spend", "normal", *{finding for finding, _ in open_rows})
+    assert "is empty" in old.cli("queue", "spend")

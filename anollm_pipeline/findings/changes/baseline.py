@@ -1,5 +1,6 @@
 """A sample of the history, and what it leads one to expect of a column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -28,12 +29,13 @@ class Profile(BaseModel, frozen=True):
     key: str | None = None  # the category that predicts it best
     is_fixed: bool = False  # by that key, as a card fixes its department
     newcomers: float = 0  # the share of rows that a value new to the column gains as a matter of course
+    spellings: dict[int, str] = {}  # by hash, the values that are commonest beside some key
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
     profiles: dict[str, Profile]
-    sample: pd.DataFrame
+    sample: pd.DataFrame  # numbers as they are, and other cells as hashes
     _memo: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     @classmethod
@@ -52,8 +54,23 @@ class Baseline:
         for name in columns.parties:
             if name in profiles and profiles[name].newcomers:
                 profiles[name] = profiles[name].model_copy(update={"newcomers": _NEW_PARTY})
-        texts = {n: values[n].str.slice(0, _TEXT_CHARACTERS) for n, role in roles.items() if role == "text"}
-        return cls(profiles, values[list(roles)].assign(**texts))
+        sample = pd.DataFrame(
+            {
+                name: values[name] if role == "number" else hashed(values[name])
+                for name, role in roles.items()
+            },
+            index=values.index,
+        )
+        unspelt = cls(profiles, sample)
+        for name in unspelt.columns("category", "text"):
+            is_usual = sample[name].isin([*unspelt._usual(name), unspelt._commonest(name)]) & (
+                sample[name] != BLANK
+            )
+            texts = (
+                values[name][is_usual].str.slice(0, _TEXT_CHARACTERS).groupby(sample[name][is_usual]).first()
+            )
+            profiles[name] = profiles[name].model_copy(update={"spellings": texts.to_dict()})
+        return cls(profiles, sample)
 
     def columns(self, *roles: Role) -> list[str]:
         return [name for name, profile in self.profiles.items() if profile.role in roles]
@@ -63,7 +80,10 @@ class Baseline:
         return self.columns("category")[:_MOST_KEYS]
 
     def codes(self, column: str) -> np.ndarray:
-        return self._once("codes", column, lambda: hashed(self.sample[column]))
+        cells = self.sample[column]
+        return self._once(
+            "codes", column, lambda: hashed(cells) if cells.dtype == float else cells.to_numpy()
+        )
 
     def counts(self, column: str) -> pd.Series:
         return self._once("counts", column, lambda: pd.Series(self.codes(column)).value_counts())
@@ -93,45 +113,51 @@ class Baseline:
         is_new = ~pd.Series(joined(keys, codes)).isin(pairs).to_numpy()
         return is_new & (self.count(key, keys) >= _FIRM_ROWS) & (codes != BLANK) & (keys != BLANK)
 
-    def usual(self, column: str, rows: pd.DataFrame) -> pd.Series:
-        """For each row, the value that the history has most often beside its key, or else blank."""
-        key = self.profiles[column].key
-
-        def find() -> pd.Series:
-            cells = self.sample[column]
-            groups = self.codes(key) if key else np.zeros(len(cells), np.uint64)
-            if cells.dtype.kind == "f":
-                return cells.groupby(groups).quantile(0.5, interpolation="lower")
-            return cells.groupby(groups).value_counts().reset_index(level=1)[column].groupby(level=0).first()
-
-        wanted = hashed(rows[key]) if key else np.zeros(len(rows), np.uint64)
-        return self._once("usual", column, find).reindex(wanted).set_axis(rows.index)
-
-    def commonest(self, column: str) -> Any:
-        """The column's commonest value, or its median. NaN if it is always blank."""
-        cells = self.sample[column]
-        return self._once(
-            "commonest", column, lambda: cells.median() if cells.dtype.kind == "f" else cells.mode().min()
-        )
+    def usual(self, column: str, rows: pd.DataFrame, or_commonest: bool = True) -> pd.Series:
+        """For each row, the value that the history has most often beside its key, or else in all."""
+        profile, usual = self.profiles[column], self._usual(column)
+        keys = hashed(rows[profile.key]) if profile.key else np.zeros(len(rows), np.uint64)
+        if profile.role == "number":
+            return usual.reindex(keys).fillna(self._commonest(column)).set_axis(rows.index)
+        codes = usual.reindex(keys, fill_value=self._commonest(column) if or_commonest else BLANK)
+        spellings = pd.Series(profile.spellings.values(), np.array(list(profile.spellings), np.uint64), "str")
+        return spellings.reindex(codes.to_numpy(np.uint64)).set_axis(rows.index)
 
     def oversize(self, column: str, rows: pd.DataFrame) -> np.ndarray:
         """The log of each number over the usual one beside its key."""
-        usual = self.usual(column, rows).fillna(self.commonest(column)).to_numpy()
-        return log_size(rows[column].to_numpy()) - log_size(usual)
+        return log_size(rows[column].to_numpy()) - log_size(self.usual(column, rows).to_numpy())
 
     def spreads(self, column: str, scope: str | None) -> pd.DataFrame:
         """By the values of `scope`: the history's rows, and how widely they lie about their usual size."""
 
         def find() -> pd.DataFrame:
-            errors = pd.Series(
-                np.abs(self._once("errors", column, lambda: self.oversize(column, self.sample)))
-            )
-            groups = errors.groupby(self.codes(scope) if scope else np.zeros(len(errors), np.uint64))
+            usual = self._usual(column).reindex(self._groups(self.profiles[column].key)).to_numpy()
+            errors = np.abs(log_size(self.sample[column].to_numpy()) - log_size(usual))
+            groups = pd.Series(errors).groupby(self._groups(scope))
             return pd.DataFrame({"rows": groups.count(), "spread": groups.quantile(0.7)})
 
         return self._once(f"spreads by {scope}", column, find)
 
-    def _once(self, kind: str, column: str, make: Any) -> Any:
+    def _groups(self, column: str | None) -> np.ndarray:
+        return self.codes(column) if column else np.zeros(len(self.sample), np.uint64)
+
+    def _usual(self, column: str) -> pd.Series:
+        """By the hash of its key, a number's median or the hash of another column's commonest value."""
+
+        def find() -> pd.Series:
+            cells, keys = self.sample[column], self._groups(self.profiles[column].key)
+            if cells.dtype == float:
+                return cells.groupby(keys).quantile(0.5, interpolation="lower")
+            pairs = pd.DataFrame({"key": keys, "code": cells}).value_counts().reset_index()
+            return pairs.drop_duplicates("key").set_index("key")["code"]
+
+        return self._once("usual", column, find)
+
+    def _commonest(self, column: str) -> Any:
+        cells = self.sample[column]
+        return cells.median() if cells.dtype == float else self.counts(column).index.to_numpy()[0]
+
+    def _once(self, kind: str, column: str, make: Callable[[], Any]) -> Any:
         if (kind, column) not in self._memo:
             self._memo[kind, column] = make()
         return self._memo[kind, column]
@@ -155,7 +181,7 @@ def _profile(
         gains = {key: _size_gain(codes, log_size(cells.to_numpy())) for key, codes in others.items()}
     else:
         codes = hashed(cells)
-        gains = {key: _gain(each, codes) for key, each in others.items()} if role != "time" else {}
+        gains = {key: _gain(each, codes) for key, each in others.items()} if role == "category" else {}
     # Of keys that predict alike, the one that more new rows will share is better.
     reach = {
         key: gain * pd.Series(keys[key]).duplicated().mean() for key, gain in gains.items() if gain > 0.1

@@ -61,7 +61,7 @@ def with_usual(rows: Typed, column: str, chosen: np.ndarray, baseline: Baseline)
     cells = rows.values[column]
     if cells.dtype.kind == "M":
         return rows
-    usual = baseline.usual(column, rows.values).fillna(baseline.commonest(column))
+    usual = baseline.usual(column, rows.values)
     return _with(rows, column, cells.mask(chosen, usual))
 
 

@@ -79,7 +79,7 @@ def _moves(baseline: Baseline, column: str, key: str, rows: pd.DataFrame) -> Ite
 
 
 def _formerly(baseline: Baseline, column: str, changed: pd.DataFrame) -> str:
-    usual = baseline.usual(column, changed).dropna()
+    usual = baseline.usual(column, changed, or_commonest=False).dropna()
     if usual.empty:
         return ""
     return f" (it was {'' if usual.nunique() == 1 else 'mostly '}{quote(usual.mode().iloc[0])})"

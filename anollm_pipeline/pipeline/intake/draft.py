@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -10,7 +11,10 @@ from anollm_pipeline.columns.labels import read_labels
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.columns.schema import Column, Schema
 from anollm_pipeline.errors import UserError, did_you_mean
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.drifting import drifting_columns
 from anollm_pipeline.files import read_file
+from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.settings import Role
 from anollm_pipeline.store import headers
@@ -19,7 +23,12 @@ _MOST_BAD_KEYS = 0.25
 _ROLES: dict[str, Role] = {"time": "time", "key": "id", "label": "ignore"}
 
 
-def draft_columns(settings: TableSettings, files: Sequence[Path]) -> dict[str, Column]:
+class Draft(NamedTuple):
+    columns: dict[str, Column]
+    finding_columns: FindingColumns  # which each training drafts anew, unless they are set
+
+
+def draft_columns(settings: TableSettings, files: Sequence[Path]) -> Draft:
     frames, in_doubt = _starts(settings, files)
     frame = pd.concat(frames, ignore_index=True)
     if frame.empty:
@@ -42,7 +51,9 @@ def draft_columns(settings: TableSettings, files: Sequence[Path]) -> dict[str, C
         date_format=settings.files.date_format,
         usual_decimal=None if in_doubt else ".",
     )
-    return schema.columns | fixed
+    rows = schema.apply(frame)
+    drifting = drifting_columns(Cells(rows), schema.features)
+    return Draft(schema.columns | fixed, FindingColumns.draft(schema, rows, settings, drifting))
 
 
 def _starts(settings: TableSettings, files: Sequence[Path]) -> tuple[list[pd.DataFrame], bool]:

@@ -11,7 +11,7 @@ import tomlkit
 
 from anollm_pipeline.columns.schema import Column
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.pipeline.intake.draft import draft_columns
+from anollm_pipeline.pipeline.intake.draft import Draft, draft_columns
 from anollm_pipeline.project import Project
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.atomic import shared_work
@@ -19,9 +19,7 @@ from anollm_pipeline.store.records import Source
 from anollm_pipeline.store.table import Table
 
 
-def add_table(
-    file: Path, name: str, given: Mapping[str, Any], files: Sequence[Path]
-) -> tuple[Table, dict[str, Column]]:
+def add_table(file: Path, name: str, given: Mapping[str, Any], files: Sequence[Path]) -> tuple[Table, Draft]:
     """`given` holds the table's first settings. Nothing is written unless all of it is in order."""
     text = file.read_text(encoding="utf-8-sig") if file.exists() else ""
     if name in Project.parse(file, text).tables:
@@ -30,14 +28,14 @@ def add_table(
             f"warehouse/landing/{name}/normal/."
         )
     settings = Project.parse(file, _with_table(text, name, given, {})).settings(name)
-    columns = draft_columns(settings, files)
-    text = _with_table(text, name, given, columns)
+    draft = draft_columns(settings, files)
+    text = _with_table(text, name, given, draft.columns)
     table = Table(Project.parse(file, text), name)
     land(table, "normal", files)
     with shared_work(table.project.warehouse) as work:
         work.write(file, text)
     warehouse.prepare(table.project)
-    return table, columns
+    return table, draft
 
 
 def land(table: Table, source: Source, files: Sequence[Path]) -> None:

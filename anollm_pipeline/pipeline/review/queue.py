@@ -1,60 +1,88 @@
-"""The review queue as a person reads it: rows with one cause make one line."""
+"""The review queue as a person reads it: the findings that await a verdict, each with one of its rows."""
 
+import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.store import sql
+from anollm_pipeline.store.finding_views import AWAITING
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
-_LEAST_ROWS = 5  # to be shown as one line. Fewer may share a cause by chance, and would hide other faults
-
 
 class Line(NamedTuple):
-    """A row, or the worst of many with one cause."""
-
-    rows: int
+    finding: str
+    kind: str
     priority: float
+    reason: str
+    rows: int
+    amount: float | None
+    state: str
+    owner: str | None
+    # Its oddest row that awaits a verdict.
     row_id: str
-    key: str
     batch: str
     line: int
-    reason: str | None
-    cause: str | None
+    cells: dict[str, str | None]  # those by which a reviewer knows the row
 
 
 class Queue(NamedTuple):
     top: list[Line]
-    lines: int
+    findings: int
     rows: int
 
 
 @sql.retried
-def read_queue(table: Table, limit: int) -> Queue:
-    """The worst lines. Up to a fifth go to the largest groups, since a renamed department is only just odd."""
-    with sql.reader() as db:
+def read_queue(table: Table, limit: int, kinds: Iterable[str] = ()) -> Queue:
+    """The worst findings, of some kinds or of all, and how many findings and rows there are in all."""
+    views, telling = Views(table.layout), _telling_columns(table)
+    chosen = f"AND kind IN ({listed})" if (listed := ", ".join(map(sql.text, kinds))) else ""
+    with sql.connect() as db:
+        db.execute(f"CREATE TABLE members AS FROM ({views.findings.members()}) WHERE true {chosen}")
+        awaiting = f"members WHERE state IN {AWAITING}"
+        [totals] = db.sql(
+            f"SELECT count(DISTINCT _finding), count(DISTINCT _row_id) FROM {awaiting}"
+        ).fetchall()
+        cells = "".join(f", flagged.{sql.name(name)}::VARCHAR" for name in telling)
         found = db.sql(f"""
-            WITH queue AS (
-                SELECT priority, _row_id, {_key(table)} AS key, _batch, _line, anomaly_reason, _cause
-                FROM ({Views(table.layout).queue()})
-            ), counted AS (
-                SELECT if(count(_cause) OVER same >= {_LEAST_ROWS}, count(*) OVER same, 1) AS size, *
-                FROM queue WINDOW same AS (PARTITION BY _cause)
-                QUALIFY size = 1 OR row_number() OVER (same ORDER BY priority DESC, _row_id) = 1
-            ), shown AS (
-                SELECT *, count(*) OVER () AS all_lines, sum(size) OVER () AS all_rows FROM counted
-                ORDER BY size > 1 AND row_number() OVER (ORDER BY size DESC, _row_id) <= {limit // 5} DESC,
-                    priority DESC, _row_id
-                LIMIT {limit}
+            WITH top AS (
+                FROM ({views.findings.findings("members")}) WHERE state IN {AWAITING}
+                ORDER BY priority DESC, _finding LIMIT {limit}
             )
-            FROM shown ORDER BY priority DESC, _row_id
+            SELECT top._finding, top.kind, top.priority, top.reason, top."rows", top.amount, top.state, top.owner,
+                flagged._row_id, flagged._batch, flagged._line {cells}
+            FROM top
+            JOIN (SELECT _finding, _row_id, _seq FROM {awaiting}) AS own USING (_finding)
+            JOIN ({views.every("flagged")}) AS flagged USING (_row_id, _seq)
+            QUALIFY row_number() OVER (PARTITION BY top._finding ORDER BY anomaly_score DESC, flagged._row_id) = 1
+            ORDER BY top.priority DESC, top._finding
         """).fetchall()
-    return Queue([Line(*row[:-2]) for row in found], *(found[0][-2:] if found else (0, 0)))
+    own = len(Line._fields) - 1
+    return Queue(
+        [Line._make([*row[:own], dict(zip(telling, row[own:], strict=True))]) for row in found], *totals
+    )
 
 
-def _key(table: Table) -> str:
-    typing = table.typing()
-    key = match_names(table.settings.key, typing.columns if typing else []).values()
-    # In the queue, a user's own column named priority is priority_1.
-    parts = ", ".join(sql.name(f"{name}_1" if name.lower() == "priority" else name) for name in key)
-    return f"concat_ws(', ', {parts or 'NULL'})"
+@sql.retried
+def count_findings(table: Table, batches: Iterable[str] | None = None) -> dict[str, int]:
+    """By kind, commonest first: the findings that await a verdict, in some batches or in all. It quotes no cell."""
+    chosen = "true" if batches is None else f"_batch IN ({', '.join(map(sql.text, ['', *batches]))})"
+    with sql.connect() as db:
+        counts = db.sql(f"""
+            SELECT kind, count(*) FROM ({Views(table.layout).findings.findings()})
+            WHERE state IN {AWAITING} AND {chosen} GROUP BY kind ORDER BY count(*) DESC, kind
+        """)
+        return dict(counts.fetchall())
+
+
+def _telling_columns(table: Table) -> list[str]:
+    """The key, and the live model's time, parties, amount, reference and document."""
+    typing, live, names = table.typing(), table.ledger().live, list(table.settings.key)
+    if live and (manifest := table.layout.detector(live) / "model.json").exists():
+        # Read as JSON, since its class needs pandas, which would double the time of this command.
+        drafted = json.loads(manifest.read_bytes()).get("finding_columns", {})
+        names += [drafted.get("time"), *drafted.get("parties", [])]
+        names += [drafted.get(name) for name in ("amount", "reference", "document")]
+    present = match_names(filter(None, names), typing.columns if typing else [])
+    return list(dict.fromkeys(present.values()))

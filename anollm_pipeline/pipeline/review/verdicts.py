@@ -2,6 +2,7 @@
 
 import getpass
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +12,15 @@ import pyarrow as pa
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import ReadOptions, read_file
+from anollm_pipeline.pipeline.review.binding import bind
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.records import now
+from anollm_pipeline.store.shapes import FINDING_PREFIX
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
-VERDICTS = ("normal", "anomaly")
+VERDICTS = ("normal", "anomaly", "accepted", "pending")
+_LISTED = "normal, anomaly, accepted or pending"
 _EXPORTED = {
     "row_id": "_row_id",
     "verdict": "verdict",
@@ -24,13 +28,15 @@ _EXPORTED = {
     "reviewer": "reviewer",
     "batch": "_batch",
     "model": "_model",
+    "finding": "_finding",
+    "owner": "owner",
     "score": "anomaly_score",
     "reason": "anomaly_reason",
 }
 
 
 class Verdict(NamedTuple):
-    row_id: str
+    row_id: str  # or a finding's
     verdict: str
     note: str | None = None
     reviewer: str | None = None
@@ -39,6 +45,7 @@ class Verdict(NamedTuple):
     model: str | None = None
     score: str | None = None
     reason: str | None = None
+    owner: str | None = None
 
 
 class Recorded(NamedTuple):
@@ -73,8 +80,12 @@ def read_verdicts(table: Table, path: Path) -> list[Verdict]:
     if rejects:
         raise UserError(f"Line {rejects[0].line} of {path.name} cannot be read: {rejects[0].reason}.")
     found = match_names(_EXPORTED.values(), frame.columns)
-    if "_row_id" not in found or "verdict" not in found:
-        raise UserError(f"{path.name} needs the columns _row_id and verdict, and may have note and reviewer.")
+    if found.keys().isdisjoint(["_row_id", "_finding"]) or "verdict" not in found:
+        raise UserError(
+            f"{path.name} needs the columns verdict and _row_id or _finding, and may have note and reviewer."
+        )
+    if "_row_id" in found:  # of rows, whose owner would be a cell of the table's
+        found.pop("owner", None)
     typing = table.typing()
     # In an export, the table's own column named reviewer is a cell of the row, unless another stands beside it.
     if (
@@ -90,68 +101,75 @@ def read_verdicts(table: Table, path: Path) -> list[Verdict]:
         cells = {field: row.get(found.get(name), "").strip() or None for field, name in _EXPORTED.items()}
         if verdict := cells.pop("verdict"):
             if verdict.lower() not in VERDICTS:
-                raise UserError(f"The verdict on line {line} of {path.name} must be normal or anomaly.")
-            verdicts.append(Verdict(cells.pop("row_id") or "", verdict, **cells))
+                raise UserError(f"The verdict on line {line} of {path.name} must be {_LISTED}.")
+            row_id, finding = cells.pop("row_id"), cells.pop("finding")
+            verdicts.append(Verdict(row_id or finding or "", verdict, **cells))
     _check_versions(table, [verdict.row_id for verdict in verdicts if not verdict.batch], path)
     return verdicts
 
 
 @sql.retried
-def record(table: Table, verdicts: Sequence[Verdict], reviewer: str | None = None) -> Recorded:
-    """Either all are recorded or none. `reviewer` signs those that name no one."""
+def record(
+    table: Table,
+    verdicts: Sequence[Verdict],
+    reviewer: str | None = None,
+    standing: bool = False,
+    until: date | None = None,
+) -> Recorded:
+    """Either all are recorded or none. `reviewer` signs those that name no one.
+
+    A `standing` verdict also holds for later findings of the same cause, that are made up to the day `until`.
+    """
     given: dict[tuple[str, str | None], Verdict] = {}
     for verdict in verdicts:
         verdict = verdict._replace(verdict=verdict.verdict.strip().lower())
         if verdict.verdict not in VERDICTS:
-            raise UserError(f'A verdict is normal or anomaly, and not "{verdict.verdict}".')
-        if given.setdefault((verdict.row_id, verdict.batch), verdict).verdict != verdict.verdict:
-            raise UserError(f"Row {verdict.row_id} is called both normal and anomaly. Keep one of the two.")
+            raise UserError(f'A verdict is {_LISTED}, and not "{verdict.verdict}".')
+        if (first := given.setdefault((verdict.row_id, verdict.batch), verdict).verdict) != verdict.verdict:
+            raise UserError(
+                f"{verdict.row_id} is called both {first} and {verdict.verdict}. Keep one of the two."
+            )
     if not given:
         return Recorded(0, 0)
     columns = (pa.array(column, pa.string()) for column in zip(*given.values(), strict=True))
     with sql.connect() as db:
         db.register("given", pa.table(dict(zip(Verdict._fields, columns, strict=True))))
-        _bind(Views(table.layout), db)
-        if unknown := db.sql("SELECT row_id, batch FROM bound WHERE _cells IS NULL ORDER BY ALL").fetchall():
-            row_id, batch = unknown[0]
+        bind(Views(table.layout), db)
+        _refuse_unknown(table, db)
+        if standing and (
+            alone := db.sql("SELECT row_id FROM bound WHERE _finding IS NULL LIMIT 1").fetchall()
+        ):
             raise UserError(
-                f'{table.name} has no scored or normal row with the _row_id "{row_id}"'
-                + (f' in the _batch "{batch}"' if batch else "")
-                + f"{f', nor {len(unknown) - 1:,} more' if unknown[1:] else ''}. Nothing was recorded. "
-                f"Take ids from `anollm queue {table.name}` or from {table.name}.scores."
+                f"Row {alone[0][0]} is in no finding, so it has no cause for a verdict to stand for."
             )
+        lasts = f"{standing} OR is_whole"
         signed = f"""
-            SELECT row_id AS _row_id, verdict, note, coalesce(reviewer, {sql.text(reviewer or _user())})
-                AS reviewer, TIMESTAMP '{now():%F %T.%f}' AS reviewed_at, COLUMNS('^(seen_|_cells|_flagged)')
+            SELECT row_id AS _row_id, verdict, note,
+                coalesce(reviewer, {sql.text(reviewer or _user())}) AS signature,
+                coalesce(owner, if({standing} OR verdict = 'pending', signature, NULL)) AS owner,
+                TIMESTAMP '{now():%F %T.%f}' AS reviewed_at, {standing} AS standing,
+                {f"DATE '{until}'" if until else "NULL"} AS "until",
+                if({lasts}, _cause, NULL) AS _cause, if({lasts}, _wide_cause, NULL) AS _wide_cause,
+                COLUMNS('^(seen_|_cells|_flagged|_finding|_spares|_teaches|_seq|_low|_high)')
             FROM bound"""
         outdated = sql.value(db, "SELECT count(*) FROM bound WHERE outdated")
-        verdict_log.append(table, db, signed)
+        verdict_log.append(table, db, f"SELECT * RENAME (signature AS reviewer) FROM ({signed})")
     return Recorded(len(given), outdated)
 
 
-def _bind(views: Views, db: sql.Connection) -> None:
-    """Make the table `bound`: the verdicts in `given`, each with the version that was seen and its score then."""
-    wanted = "_row_id IN (SELECT row_id FROM given)"
-    own = "_row_id, _batch, _seq, _cells"
-    db.execute(f"""
-        CREATE TABLE bound AS
-        WITH versions AS (
-            SELECT *, row_number() OVER newest_first = 1 AS is_newest,
-                first(_cells) OVER newest_first AS newest_cells
-            FROM (
-                SELECT {own}, _model, anomaly_score, anomaly_reason, anomaly_flag
-                FROM ({views.every("scores")}) WHERE {wanted}
-                UNION ALL BY NAME SELECT {own} FROM ({views.typed()}) WHERE _source = 'normal' AND {wanted}
-            )
-            WINDOW newest_first AS (PARTITION BY _row_id ORDER BY _model IS NULL, _seq DESC)
-        )
-        SELECT given.*, _cells, _cells != newest_cells AS outdated, coalesce(model != _model, false) AS rescored,
-            _batch AS seen_batch, coalesce(model, _model) AS seen_model,
-            if(rescored, try_cast(replace(score, ',', '.') AS DOUBLE), anomaly_score) AS seen_score,
-            if(rescored, reason, anomaly_reason) AS seen_reason,
-            CASE WHEN anomaly_flag OR rescored THEN seen_model END AS _flagged_by
-        FROM given LEFT JOIN versions ON _row_id = row_id AND coalesce(_batch = batch, is_newest)
-    """)
+def _refuse_unknown(table: Table, db: sql.Connection) -> None:
+    if not (
+        unknown := db.sql("SELECT row_id, batch FROM bound WHERE _cells IS NULL ORDER BY ALL").fetchall()
+    ):
+        return
+    name, batch = unknown[0]
+    what = "finding" if name.startswith(FINDING_PREFIX) else "scored or normal row with the _row_id"
+    raise UserError(
+        f'{table.name} has no {what} "{name}"'
+        + (f' in the _batch "{batch}"' if batch else "")
+        + f"{f', nor {len(unknown) - 1:,} more' if unknown[1:] else ''}. Nothing was recorded. "
+        f"Take ids from `anollm queue {table.name}` or from {table.name}.scores."
+    )
 
 
 def _check_versions(table: Table, row_ids: list[str], path: Path) -> None:
@@ -164,7 +182,7 @@ def _check_versions(table: Table, row_ids: list[str], path: Path) -> None:
         doubtful = db.sql(f"""
             SELECT _row_id FROM (SELECT _row_id, _cells FROM ({views.every("flagged")}))
             SEMI JOIN given USING (_row_id)
-            ANTI JOIN ({views.standing_verdicts()}) USING (_row_id, _cells)
+            ANTI JOIN (FROM ({views.findings.row_verdicts()}) WHERE is_decided) USING (_row_id, _cells)
             ANTI JOIN (SELECT _row_id, _cells FROM ({views.newest("scores")})) USING (_row_id, _cells)
             ORDER BY ALL LIMIT 1
         """).fetchall()

@@ -4,81 +4,80 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.findings.changes.departures import Event
+from anollm_pipeline.findings.marks import Marked
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.store import parquet, shapes
 from anollm_pipeline.store.layout import Layout
 from anollm_pipeline.store.records import Typing
 
-Result = tuple[pa.Table, pa.Table]  # a chunk's rows of `scores` and of `reasons`
 
-
-class Piece(NamedTuple):
-    batch: str
-    chunk: int
-    notation: Mapping[str, Any]  # of the batch's file
+class Result(NamedTuple):
+    scores: pa.Table  # with no flags yet, since those need the whole batch
+    reasons: pa.Table
+    marked: Marked
 
 
 @dataclass(frozen=True)
 class Task:
     layout: Layout
     model: str
+    settings: dict[str, Any]  # the table's own, of those that need no training
     typing: Typing
     aliases: dict[str, str]
     scored_at: datetime
-    alert_rate: float
-    chunks: list[Piece]  # small ones may come together
+    batch: str
+    notation: Mapping[str, Any]  # of the batch's file
+    context: Path | None  # a file of the counts that its rows are scored with
+    events: list[Event]  # the batch's changes
+    chunk: int
 
 
-def score_chunk(task: Task) -> list[Result]:
-    """One result for each of the task's chunks."""
+def score_chunk(task: Task) -> Result:
     layout = task.layout
-    detector = copy(loaded(layout.detector(task.model))).set_params(alert_rate=task.alert_rate)
-    pieces = [parquet.read_chunk(layout.derived.typed(batch), chunk) for batch, chunk, _ in task.chunks]
-    rows = [
-        chunks.to_typed(
-            parquet.read_chunk(layout.raw(batch), chunk), detector.schema_, notation, task.aliases
-        )
-        for batch, chunk, notation in task.chunks
-    ]
-    return _apart(_assess(task, detector, pa.concat_tables(pieces), Typed.concat(rows)), pieces)
-
-
-def _apart(result: Result, pieces: list[pa.Table]) -> list[Result]:
-    """The result for each of several small chunks, which are of different batches."""
-    if len(pieces) == 1:
-        return [result]
-    scores, reasons = result
-    own = (pc.field("_seq") == piece["_seq"][0] for piece in pieces)
-    return [(scores.filter(rows), reasons.filter(rows)) for rows in own]
-
-
-def _assess(task: Task, detector: Detector, stored: pa.Table, rows: Typed) -> Result:
-    assessment = detector.assess(rows)
-    figures, reasons = assessment.scores, assessment.reasons
-
-    positions = reasons["row"].to_numpy()
-    leading = (reasons["rank"].to_numpy() == 1) & figures["anomaly_flag"].to_numpy()[positions]
-    causes = reasons[leading].set_index("row").reindex(np.arange(len(stored)))
-    scores = parquet.columns_of(stored) | {name: figures[name] for name in figures if name in shapes.SCORES}
-    scores |= {"_model": task.model, "_scored_at": task.scored_at, "_priority": figures["priority"]}
-    scores |= {"_cause_column": causes["column_name"], "_cause_value": causes["value"]}
-    origins = parquet.columns_of(stored.select(["_row_id", "_seq"]).take(positions))
-    return (
-        parquet.table(chunks.user_shape(task.typing) | shapes.SCORES, scores, len(stored)),
-        parquet.table(shapes.REASONS, dict(reasons.items()) | origins | {"_model": task.model}, len(reasons)),
+    detector = with_settings(layout.detector(task.model), task.settings)
+    stored = parquet.read_chunk(layout.derived.typed(task.batch), task.chunk)
+    raw = parquet.read_chunk(layout.raw(task.batch), task.chunk)
+    rows = chunks.to_typed(raw, detector.schema_, task.notation, task.aliases)
+    score = partial(
+        detector.score_typed, context=Counts(pd.read_parquet(task.context)) if task.context else None
     )
+    scored, shape = score(rows), chunks.user_shape(task.typing)
+    marked = detector.finder.mark(rows, scored, score, task.events, stored.select(list(shape)))
+
+    reasons = scored.reasons
+    leading = reasons[reasons["rank"] == 1].set_index("row").reindex(np.arange(len(stored)))
+    scores = parquet.columns_of(stored) | {
+        "anomaly_score": scored.scores,
+        "anomaly_percentile": detector.calibration_.percentile(scored.scores),
+        "anomaly_reason": scored.sentences,
+        "_model": task.model,
+        "_scored_at": task.scored_at,
+        "_cause_column": leading["column_name"],
+        "_cause_value": leading["value"],
+    }
+    origins = parquet.columns_of(stored.select(["_row_id", "_seq"]).take(reasons["row"].to_numpy()))
+    return Result(
+        parquet.table(shape | shapes.SCORES, scores, len(stored)),
+        parquet.table(shapes.REASONS, dict(reasons.items()) | origins | {"_model": task.model}, len(reasons)),
+        marked,
+    )
+
+
+def with_settings(folder: Path, settings: dict[str, Any]) -> Detector:
+    return copy(loaded(folder)).set_params(**settings)
 
 
 def loaded(folder: Path) -> Detector:

@@ -15,7 +15,7 @@ _SCORING = threading.Lock()
 
 
 @contextmanager
-def scorer(scheduler: str | None) -> Iterator[Callable[[Iterable[Task]], Iterator[list[Result]]]]:
+def scorer(scheduler: str | None) -> Iterator[Callable[[Iterable[Task]], Iterator[Result]]]:
     """Yields a function from tasks to their results, in order."""
     if scheduler is None:
         yield partial(map, score_chunk)
@@ -37,7 +37,7 @@ def scorer(scheduler: str | None) -> Iterator[Callable[[Iterable[Task]], Iterato
         yield partial(_on_workers, client)
 
 
-def _on_workers(client: Any, tasks: Iterable[Task]) -> Iterator[list[Result]]:
+def _on_workers(client: Any, tasks: Iterable[Task]) -> Iterator[Result]:
     """Two tasks for each worker are under way, which keeps them busy and bounds the results that pile up."""
     futures: deque[Any] = deque()
     for task in tasks:
@@ -48,7 +48,7 @@ def _on_workers(client: Any, tasks: Iterable[Task]) -> Iterator[list[Result]]:
         yield _result(client, futures.popleft())
 
 
-def _result(client: Any, future: Any) -> list[Result]:
+def _result(client: Any, future: Any) -> Result:
     """The scheduler gives a dead worker's tasks to the others, so only a cluster that does no work has failed."""
     from distributed import wait
 
@@ -79,7 +79,7 @@ def _is_on_paused_worker(client: Any, future: Any) -> bool:
     return any(workers.get(address, {}).get("status") == "paused" for address in owners)
 
 
-def _score_alone(task: Task) -> list[Result]:
+def _score_alone(task: Task) -> Result:
     if not task.layout.path.exists():
         raise UserError(f"A Dask worker cannot see {task.layout.path}. Mount it there at the same path.")
     with _SCORING:  # a worker's threads share one loaded model, which uses all of its cores already

@@ -15,16 +15,20 @@ _LEAST_FLAGS = 10
 _LEAST_SHARE = 0.15  # of the flags, for a column to be named
 
 
-def describe_drift(table: Table, scoring: Scoring, manifest: Manifest, flagged: Path) -> str | None:
+def describe_drift(
+    table: Table, scoring: Scoring, manifest: Manifest, flagged: Path, unlike: int
+) -> str | None:
+    """`unlike` counts the rows that are flagged for their own cells, and not only by a rule or a scheme."""
     rate = table.settings.alert_rate
-    if scoring.flagged < max(_LEAST_FLAGS, min(_TIMES_EXPECTED * rate, (1 + rate) / 2) * scoring.rows):
+    if unlike < max(_LEAST_FLAGS, min(_TIMES_EXPECTED * rate, (1 + rate) / 2) * scoring.rows):
         return None
-    shares = {column: flags / scoring.flagged for column, flags in scoring.causes.items()}
-    shares = shares or _unusual_shares(table, manifest, flagged)
+    shares = {column: flags / unlike for column, flags in scoring.causes.items()}
+    if sum(shares.values()) < 0.5:
+        shares = _unusual_shares(table, manifest, flagged)
     moved = sorted((column for column in shares if shares[column] >= _LEAST_SHARE), key=lambda c: -shares[c])
     names = ", ".join(f'"{column}" ({shares[column]:.0%} of the flags)' for column in moved[:5])
     return (
-        f"{scoring.flagged / scoring.rows:.1%} of the rows are flagged, where {rate:.2%} was expected. "
+        f"{unlike / scoring.rows:.1%} of the rows are flagged for their cells, where {rate:.2%} was expected. "
         + (f"The columns that moved: {names}." if moved else "No one column accounts for it.")
     )
 

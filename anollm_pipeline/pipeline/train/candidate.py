@@ -65,7 +65,7 @@ def train(table: Table, plan: Plan) -> Card:
 def _fit(
     table: Table, plan: Plan, schema: Schema, rows: Typed, anomalous: np.ndarray, held_out: np.ndarray
 ) -> Detector:
-    detector = make_detector(_with_local_paths(table.settings.model, table.project.root))
+    detector = make_detector(with_local_paths(table.settings.model, table.project.root))
     shown = ~(anomalous & held_out)
     labels = np.where(anomalous, ANOMALY, NORMAL)[shown]
     if table.settings.model.detector != "anollm":
@@ -77,7 +77,7 @@ def _fit(
     )
 
 
-def _with_local_paths(settings: ModelSettings, root: Path) -> ModelSettings:
+def with_local_paths(settings: ModelSettings, root: Path) -> ModelSettings:
     """A folder in the project file is relative to the project, wherever the process was started."""
     names = {setting: getattr(settings, setting) for setting in ("base_model", "text_model")}
     return settings.model_copy(
@@ -123,7 +123,7 @@ def _baseline(settings: ModelSettings, schema: Schema, rows: Typed, training: np
     name = "iforest" if settings.detector == "knn" else "knn"
     sample = np.random.default_rng(settings.random_state).permutation(training)[:_BASELINE_ROWS]
     baseline = make_detector(
-        ModelSettings(detector=name, vectors="tfidf", random_state=settings.random_state)
+        ModelSettings(detector=name, vectors="tfidf", context=False, random_state=settings.random_state)
     )
     calibrating = np.arange(len(sample)) % 8 == 0
     return baseline.fit_typed(schema, rows.take(sample), np.full(len(sample), NORMAL), calibrating)

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from anollm_pipeline.pipeline import pending
 from anollm_pipeline.pipeline.train import promotion
+from anollm_pipeline.settings import NEED_NO_TRAINING
 from anollm_pipeline.sources import folders
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.layout import FORMAT_VERSION
@@ -18,7 +19,7 @@ def recipe(table: Table) -> str:
     typing, settings = table.typing(), table.settings
     read = [name for name in typing.columns if typing.role(name) != "ignore"] if typing else []
     columns = {name: typing.columns[name] | {"why": ""} for name in read} if typing else None
-    model = settings.model.model_dump(exclude={"device", "checkpoints", "alert_rate"})
+    model = settings.model.model_dump(exclude={"device", "checkpoints", *NEED_NO_TRAINING})
     return digest(columns, model, settings.label, settings.retrain.window_days, settings.retrain.max_rows)
 
 
@@ -99,8 +100,8 @@ def occasion(table: Table) -> str:
 
 @sql.retried
 def _cleared_since(table: Table, sequence: int) -> int:
-    standing = Views(table.layout).standing_verdicts()
+    verdicts = Views(table.layout).findings.row_verdicts()
     with sql.reader() as db:
         return sql.value(
-            db, f"SELECT count(*) FROM ({standing}) WHERE verdict = 'normal' AND sequence > {sequence}"
+            db, f"SELECT count(*) FROM ({verdicts}) WHERE verdict = 'normal' AND sequence > {sequence}"
         )

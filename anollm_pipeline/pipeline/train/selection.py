@@ -30,7 +30,7 @@ def training_rows(table: Table, typing: Typing, db: sql.Connection) -> pa.Table:
                 AS mark,
             {_time(table, typing)} AS happened_at, {_likeness(table, typing)} AS likeness
         FROM ({views.typed()}) AS typed
-        LEFT JOIN (SELECT _row_id, _cells, verdict, sequence FROM ({views.standing_verdicts()})) AS verdicts
+        LEFT JOIN (SELECT _row_id, _cells, verdict, sequence FROM ({views.findings.row_verdicts()})) AS verdicts
             USING (_row_id, _cells)
         LEFT JOIN (SELECT DISTINCT _row_id, _seq, true AS open FROM ({views.queue()})) AS flags
             USING (_row_id, _seq)

@@ -1,0 +1,73 @@
+"""Binds verdicts to what the reviewer saw: a version of each row, its score, and the findings that it was in."""
+
+from anollm_pipeline.store import sql
+from anollm_pipeline.store.finding_views import AWAITING
+from anollm_pipeline.store.views import Views
+
+
+def bind(views: Views, db: sql.Connection) -> None:
+    """From the table `given`, make `bound`, with a line for each row. One for an unknown id has no `_cells`."""
+    db.execute(f"CREATE TABLE members AS {views.findings.members()}")
+    # A finding stands for its rows that await a verdict, or for all of them if it is being decided anew.
+    db.execute(f"""
+        CREATE TABLE wanted AS
+        WITH of_findings AS (
+            SELECT given.* REPLACE (_row_id AS row_id, _batch AS batch), _finding AS finding
+            FROM given JOIN members ON _finding = row_id
+            QUALIFY state IN {AWAITING} OR NOT bool_or(state IN {AWAITING}) OVER (PARTITION BY _finding)
+        )
+        FROM given ANTI JOIN members ON _finding = row_id
+        UNION ALL BY NAME FROM of_findings ANTI JOIN given USING (row_id)
+    """)
+    _bind_versions(views, db)
+    _bind_findings(db)
+
+
+def _bind_versions(views: Views, db: sql.Connection) -> None:
+    wanted = "_row_id IN (SELECT row_id FROM wanted)"
+    own = "_row_id, _batch, _seq, _cells"
+    db.execute(f"""
+        CREATE TABLE seen AS
+        WITH versions AS (
+            SELECT *, row_number() OVER newest_first = 1 AS is_newest,
+                first(_cells) OVER newest_first AS newest_cells
+            FROM (
+                SELECT {own}, _model, anomaly_score, anomaly_reason, anomaly_flag
+                FROM ({views.every("scores")}) WHERE {wanted}
+                UNION ALL BY NAME SELECT {own} FROM ({views.typed()}) WHERE _source = 'normal' AND {wanted}
+            )
+            WINDOW newest_first AS (PARTITION BY _row_id ORDER BY _model IS NULL, _seq DESC)
+        )
+        SELECT wanted.*, _cells, _seq, _cells != newest_cells AS outdated,
+            coalesce(model != _model, false) AS rescored, _batch AS seen_batch, coalesce(model, _model) AS seen_model,
+            if(rescored, try_cast(replace(score, ',', '.') AS DOUBLE), anomaly_score) AS seen_score,
+            if(rescored, reason, anomaly_reason) AS seen_reason,
+            CASE WHEN anomaly_flag OR rescored THEN seen_model END AS _flagged_by,
+            row_number() OVER (ORDER BY finding, row_id, batch) AS entry
+        FROM wanted LEFT JOIN versions ON _row_id = row_id AND coalesce(_batch = batch, is_newest)
+    """)
+
+
+def _bind_findings(db: sql.Connection) -> None:
+    """A verdict on a row is on all of its findings. One on a finding spares the row's others.
+
+    It takes a finding's cause with it, unless it is on only some of the rows of a change or a scheme.
+    """
+    db.execute("""
+        CREATE TABLE bound AS
+        WITH pairs AS (
+            SELECT entry, members.*, coalesce(finding = _finding, true) AS is_meant,
+                count(*) FILTER (is_meant) OVER (PARTITION BY _finding, verdict) AS decided
+            FROM seen JOIN members ON (_row_id, members._cells) = (row_id, seen._cells)
+        ), others AS (
+            SELECT entry, string_agg(_scope, ' ' ORDER BY _scope) FILTER (NOT is_meant) AS _spares,
+                bool_or(is_meant AND kind IN ('row', 'check', 'change')) AS _teaches
+            FROM pairs GROUP BY entry
+        ), worst AS (
+            FROM pairs JOIN (SELECT _finding, count(*) AS size FROM members GROUP BY ALL) USING (_finding)
+            WHERE is_meant QUALIFY row_number() OVER (PARTITION BY entry ORDER BY priority DESC, _finding) = 1
+        )
+        SELECT seen.*, _spares, _teaches, _finding, _low, _high, _cause, _wide_cause,
+            finding IS NOT NULL OR decided >= size OR kind IN ('row', 'check') AS is_whole
+        FROM seen LEFT JOIN others USING (entry) LEFT JOIN worst USING (entry) ORDER BY entry
+    """)
