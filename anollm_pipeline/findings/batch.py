@@ -67,13 +67,17 @@ def _own_reasons(found: list[Finding], marked: Marked) -> pd.Series:
 def _told_once(found: list[Finding], size: int) -> list[Finding]:
     """`found` is worst first. A row that is worse than the finding around it still stands apart, but for a rule's."""
     for kind, others in _EXPLAINED_BY.items():
-        best = np.zeros(size)
-        for finding in found:
+        around, kept = np.zeros(size), []
+        for finding in reversed(found):
             if finding.kind in others and (finding.kind != "change" or finding.is_fault):
-                best[finding.rows] = np.maximum(
-                    best[finding.rows], np.inf if finding.kind == "rule" else finding.priority
-                )
-        found = [each for each in found if each.kind != kind or not _is_explained(each, best[each.rows])]
+                rank = np.inf if finding.kind == "rule" else finding.priority
+                around[finding.rows] = around[finding.rows].clip(rank)
+        for finding in found:
+            if finding.kind != kind or not _is_explained(finding, around[finding.rows]):
+                kept.append(finding)
+                if finding.kind == kind == "burst":  # a card's burst is often its merchant's too
+                    around[finding.rows] = finding.priority
+        found = kept
     return found
 
 

@@ -67,33 +67,24 @@ class Causes:
         return pd.DataFrame({"row": positions, "cause": cause, "wide_cause": wide, "reason": reason} | sizes)
 
     def _blaming(self, positions: np.ndarray, blamed: np.ndarray) -> pd.DataFrame:
+        """`blamed` has each row's top column, or "" from a detector that names none."""
         rows = self.rows.take(positions)
-        # With no categories and no reasons, only the very same cells are the same kind of row.
         cause = _hash("row", rows, self.categories)
         wide = _hash("row", rows, self.columns.parties[-1:] or self.categories)
-        size = np.abs(self._amounts[positions])
-        is_number = np.zeros(len(positions), bool)
-        for column in set(blamed):
+        size, is_number = np.abs(self._amounts[positions]), blamed == ""
+        wide[is_number] = cause[is_number]
+        if not self.columns.amount:  # with nothing to compare, only the same cells are the same row
+            cause[is_number] = wide[is_number] = row_keys(Typed(rows.values))[is_number]
+        for column in set(blamed) - {""}:
             mine = blamed == column
             cells = cells_of(rows, column)[mine]
-            if not column:
-                is_number[mine] = True
-                what = (
-                    np.full(mine.sum(), BLANK) if self.columns.amount else row_keys(Typed(rows.values))[mine]
-                )
-            elif cells.dtype.kind == "f":
-                is_number[mine] = True
-                what = joined(np.sign(cells.fillna(0)).to_numpy(int), cells.isna().to_numpy())
-                size[mine] = cells.abs().fillna(pd.Series(size)[mine])
-            elif cells.dtype.kind == "M":
-                what = hashed((cells.dt.hour // 6 + 4 * cells.dt.day_of_week.gt(4)).astype(float))
-            else:
-                what = hashed(cells)
-            named = joined(np.full(len(what), hash_of(column)), what)
-            wide[mine] = joined(wide[mine], named) if column else joined(cause[mine], named)
-            # Which of a row's usual cells is blamed most may change from month to month.
+            if cells.dtype.kind == "f":
+                is_number[mine], size[mine] = True, cells.abs().fillna(pd.Series(size)[mine])
+            fault = joined(np.full(len(cells), hash_of(column)), _fault(cells))
+            wide[mine] = joined(wide[mine], fault)
+            # Among a row's categories and its amount, which is blamed most may change from month to month.
             if column not in (self.columns.amount, *self.categories) or not self.categories:
-                cause[mine] = joined(cause[mine], named) if column or not self.columns.amount else cause[mine]
+                cause[mine] = joined(cause[mine], fault)
         novelty, is_odd = self.novelty[positions], self.is_odd_without[positions]
         is_kind = (novelty != BLANK) & (is_number | ~is_odd)
         return pd.DataFrame(
@@ -108,11 +99,16 @@ class Causes:
 
     @cached_property
     def _amounts(self) -> np.ndarray:
-        return (
-            self.rows.values[self.columns.amount].to_numpy()
-            if self.columns.amount
-            else np.full(len(self.rows), np.nan)
-        )
+        return cells_of(self.rows, self.columns.amount).to_numpy(float)
+
+
+def _fault(cells: pd.Series) -> np.ndarray:
+    """What two blamed cells must share: a number's sign, a time's part of the day and week, or else the value."""
+    if cells.dtype.kind == "f":
+        return hashed(np.sign(cells))
+    if cells.dtype.kind == "M":
+        return hashed(cells.dt.hour // 6 + 4.0 * (cells.dt.day_of_week > 4))
+    return hashed(cells)
 
 
 def _hash(kind: str, rows: Typed, columns: list[str] | tuple[str, ...]) -> np.ndarray:

@@ -79,12 +79,13 @@ def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
     unit = pd.factorize(documents)[0]
     leaders = marks[~pd.Series(unit).duplicated()].reset_index(drop=True)
     is_many = leaders.groupby("wide_cause").transform("size") >= LEAST_ROWS
+    # A few rows that fail a check in the very same words, such as by a blank, are one matter too.
+    is_many |= (leaders["kind"] == "check") & leaders.duplicated(["wide_cause", "reason"], keep=False)
     leaders["cause"] = leaders["cause"].mask(is_many, leaders["wide_cause"])
     # A row far larger than the others of its cause stands apart from them.
     by_size = leaders.assign(size=leaders["size"].fillna(-1)).sort_values(["cause", "size"])
-    steps = (by_size["size"] > by_size["reach"] * by_size["size"].shift().abs()) & (
-        by_size["size"].shift() != 0
-    )
+    before = by_size["size"].shift()
+    steps = (by_size["size"] > by_size["reach"] * before.abs()) & (before != 0)
     steps &= ~is_many | (by_size["kind"] != "check")
     group = (steps | ~by_size["cause"].duplicated()).cumsum().sort_index().to_numpy()
 

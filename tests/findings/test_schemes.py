@@ -102,7 +102,7 @@ def test_a_batch_that_is_loaded_twice_is_one_finding_and_lifts_no_bar(cards):
 
 def test_the_pairs_compared_grow_in_step_with_the_rows():
     references = References.of(pd.Series(np.arange(20_000)).astype("str"))
-    earlier, later = duplicates._pairs(np.zeros(20_000, int), references)
+    earlier, later = np.concatenate(list(duplicates._pairs(np.zeros(20_000, int), references)), axis=1)
     assert len(earlier) <= 10 * 20_000 and (earlier < later).all()
 
 
@@ -171,4 +171,4 @@ def test_a_table_that_is_busier_all_round_has_no_more_schemes(cards):
     rows = purchases(3500, "2026-07-01", 31, seed=3)
     found = cards.findings(rows)
     assert found["kind"].isin(["duplicate", "split", "burst"]).sum() <= 0.007 * len(rows)
-    assert "burst" not in set(found["kind"][found["reason"].str.contains("rows within")])
+    assert found["reason"].str.contains("rows within").sum() <= 1  # of 240 parties, each five times as busy

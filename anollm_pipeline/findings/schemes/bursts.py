@@ -18,6 +18,8 @@ _PRIOR_DAYS = 4  # a party's own past counts for half once it was active on this
 _LEAST_ROWS = 4  # for a burst. Fewer are judged as rows
 _LEAST_SPAN = 14  # days that the past must cover
 _LEAST_SILENCE = 60  # days
+_COMMON = 10  # times the average partner's share of the rows
+_SPREES = 8  # times the rate of another measure, since new partners are the surest sign of a stolen card
 _WEEK = 7  # a longer time with no rows at all is a gap in the table
 _TINY = 1e-300
 
@@ -78,8 +80,14 @@ class _Activity:
 
     @cached_property
     def is_first(self) -> np.ndarray:
-        """For each payment of the ledger, whether its parties meet for the first time."""
-        return ~pd.Series(self.ledger["pair"]).duplicated().to_numpy() & (self.ledger["partner"] != BLANK)
+        """For each payment of the ledger, whether its parties meet for the first time.
+
+        Sooner or later everyone goes to the few partners that everyone uses, so those do not count.
+        """
+        partners = self.ledger.payments["partner"]
+        shares = partners.groupby(partners).cumcount() / np.arange(1, len(partners) + 1)
+        is_uncommon = (shares < _COMMON / partners.nunique()) & (partners != BLANK)
+        return (is_uncommon & ~self.ledger.payments["pair"].duplicated()).to_numpy()
 
     def in_window(self, values: np.ndarray) -> np.ndarray:
         sums = np.r_[0, np.cumsum(values[self.order], dtype=np.longdouble)]
@@ -110,19 +118,18 @@ def find_bursts(ledger: Ledger, rate: float, partners: str) -> Iterator[Scheme]:
             continue
         measures = [(_rows(activity), 1), (_total(activity), 1), (_silence(activity), 1)]
         if party == "actor" and partners:
-            measures.append((_new_partners(activity), 8))
+            measures.append((_new_partners(activity), _SPREES))
         stakes = money(ledger, activity.in_window(np.nan_to_num(ledger["amount"]))) / 2
         stakes = stakes if np.isfinite(ledger["amount"]).any() else np.zeros(len(stakes))
         excess = np.array([_excess(activity, m.surprise + stakes, w * rate, settled) for m, w in measures])
         found = np.flatnonzero((excess.max(axis=0) > 0) & (activity.in_window(ledger["is_new"]) > 0))
-        for days in np.split(found, np.flatnonzero(np.diff(activity.stamp[found]) >= _DAYS) + 1):
-            if len(days):
-                which, peak = np.unravel_index(excess[:, days].argmax(), (len(measures), len(days)))
-                scheme = _scheme(
-                    activity, measures[which][0], days, days[peak], excess[which, days[peak]], partners
-                )
-                if ledger["is_new"][scheme.payments].any():
-                    yield scheme
+        runs = np.split(found, np.flatnonzero(np.diff(activity.stamp[found]) >= _DAYS) + 1)
+        for days in filter(len, runs):
+            which, place = np.unravel_index(excess[:, days].argmax(), (len(measures), len(days)))
+            peak = days[place]
+            scheme = _scheme(activity, measures[which][0], days, peak, excess[which, peak], partners)
+            if ledger["is_new"][scheme.payments].any():
+                yield scheme
 
 
 def _excess(activity: _Activity, strength: np.ndarray, rate: float, learn: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from anollm_pipeline.findings.cells import count, joined
 from anollm_pipeline.findings.schemes.ledger import Ledger
-from anollm_pipeline.findings.schemes.rates import Scheme, bar, learned_surprise, money, numbered
+from anollm_pipeline.findings.schemes.rates import MANY, Scheme, bar, learned_surprise, money, numbered
 from anollm_pipeline.findings.schemes.references import (
     ABSENT,
     DIFFERENT,
@@ -25,7 +25,7 @@ from anollm_pipeline.findings.schemes.references import (
     References,
 )
 
-_NEIGHBOURS = 6  # in time, with which a payment is compared. All pairs would be quadratic
+_NEIGHBOURS = 4  # in time, with which a payment is compared. All pairs would be quadratic
 _REFUND_DAYS = 45
 _FLOOD_ROWS = 3  # on one day, at least
 _FLOOD_SHARE, _FLOOD_PAIRS = 0.2, 20  # of a day's rows beyond thrice the usual, and between how many parties
@@ -81,12 +81,19 @@ def find_duplicates(ledger: Ledger, rate: float) -> Iterator[Scheme]:
         found = np.setdiff1d(found, repeats[is_flood])
 
     links = coo_array((np.ones(len(found)), (found, original[found])), shape=(len(ledger), len(ledger)))
-    sets = pd.Series(connected_components(links, directed=False)[1][found])
-    for members in sets.groupby(sets).indices.values():
-        copies = found[members]
-        payments, worst = np.union1d(copies, original[copies]), copies[excess[copies].argmax()]
-        reason = f"{count(len(payments), 'row')} with {_WAYS[way[worst]].words}: {ledger.name(payments)}"
-        yield Scheme(payments, excess[worst], ledger["amount"][copies].sum(), reason, "pair", "duplicate")
+    sets = connected_components(links, directed=False)[1][found]
+    by_pair = pd.Series(sets).groupby(ledger["pair"][found])
+    # One party may have a million, so those that will make one finding are not described one by one.
+    groups = pd.Series(np.where(by_pair.transform("nunique") >= MANY, by_pair.transform("min"), sets))
+    for members in groups.groupby(groups).indices.values():
+        copies, best = found[members], members[excess[found[members]].argmax()]
+        worst = copies[sets[members] == sets[best]]
+        named = np.union1d(worst, original[worst])
+        reason = f"{count(len(named), 'row')} with {_WAYS[way[found[best]]].words}: {ledger.name(named)}"
+        payments, amount = np.union1d(copies, original[copies]), ledger["amount"][copies].sum()
+        yield Scheme(
+            payments, excess[found[best]], amount, reason, "pair", "duplicate", len(np.unique(sets[members]))
+        )
 
 
 def _flood(ledger: Ledger, copies: np.ndarray, original: np.ndarray, days: np.ndarray) -> Scheme:
@@ -117,37 +124,29 @@ def _repeats(ledger: Ledger, price: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     shared = np.flatnonzero((np.bincount(price)[price] > 1) & (np.abs(ledger["amount"]) > 0))
     shared = shared[~_refunded(ledger, shared)]
     references = References.of(ledger.payments["reference"].take(shared))
-    earlier, later = _pairs(price[shared], references)
-    if not len(later):
-        return way, original
-    likeness = references.compare(earlier, later)
-    earlier, later = shared[earlier], shared[later]
-    days = ledger["day"][later] - ledger["day"][earlier]
-    ways = np.select(
-        [(likeness == each.likeness) & (days <= each.days) for each in _WAYS], range(_NONE), _NONE
-    )
-    order = np.lexsort((-earlier, ways, later))
-    best = order[np.diff(later[order], prepend=-1) > 0]
-    way[later[best]], original[later[best]] = ways[best], earlier[best]
+    for one, other in _pairs(price[shared], references):
+        likeness, earlier, later = references.compare(one, other), shared[one], shared[other]
+        days = ledger["day"][later] - ledger["day"][earlier]
+        fits = [(likeness == each.likeness) & (days <= each.days) for each in _WAYS]
+        ways = np.select(fits, range(_NONE), _NONE)
+        # A payment may come twice here, and its best must be written last.
+        closer = np.flatnonzero((ways < way[later]) | ((ways == way[later]) & (earlier > original[later])))
+        closer = closer[np.lexsort((earlier[closer], -ways[closer]))]
+        way[later[closer]], original[later[closer]] = ways[closer], earlier[closer]
     return way, original
 
 
-def _pairs(price: np.ndarray, references: References) -> tuple[np.ndarray, np.ndarray]:
-    """Positions of one price that lie side by side in time, or when sorted by either end of the reference."""
-    sortings = [(np.zeros(len(price), int), 1)]
-    if any(references.plain):
-        backwards = np.array([text[::-1] for text in references.plain], object)
-        texts = (references.written, references.plain, references.digits, backwards)
-        ranks = [pd.factorize(pd.array(each, dtype="str"), sort=True)[0] for each in texts]
-        sortings = [(sortings[0][0], _NEIGHBOURS), *((rank, 1) for rank in ranks)]
-    pairs = [np.empty(0, int)]
-    for rank, reach in sortings:
-        order = np.lexsort((rank, price))
-        for step in range(1, reach + 1):
-            one, other = order[:-step], order[step:]
-            coded = np.minimum(one, other) * len(price) + np.maximum(one, other)
-            pairs.append(coded[price[one] == price[other]])
-    return np.divmod(pd.unique(np.concatenate(pairs)), max(len(price), 1))
+def _pairs(price: np.ndarray, references: References) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Earlier and later positions of one price, that lie side by side in time or when sorted by reference."""
+    in_time = np.argsort(price, kind="stable")
+    sortings = [(in_time, 1)]
+    if references.lengths.any():
+        sortings += [(in_time, step) for step in range(2, _NEIGHBOURS + 1)]
+        sortings += [(np.lexsort((rank, price)), 1) for rank in references.ranks]
+    for order, step in sortings:
+        one, other = order[:-step], order[step:]
+        if (same := price[one] == price[other]).any():
+            yield np.minimum(one, other)[same], np.maximum(one, other)[same]
 
 
 def _refunded(ledger: Ledger, payments: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ _HABIT = 0.2  # an event this common for its party is no finding, whatever the a
 _RAREST = 1 / 20  # of the table's rate. Without this floor only the largest parties could surprise
 _MONEY_WEIGHT, _MONEY_RANGE = 1.0, 3.0  # nats for each e-fold of the typical amount, and at most
 _FEWEST_ALERTS = 3  # in the past, for their weakest to say where the bar lies
+MANY = 3  # cases with the same parties, from which they make one finding
 
 
 class Scheme(NamedTuple):
@@ -25,6 +26,7 @@ class Scheme(NamedTuple):
     reason: str
     party: str  # the column of the ledger that the reason is about: actor, partner, pair or none
     cause: str  # with the party, what a standing verdict holds for
+    cases: int = 1  # of which the reason gives the worst
 
 
 def learned_surprise(

@@ -4,7 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from rapidfuzz.distance import OSA, LCSseq, Levenshtein
+import pyarrow as pa
+import pyarrow.compute as pc
+from rapidfuzz.distance import OSA, Hamming, LCSseq
 from rapidfuzz.process import cpdist
 
 SAME, RETYPED, SWAPPED, MISTYPED, DIFFERENT, ABSENT = range(6)
@@ -13,9 +15,11 @@ _LONGEST = 64
 
 
 class References(NamedTuple):
-    written: np.ndarray
     plain: np.ndarray  # without case, punctuation, leading zeros or letters that pass for digits
-    digits: np.ndarray
+    lengths: np.ndarray  # of those
+    # Each one's place when they are sorted as written, plain, by their digits, and plain from the end.
+    ranks: np.ndarray
+    has_digits: np.ndarray  # enough of them to tell it by
 
     @classmethod
     def of(cls, cells: pd.Series) -> Self:
@@ -23,23 +27,29 @@ class References(NamedTuple):
         bare = written.str.upper().str.replace(r"[\s[:punct:]]+", "", regex=True)
         plain = bare.str.replace("O", "0").str.replace("[IL]", "1", regex=True).str.lstrip("0")
         digits = bare.str.replace(r"\D+", "", regex=True).str.lstrip("0")
-        return cls(*(texts.to_numpy(object) for texts in (written, plain, digits)))
+        texts = [pa.array(each.array) for each in (written, plain, digits)]
+        ranks = np.array([pc.rank(each, tiebreaker="dense") for each in [*texts, pc.utf8_reverse(texts[1])]])
+        has_digits = (digits.str.len() > _SHORTEST).to_numpy()
+        return cls(plain.to_numpy(object), plain.str.len().to_numpy(), ranks, has_digits)
 
     def compare(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """How alike the references are at each pair of positions."""
         first, second = self.plain[one], self.plain[other]
-        lengths = np.array([[len(text) for text in side] for side in (first, second)]).reshape(2, -1)
-        shorter = lengths.min(axis=0)
+        shorter = np.minimum(self.lengths[one], self.lengths[other])
+        same_written, same_plain, same_digits, _ = self.ranks[:, one] == self.ranks[:, other]
+        common = cpdist(first, second, scorer=LCSseq.similarity)
         # Characters were only added or dropped, as by a prefix or a suffix.
-        within = (cpdist(first, second, scorer=LCSseq.similarity) == shorter) & (shorter >= _SHORTEST)
-        long_digits = np.array([len(text) > _SHORTEST for text in self.digits[one]], bool)
-        same_digits = (self.digits[one] == self.digits[other]) & long_digits
-        slipped = (cpdist(first, second, scorer=OSA.distance, score_cutoff=1) <= 1) & (shorter > _SHORTEST)
+        within = (common == shorter) & (shorter >= _SHORTEST)
+        slipped = (common == shorter - 1) & (self.lengths[one] == self.lengths[other]) & (shorter > _SHORTEST)
+        swapped = np.zeros(len(one), bool)
+        near = first[slipped], second[slipped]
+        swapped[slipped] = cpdist(*near, scorer=Hamming.distance) > 1
+        slipped[slipped] = cpdist(*near, scorer=OSA.distance) == 1
         cases = {
             ABSENT: shorter == 0,
-            SAME: self.written[one] == self.written[other],
-            RETYPED: (first == second) | within | same_digits,
-            SWAPPED: slipped & (cpdist(first, second, scorer=Levenshtein.distance, score_cutoff=1) > 1),
+            SAME: same_written,
+            RETYPED: same_plain | within | (same_digits & self.has_digits[one]),
+            SWAPPED: slipped & swapped,
             MISTYPED: slipped,
         }
         return np.select(list(cases.values()), list(cases), DIFFERENT)
