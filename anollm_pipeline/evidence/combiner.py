@@ -1,4 +1,4 @@
-"""The one place where evidence is weighed. A row's score is the sum of its cells' weighted evidence."""
+"""Adds up the signals. A row's score is the sum over its cells of their weighted evidence."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,22 +9,47 @@ from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal
 
-FAILED_CHECK = 20.0  # what a plainly wrong cell adds. A signal at its held-out 95th percentile adds about 1
+FAILED_CHECK = 30.0  # what a plainly wrong cell adds. A signal at its held-out 95th percentile adds about 1
+WILD = 4.0  # what one field may add before it is damped, if normal rows often go beyond
+
+
+@dataclass(frozen=True)
+class Weight:
+    """Turns a signal's evidence into score: weight × (evidence / unit) ^ power, which turns to a log at the knee."""
+
+    weights: np.ndarray  # [fields]
+    unit: float = 1
+    power: float = 1
+    knee: float | None = None
+
+    def of(self, evidence: np.ndarray) -> np.ndarray:
+        scaled = evidence / self.unit
+        scaled = scaled if self.power == 1 else scaled**self.power
+        return self.weights * (scaled if self.knee is None else self.knee * np.log1p(scaled / self.knee))
 
 
 @dataclass(frozen=True)
 class Combiner:
     signals: list[Signal] = field(default_factory=list)
-    weights: list[float] = field(default_factory=list)
+    weights: list[Weight] = field(default_factory=list)
+    damping: np.ndarray | float = 1  # [fields]: how much of what exceeds WILD counts
     # The same signals before they stored the held-out rows too, so that a model can be tried on those.
     trial_signals: list[Signal] | None = None
+    twins: list[list[str]] = field(
+        default_factory=list
+    )  # columns that say the same, as a code and its name do
 
-    def measure(self, rows: EncodedRows) -> np.ndarray:
+    def measure(self, rows: EncodedRows) -> list[np.ndarray]:
+        """Each signal's weighted evidence [rows, fields]."""
+        return self.weigh([signal.measure(rows) for signal in self.signals])
+
+    def weigh(self, evidence: list[np.ndarray]) -> list[np.ndarray]:
+        return [weight.of(part) for weight, part in zip(self.weights, evidence, strict=True)]
+
+    def total(self, parts: list[np.ndarray]) -> np.ndarray:
         """[rows, fields]"""
-        weighted = (
-            weight * signal.measure(rows) for signal, weight in zip(self.signals, self.weights, strict=True)
-        )
-        return sum(weighted, rows.zeros())
+        total = sum(parts[1:], parts[0])
+        return np.minimum(total, WILD + self.damping * (total - WILD).clip(0))
 
     def summarize(self, rows: Cells) -> Counts:
         return Counts.total(counts for signal in self.signals for counts in signal.summarize(rows))

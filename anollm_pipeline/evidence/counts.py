@@ -58,6 +58,6 @@ class Counts:
 def look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The value for each wanted key, or 0 where the sorted `keys` lack it."""
     if not len(keys):
-        return np.zeros((len(wanted), *values.shape[1:]))
+        return np.zeros((len(wanted), *values.shape[1:]), values.dtype)
     places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
     return (values[places].T * (keys[places] == wanted)).T

@@ -9,7 +9,12 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file, save_file
 
-from anollm_pipeline.evidence.combiner import Combiner
+from anollm_pipeline.evidence.combiner import Combiner, Weight
+from anollm_pipeline.evidence.signals.amounts import Amounts, Grouping
+from anollm_pipeline.evidence.signals.consensus import Consensus
+from anollm_pipeline.evidence.signals.meaning import Meaning, Partner
+from anollm_pipeline.evidence.signals.number_neighbours import LogNeighbours, NumberNeighbours
+from anollm_pipeline.evidence.signals.spelling import Spelling, SpellingColumn
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.labels import Resemblance
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
@@ -21,6 +26,16 @@ from anollm_pipeline.evidence.signals.text import TextOddness
 # By the names that they are stored under.
 _KINDS: dict[str, Any] = {
     "combiner": Combiner,
+    "weight": Weight,
+    "amounts": Amounts,
+    "grouping": Grouping,
+    "consensus": Consensus,
+    "meaning": Meaning,
+    "partner": Partner,
+    "spelling": Spelling,
+    "spelling_column": SpellingColumn,
+    "number_neighbours": NumberNeighbours,
+    "log_neighbours": LogNeighbours,
     "surprise": Surprise,
     "neighbours": Neighbours,
     "remoteness": Remoteness,

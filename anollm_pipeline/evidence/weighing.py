@@ -1,56 +1,115 @@
-"""Fits a table's signals, and gives each its weight."""
+"""The one place that decides what each signal weighs, from rows that it has not learned from.
 
-from collections.abc import Callable
-from dataclasses import replace
+A signal starts from its prior below. The table then changes that in five ways:
+
+1. Evidence is measured in units of its own spread among held-out rows.
+2. A signal that catches far fewer planted faults than the best one does weighs far less.
+3. A column that a count or a group's usual amount accounts for is mostly left to that signal.
+4. Whatever tells known anomalies from normal rows weighs more.
+5. A column that is often wild in normal rows is damped, so that it cannot use up the others' flags.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import rankdata
 
-from anollm_pipeline.columns.typed import Typed
-from anollm_pipeline.evidence.combiner import Combiner
-from anollm_pipeline.evidence.signals.labels import MIN_ANOMALIES, Resemblance
+from anollm_pipeline.evidence.combiner import WILD, Combiner, Weight
+from anollm_pipeline.evidence.signals.amounts import Amounts
+from anollm_pipeline.evidence.signals.consensus import Consensus
+from anollm_pipeline.evidence.signals.meaning import Meaning
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
+from anollm_pipeline.evidence.signals.number_neighbours import LogNeighbours, NumberNeighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
 from anollm_pipeline.evidence.signals.remoteness import Remoteness
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, spread
+from anollm_pipeline.evidence.signals.signal import Signal, spread
+from anollm_pipeline.evidence.signals.spelling import Spelling
 from anollm_pipeline.evidence.signals.surprise import Surprise
 from anollm_pipeline.evidence.signals.text import TextOddness
 
-_LEAST_UNITS: dict[type[Signal], float] = {
-    Surprise: 2,
-    Remoteness: 2,
-    Neighbours: 0.05,
-    Pairs: 12,
-    TextOddness: 1,
+
+@dataclass(frozen=True)
+class Prior:
+    weight: float
+    unit: float  # the least, so that a signal which hardly varies in normal rows is not blown up into noise
+    power: float = 1  # above 1, one glaring cell outweighs many mild ones
+    knee: float | None = 10
+    by_tail: bool = False  # its unit is at least what it gives to one in a hundred held-out rows
+    whole_row: bool = False  # its unit is the spread of its sum over a row. Otherwise it is in nats already
+
+
+PRIORS: dict[type[Signal], Prior] = {
+    Surprise: Prior(0.6, 2, whole_row=True),
+    Neighbours: Prior(0.5, 0.05, whole_row=True),
+    NumberNeighbours: Prior(1, 0.05, whole_row=True),
+    LogNeighbours: Prior(0.5, 0.05, whole_row=True),
+    Remoteness: Prior(0.7, 4, whole_row=True),
+    Amounts: Prior(3, 2, power=3, knee=30, by_tail=True),
+    Pairs: Prior(1.5, 12, knee=30),
+    Consensus: Prior(1, 2, power=0.5),  # that a cell dissents matters more than from how many
+    Spelling: Prior(1.5, 1.5, power=2, by_tail=True),
+    Meaning: Prior(3, 2, knee=0.5),  # it is seldom sure, so it soon levels off
+    TextOddness: Prior(1, 1, knee=None),  # which scales itself
 }
-_TRIED_ANOMALIES = 1000
+_DISTANCES = (Neighbours, NumberNeighbours, LogNeighbours, Remoteness)
+_FALSE_ALARMS = 0.02  # at which the share of planted faults that a signal catches is its skill
+_NEAR_BEST, _STEEPNESS, _LEAST_SHARE = 0.9, 3, 0.05  # a weight's share is (skill / (0.9 × the best)) ^ 3
+_ACCOUNTED_FOR = 0.15  # the share of their weight that distances keep on such a column
+_LABELS_LIFT = 4  # for evidence that tells known anomalies perfectly
+_SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
 
 
-def fit_combiner(
-    normal: EncodedRows,
-    is_held_out: np.ndarray,
-    anomalies: EncodedRows,
-    encode: Callable[[Typed], EncodedRows],
-    uses_context: bool,
-    seed: int,
-) -> tuple[Combiner, np.ndarray]:
-    """Also gives the scores of the held-out rows."""
-    training, held_out = normal.take(~is_held_out), normal.take(is_held_out)
-    signals = [signal for kind in _LEAST_UNITS for signal in kind.fit(training, held_out)]
-    weights = [_weight(signal, held_out) for signal in signals]
-    combiner = Combiner(signals, weights)
-    if len(anomalies) >= MIN_ANOMALIES:
-        tried = anomalies.sample(_TRIED_ANOMALIES)
-        auc = np.mean(combiner.measure(tried).sum(1)[:, None] > combiner.measure(held_out).sum(1))
-        labelled, weight = Resemblance.learn(training, held_out, anomalies, auc, seed)
-        combiner = Combiner([*signals, labelled], [*weights, weight])
-    judge = combiner.with_context(combiner.summarize(held_out.cells)) if uses_context else combiner
-    final = [signal.refit(normal) for signal in combiner.signals]
-    return replace(combiner, signals=final, trial_signals=combiner.signals), judge.measure(held_out).sum(1)
+def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> list[Weight]:
+    """From each signal's evidence [rows, fields] on held-out rows, and on copies of them with planted faults."""
+    skills = [
+        float(np.mean(wrong.sum(1) > np.quantile(right.sum(1), 1 - _FALSE_ALARMS))) if len(wrong) else 0.0
+        for right, wrong in zip(normal, faulty, strict=True)
+    ]
+    # The distances stand or fall together: planted faults flatter some of them, and real ones others.
+    of_distances = max(
+        skill for signal, skill in zip(signals, skills, strict=True) if isinstance(signal, _DISTANCES)
+    )
+    accounted_for = np.zeros(normal[0].shape[1])
+    for signal, right, wrong in zip(signals, normal, faulty, strict=True):
+        touched = right.any(0) | wrong.any(0)
+        if isinstance(signal, Amounts | Consensus):
+            accounted_for = np.maximum(
+                accounted_for, touched * (signal.share if isinstance(signal, Amounts) else 1)
+            )
+
+    amounts = sum(
+        signal.share for signal in signals if isinstance(signal, Amounts)
+    )  # many must not outvote the rest
+    weights = []
+    for signal, right, skill in zip(signals, normal, skills, strict=True):
+        prior, shares = PRIORS[type(signal)], np.ones(right.shape[1])
+        unit = spread(right.sum(1), prior.unit)[1] if prior.whole_row else prior.unit
+        if prior.by_tail:
+            unit = max(unit, float(np.quantile(right.sum(1), 0.99)))
+        if prior.whole_row and max(skills) > 0:
+            skill = of_distances if isinstance(signal, _DISTANCES) else skill
+            shares *= np.clip((skill / (_NEAR_BEST * max(skills))) ** _STEEPNESS, _LEAST_SHARE, 1)
+        if isinstance(signal, _DISTANCES):
+            shares *= 1 - (1 - _ACCOUNTED_FOR) * accounted_for
+        if isinstance(signal, Amounts):
+            shares *= signal.share / max(amounts, 1) ** 0.5
+        weights.append(Weight(prior.weight * shares, unit, prior.power, prior.knee))
+    return weights
 
 
-def _weight(signal: Signal, held_out: EncodedRows) -> float:
-    if isinstance(signal, TextOddness):
-        return 1
-    remote = isinstance(signal, Remoteness)
-    unit = spread(signal.measure(held_out).sum(1), _LEAST_UNITS[type(signal)], 0.9 if remote else 0.95)[1]
-    return (0.5 if remote else 1) / unit
+def taught(weights: list[Weight], normal: list[np.ndarray], anomalies: list[np.ndarray]) -> list[Weight]:
+    """More weight wherever a signal's evidence on a field is higher in the known anomalies, beyond chance."""
+    found = []
+    for weight, right, wrong in zip(weights, normal, anomalies, strict=True):
+        ranks = rankdata(np.concatenate([wrong, right]), axis=0)[: len(wrong)]
+        auc = (ranks.mean(0) - (len(wrong) + 1) / 2) / len(right)
+        error = np.sqrt((1 / len(wrong) + 1 / len(right)) / 12)
+        lift = np.where(auc - 0.5 > _SIGNIFICANT * error, np.square(2 * auc - 1), 0)
+        found.append(replace(weight, weights=weight.weights * (1 + _LABELS_LIFT * lift)))
+    return found
+
+
+def damped(combiner: Combiner, normal: list[np.ndarray]) -> Combiner:
+    """So that each field's top half percent of normal rows begins at no more than one and a half times WILD."""
+    high = np.quantile(combiner.total(combiner.weigh(normal)), 0.995, axis=0, method="lower")
+    return replace(combiner, damping=WILD / 2 / np.maximum(high - WILD, WILD / 2))

@@ -40,6 +40,11 @@ class Field(BaseModel, frozen=True):
     commonest: str | None = None
     usual: tuple[float, float] | None = None  # the middle 80% of a number's training values
 
+    @property
+    def role(self) -> Role:
+        """That of its column, in the presets with one position for each cell."""
+        return self.kind if self.kind in ("number", "category", "text") else "time"  # type: ignore[return-value]
+
     def numbers(self, rows: Typed) -> np.ndarray:
         """A number's values, or a gap's length in seconds."""
         if self.since is None:

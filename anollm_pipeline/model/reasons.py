@@ -21,6 +21,11 @@ def top_parts(fields: list[Field], rows: Cells, evidence: Evidence, columns: pd.
     sizes = np.take_along_axis(columns.to_numpy(), top, axis=1)
     shown = sizes > _LEAST_SHARE * sizes[:, :1]
     shown[:, 0] = True
+    are_twins = np.zeros((columns.shape[1],) * 2, dtype=bool)
+    for first, second in map(columns.columns.get_indexer, evidence.twins):
+        are_twins[first, second] = are_twins[second, first] = True
+    for later in range(1, top.shape[1]):
+        shown[:, later] &= ~are_twins[top[:, :later], top[:, [later]]].any(1)
     row, rank = np.nonzero(shown)
     column = top[row, rank]
 
@@ -58,18 +63,21 @@ def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expect
         expected = describe_labels(field, expectation.values, len(positions))
         as_expected = fold(value) == fold(expected)
     said, wanted = (wording.quoted(texts) if is_text else texts for texts in (value, expected))
-    if field.kind == "text":
-        wanted = "text like " + wanted
-    elif np.any(expectation.is_vague):
-        wanted = wanted.mask(expectation.is_vague, "another, such as " + wanted)
+    wanted = "text like " + wanted if field.kind == "text" else wanted.fillna("no value")
     # A cell can count against a row and yet be the likeliest, if the row as a whole is far from any other.
     as_expected = (as_expected | (value.isna() & expected.isna())).to_numpy()
-    remark = (" (expected " + wanted.fillna("no value") + ")").mask(as_expected, "")
+    is_firm = ~(as_expected | (expectation.is_vague & (field.kind != "text")))
+    remark = " (expected " + wanted.fillna("no value") + ")"
+    remark, expected = remark.where(is_firm, " (unusual for this row)"), expected.where(is_firm)
+    if (remarks := expectation.remarks) is not None:
+        remark = (" (expected " + remarks + ")").fillna(remark)
+        expected = remarks.str.replace(r'^"(.*)"( for this .*)?$', r"\1", regex=True).fillna(expected)
+        is_firm = is_firm | remarks.notna().to_numpy()
     columns = {
         "column_name": field.column,
         "value": value,
         "expected": expected,
         "clause": f"{field.column} is " + said.fillna("missing") + remark,
-        "is_firm": ~(as_expected | expectation.is_vague) | (field.kind == "text"),
+        "is_firm": is_firm,
     }
     return pd.DataFrame(columns)

@@ -1,7 +1,7 @@
 """What a preset supplies to the engine: how cells become positions, and which body reads them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -32,6 +32,7 @@ class Expectation:
 class Evidence:
     contributions: np.ndarray  # [rows, fields]; a row's add up to its score
     expected: Callable[[int, np.ndarray], Expectation]  # from a field's index and row positions
+    twins: Sequence[list[str]] = ()  # pairs of columns that say the same
 
 
 @dataclass(frozen=True)

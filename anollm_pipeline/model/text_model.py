@@ -33,11 +33,14 @@ class TextModel:
         self._device = pick_device(settings.device)
 
     @classmethod
-    def choose(cls, settings: ModelSettings, texts: Iterable[str]) -> Self:
-        """The model that the settings name. For "auto", the multilingual one unless the texts are English."""
+    def choose(cls, settings: ModelSettings, texts: Iterable[str], whole_words: bool = True) -> Self:
+        """The model that the settings name. For "auto", the multilingual one unless the texts are English.
+
+        Names are seldom words of any language. Without `whole_words`, the Latin alphabet passes for English.
+        """
         name = settings.text_model
         if name == "auto":
-            name = ENGLISH if _is_english(texts) else MULTILINGUAL
+            name = ENGLISH if _is_english(texts, whole_words) else MULTILINGUAL
         pinned = Pretrained.pin(name, "text_model")
         return cls(pinned.name, pinned.revision, settings)
 
@@ -90,10 +93,16 @@ def _open(folder: Path, device: torch.device) -> Any:
     from sentence_transformers import SentenceTransformer  # takes seconds, and most tables have no text
 
     quiet_transformers()
-    return SentenceTransformer(str(folder), device=str(device), local_files_only=True).float().eval()
+    return (
+        SentenceTransformer(
+            str(folder), device=str(device), local_files_only=True, model_kwargs={"use_kernels": False}
+        )
+        .float()
+        .eval()
+    )
 
 
-def _is_english(texts: Iterable[str]) -> bool:
+def _is_english(texts: Iterable[str], whole_words: bool) -> bool:
     texts = list(texts)
     sample = texts[:: len(texts) // 2000 + 1]
     words = [word for text in sample for word in islice(re.findall(r"[^\W\d_]{5,}", text.lower()), 50)]
@@ -101,4 +110,4 @@ def _is_english(texts: Iterable[str]) -> bool:
     known = set(vocabulary.read_text(encoding="utf-8").split())
     letters = [letter for text in sample for letter in text[:100] if letter.isalpha()]
     latin = sum(letter.isascii() for letter in letters) >= _ENGLISH_SHARE * len(letters)
-    return latin and sum(word in known for word in words) >= _ENGLISH_SHARE * len(words)
+    return latin and (not whole_words or sum(word in known for word in words) >= _ENGLISH_SHARE * len(words))

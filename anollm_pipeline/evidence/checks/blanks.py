@@ -16,6 +16,8 @@ from anollm_pipeline.evidence.checks.check import (
     failing,
 )
 
+_MOST_BLANKS = 5  # in the history. More are a habit, however rare
+
 
 class Filled(Check, frozen=True):
     kind: Literal["filled"] = "filled"
@@ -24,7 +26,7 @@ class Filled(Check, frozen=True):
     @classmethod
     def find(cls, history: History) -> Iterator[Self]:
         for column in history.columns("number", "category", "text", "time", "id", drifting=True):
-            if history.cells.blank(column).mean() <= HABIT_EXCEPTIONS:
+            if history.cells.blank(column).sum() <= min(HABIT_EXCEPTIONS * len(history.cells), _MOST_BLANKS):
                 yield cls(column=column)
 
     def test(self, rows: Cells) -> Iterator[Failure]:

@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from anollm_pipeline.evidence.cells import label_keys
-from anollm_pipeline.evidence.combiner import Combiner
+from anollm_pipeline.evidence.combiner import Combiner, Weight
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.labels import Resemblance
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
@@ -47,7 +47,7 @@ def read_format_1_signals(folder: Path, fields: "list[Field]", vocabulary: "Voca
                 signals.append(Remoteness(**parts, medians=stored["0000.surprise"]["medians"]))
             else:
                 signals.append(Surprise(**parts) if kind == "surprise" else Neighbours(**parts))
-    return Combiner(signals, weights)
+    return Combiner(signals, [Weight(np.full(len(fields), weight)) for weight in weights])
 
 
 def _pairs(parts: dict[str, np.ndarray], fields: "list[Field]", vocabulary: "Vocabulary") -> Pairs:

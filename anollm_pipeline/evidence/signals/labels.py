@@ -62,9 +62,11 @@ class Resemblance(Signal):
 def _weight(labels: int, auc: float, unaided_auc: float) -> float:
     """No more than is needed, since all weight given here lifts the threshold that new kinds must pass."""
     missed = min(2 - 2 * unaided_auc, 1)
-    # A few labels measure skill poorly. They get the benefit of the doubt as far as nothing else finds them.
-    skill = (labels * max(2 * auc - 1, 0) + _ENOUGH * missed / 2) / (labels + _ENOUGH)
-    return skill * min(labels / _ENOUGH, 1) * float(np.interp(missed, [0, 1], _WEIGHTS))
+    # Labels that mean nothing give an AUC of 0.5, give or take this. Belief grows from one error above that to two and a half.
+    error = np.sqrt(1 / (12 * labels))
+    belief = np.clip(((auc - 0.5) / error - 1) / 1.5, 0, 1)
+    skill = (labels * (2 * auc - 1) + _ENOUGH * missed / 2) / (labels + _ENOUGH)
+    return float(belief * skill * min(labels / _ENOUGH, 1) * np.interp(missed, [0, 1], _WEIGHTS))
 
 
 def _cell_slots(rows: EncodedRows) -> sparse.csr_array:

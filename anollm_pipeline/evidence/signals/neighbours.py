@@ -13,7 +13,7 @@ import torch
 from anollm_pipeline.evidence.signals.signal import REACH, EncodedRows, Signal
 from anollm_pipeline.model.device import inference
 
-_KEPT_ROWS = 4096
+KEPT_ROWS = 4096
 _NEIGHBOURS = 3
 _COMMON = 0.01  # of the rows
 
@@ -27,16 +27,22 @@ class Neighbours(Signal):
         return [cls(np.empty(0)).refit(training)]
 
     def refit(self, normal: EncodedRows) -> Self:
-        return replace(self, points=_points(normal.sample(_KEPT_ROWS))[0])
+        return replace(self, points=_points(normal.sample(KEPT_ROWS))[0])
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         points, starts = _points(rows)
-        squares = np.zeros(points.shape)
-        for start in range(0, len(points), 4096):
-            part = points[start : start + 4096]
-            nearest = self.points[nearest_rows(self.points, part, _NEIGHBOURS)]
-            squares[start : start + 4096] = np.square(nearest - part[:, None]).mean(1)
-        return np.add.reduceat(squares, starts, axis=1)
+        return np.add.reduceat(squared_distances(self.points, points), starts, axis=1)
+
+
+def squared_distances(kept: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """[points, axes]: along each axis, the mean over the nearest kept rows."""
+    squares = np.zeros(points.shape)
+    for start in range(0, len(points), 4096):
+        part = points[start : start + 4096]
+        squares[start : start + 4096] = np.square(
+            kept[nearest_rows(kept, part, _NEIGHBOURS)] - part[:, None]
+        ).mean(1)
+    return squares
 
 
 def nearest_rows(kept: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:

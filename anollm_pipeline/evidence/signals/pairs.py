@@ -14,46 +14,13 @@ import numpy as np
 
 from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.counts import Counts, look_up
+from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus, statistic
 
 _MAX_PAIRS = 48
 _MAX_CANDIDATES = 600
 _CHOICE_ROWS = 10_000
 _LEAST_INFORMATION = 0.02  # nats that one column of a pair tells about the other
-
-
-class PairTable:
-    """How often the values of two columns were seen, together and apart."""
-
-    def __init__(self, first: np.ndarray, second: np.ndarray, count: np.ndarray) -> None:
-        keys = _joined(first, second)
-        order = np.argsort(keys)
-        self._keys, self._together, self.rows = keys[order], count[order], count.sum()
-        self._sides = []
-        for side in first, second:
-            values, places = np.unique(side, return_inverse=True)
-            self._sides.append((values, np.column_stack([np.bincount(places, count), np.bincount(places)])))
-
-    def seen(
-        self, first: np.ndarray, second: np.ndarray, own: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each row: its combination's count, and [2, rows] of each value's count and distinct partners."""
-        together = look_up(self._keys, self._together, _joined(first, second))
-        found = np.array(
-            [look_up(*side, keys) for side, keys in zip(self._sides, (first, second), strict=True)]
-        )
-        itself = own & (together > 0)
-        return together - itself, found[..., 0] - itself, found[..., 1] - (itself & (together == 1))
-
-    def misfits(self, first: np.ndarray, second: np.ndarray, own: bool = False) -> np.ndarray:
-        """[2, rows]: the log of how much rarer the first value makes the second, and the other way round.
-
-        By Witten and Bell's smoothing, a value that has met many partners is expected to meet new ones. A new
-        value says nothing about its partner.
-        """
-        together, totals, partners = self.seen(first, second, own)
-        lift = together * self.rows / totals[::-1].clip(min=1)
-        return -np.log((lift + partners + 1) / (totals + partners + 1)) * (totals > 0).all(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +37,7 @@ class Pairs(Signal):
         candidates = [[columns[a], columns[b]] for a, b in islice(by_distance, _MAX_CANDIDATES)]
         gains = np.zeros(len(candidates))
         for index, pair in enumerate(candidates):
-            first, second = _keys(counted, pair)
-            _, places, count = np.unique(_joined(first, second), return_index=True, return_counts=True)
-            gains[index] = (
-                -PairTable(first[places], second[places], count).misfits(*_keys(held_out.cells, pair)).mean()
-            )
+            gains[index] = -PairTable.of(*_keys(counted, pair)).misfits(*_keys(held_out.cells, pair)).mean()
         best = [
             candidates[i]
             for i in np.argsort(-gains, kind="stable")[:_MAX_PAIRS]
@@ -93,23 +56,16 @@ class Pairs(Signal):
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         found, fields = rows.zeros(), rows.of_kind("category", "text")
-        for pair, table in self._tables():
+        for pair, table in zip(self.pairs, self._tables, strict=True):
             evidence = np.square(softplus(table.misfits(*_keys(rows.cells, pair), self.own)))
             found[:, fields[pair[1]]] += evidence[0]
             found[:, fields[pair[0]]] += evidence[1]
         return found
 
-    def _tables(self) -> Iterator[tuple[list[str], PairTable]]:
-        return zip(self.pairs, self._pair_tables, strict=True)
-
     @cached_property
-    def _pair_tables(self) -> list[PairTable]:
+    def _tables(self) -> list[PairTable]:
         return [PairTable(*self.counts.part(statistic("pairs", *pair))) for pair in self.pairs]
 
 
 def _keys(rows: Cells, pair: list[str]) -> tuple[np.ndarray, np.ndarray]:
     return rows.labels(pair[0]).keys, rows.labels(pair[1]).keys
-
-
-def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return first * np.uint64(0x9E3779B97F4A7C15) + second  # both are hashes already, and it wraps around

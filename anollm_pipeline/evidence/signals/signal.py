@@ -14,6 +14,7 @@ from anollm_pipeline.evidence.counts import Counts
 
 if TYPE_CHECKING:
     from anollm_pipeline.model.bins import Field
+    from anollm_pipeline.model.network.names import NameVectors
     from anollm_pipeline.model.network.predictor import Prediction, Predictor
     from anollm_pipeline.model.network.topics import Texts
     from anollm_pipeline.model.network.vocabulary import Encoded, Vocabulary
@@ -28,6 +29,7 @@ class EncodedRows:
     cells: Cells
     fields: "list[Field]"
     predictor: "Predictor"
+    names: "NameVectors"
     table: "Encoded"
     texts: "dict[int, Texts]"  # by field
 

@@ -30,7 +30,7 @@ _SMALL = Shape(layers=2, width=64, heads=2, head_width=32, inner_width=96)
 _STEP_POSITIONS = 1024
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 16, 150, 1000
 _CHECK_POSITIONS = 4096  # of held-out rows, for each point of the loss curve
-_VAGUE = 0.3  # the chance of the likeliest label, below which a reason gives it only as an example
+_VAGUE = 0.6  # the chance of the likeliest label, below which a reason does not offer it
 _WILD_LOSS = 15  # nats
 _PASS_NUMBERS = 500_000  # positions times width in one pass, which keeps it within the processor's cache
 

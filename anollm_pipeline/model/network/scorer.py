@@ -1,6 +1,7 @@
 """Joins the network, the text fields and the signals into the scorer of the `fast` and `small` presets."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -16,9 +17,10 @@ from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.format_1 import read_format_1_signals
 from anollm_pipeline.evidence.signals.signal import EncodedRows
 from anollm_pipeline.evidence.storage import load_combiner, save_combiner
-from anollm_pipeline.evidence.weighing import fit_combiner
+from anollm_pipeline.evidence.fitting import Fitting
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
+from anollm_pipeline.model.network.names import NameVectors
 from anollm_pipeline.model.network.predictor import Predictor
 from anollm_pipeline.model.network.text_fields import TextFields
 from anollm_pipeline.model.network.topics import Texts
@@ -28,6 +30,7 @@ from anollm_pipeline.model.scorer import Evidence, Expectation, Scorer, Training
 from anollm_pipeline.settings import ModelSettings
 
 _MAX_TEXTS = 20_000  # distinct ones in training, since embedding them is by far the dearest step
+_LEAST_SAY = 0.1  # of a cell's evidence, for a signal to say what was expected there
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,7 @@ class NetworkScorer(Scorer):
     binner: Binner
     text_fields: TextFields
     predictor: Predictor
+    names: NameVectors
     combiner: Combiner
 
     @classmethod
@@ -51,34 +55,31 @@ class NetworkScorer(Scorer):
         cells = text_fields.as_topics(cells, texts)
 
         predictor = Predictor.build(binner, settings, cells[~is_held_out])
-        scorer = cls(binner, text_fields, predictor, Combiner())
+        scorer = cls(binner, text_fields, predictor, NameVectors(settings), Combiner())
         rows = scorer._encoded(Cells(data.rows.take(normal)), predictor.encode(cells), texts)
         curve = predictor.train(rows.take(~is_held_out).table, rows.take(is_held_out).table, checkpoint)
 
-        def encode(rows: Typed) -> EncodedRows:
-            return scorer._encode(Cells(rows), binner.transform(rows))
+        def encode(typed: Typed) -> EncodedRows:
+            table, read = scorer._read(binner.transform(typed), known=texts)
+            return scorer._encoded(Cells(typed), table, read)
 
         anomalies = encode(data.rows.take(_thinned(binner, data.cells, data.anomalies)))
-        combiner, scores = fit_combiner(
-            rows, is_held_out, anomalies, encode, data.uses_context, settings.random_state
-        )
-        return replace(scorer, combiner=combiner), Trained(scores, len(training), curve)
+        fitting = Fitting(rows, is_held_out, anomalies, encode, data.uses_context, settings.random_state)
+        combiner, scores, suspects = fitting.run()
+        return replace(scorer, combiner=combiner), Trained(scores, len(training), curve, normal[suspects])
 
     @classmethod
     def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self:
         text_fields, predictor = TextFields.load(settings, folder), Predictor.load(settings, folder)
         if format_version == 1:
-            return cls(
-                binner,
-                text_fields,
-                predictor,
-                read_format_1_signals(folder, binner.fields, predictor.vocabulary),
-            )
-        return cls(binner, text_fields, predictor, load_combiner(folder))
+            combiner = read_format_1_signals(folder, binner.fields, predictor.vocabulary)
+            return cls(binner, text_fields, predictor, NameVectors(settings), combiner)
+        return cls(binner, text_fields, predictor, NameVectors.load(settings, folder), load_combiner(folder))
 
     def save(self, folder: Path) -> None:
         self.text_fields.save(folder)
         self.predictor.save(folder)
+        self.names.save(folder)
         save_combiner(self.combiner, folder)
 
     def summarize(self, rows: Cells) -> Counts:
@@ -91,34 +92,50 @@ class NetworkScorer(Scorer):
         return replace(self, combiner=self.combiner.before_held_out_rows())
 
     def evidence(self, typed: Cells, cells: pd.DataFrame) -> Evidence:
-        rows = self._encode(typed, cells)
-        reading = rows.prediction
+        rows = self._encoded(typed, *self._read(cells))
+        parts = self.combiner.measure(rows)
 
         def expected(field: int, positions: np.ndarray) -> Expectation:
-            states, binned = reading.states[:, field, positions], self.binner.fields[field]
-            if binned.bins and field in self.predictor.vocabulary.numbers:
-                ranges = self.predictor.expected_ranges(field, states)
-                usual = np.asarray(binned.bins.label(np.array(binned.usual or (0.0, 0.0)))).astype(float)
-                bins = rows.table.targets[rows.table.cells[positions, field]].numpy()
-                return Expectation(binned.bins.value_at(_telling_range(ranges, usual, bins)))
-            # In the order in which the cell was most surprising, since that is the one that spoke against it.
-            orders = reading.losses[:, positions, field].argmax(0)
-            return self.predictor.expected_label(field, states[orders, np.arange(len(positions))])
+            return replace(
+                self._predicted(rows, field, positions), remarks=self._remarks(rows, parts, field, positions)
+            )
 
-        return Evidence(self.combiner.measure(rows), expected)
+        return Evidence(self.combiner.total(parts), expected, self.combiner.twins)
+
+    def _predicted(self, rows: EncodedRows, field: int, positions: np.ndarray) -> Expectation:
+        states, binned = rows.prediction.states[:, field, positions], self.binner.fields[field]
+        if binned.bins and field in self.predictor.vocabulary.numbers:
+            ranges = self.predictor.expected_ranges(field, states)
+            usual = np.asarray(binned.bins.label(np.array(binned.usual or (0.0, 0.0)))).astype(float)
+            return Expectation(
+                binned.bins.value_at(_telling_range(ranges, usual, rows.targets[positions, field]))
+            )
+        # In the order in which the cell was most surprising, since that is the one that spoke against it.
+        orders = rows.prediction.losses[:, positions, field].argmax(0)
+        return self.predictor.expected_label(field, states[orders, np.arange(len(positions))])
+
+    def _remarks(
+        self, rows: EncodedRows, parts: list[np.ndarray], field: int, positions: np.ndarray
+    ) -> pd.Series:
+        """For each cell, the words of the weightiest signal that has any."""
+        sizes = np.array([part[positions, field] for part in parts])
+        found, best = pd.Series(index=range(len(positions)), dtype="str"), np.zeros(len(positions))
+        for signal, size in zip(self.combiner.signals, sizes, strict=True):
+            asked = np.flatnonzero((size > best) & (size > _LEAST_SAY * sizes.sum(0)))
+            if len(asked) and (remarks := signal.remarks(rows, field, positions[asked])) is not None:
+                said = remarks.set_axis(asked).dropna()
+                found, best[said.index] = said.reindex(found.index).fillna(found), size[said.index]
+        return found
 
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         return self.predictor.embed(self._read(cells)[0])
 
-    def _read(self, cells: pd.DataFrame) -> tuple[Encoded, dict[int, Texts]]:
-        texts = self.text_fields.read(cells)
+    def _read(self, cells: pd.DataFrame, known: Mapping[int, Texts] = {}) -> tuple[Encoded, dict[int, Texts]]:
+        texts = self.text_fields.read(cells, known)
         return self.predictor.encode(self.text_fields.as_topics(cells, texts)), texts
 
-    def _encode(self, rows: Cells, cells: pd.DataFrame) -> EncodedRows:
-        return self._encoded(rows, *self._read(cells))
-
     def _encoded(self, rows: Cells, table: Encoded, texts: dict[int, Texts]) -> EncodedRows:
-        return EncodedRows(rows, self.binner.fields, self.predictor, table, texts)
+        return EncodedRows(rows, self.binner.fields, self.predictor, self.names, table, texts)
 
 
 def _telling_range(ranges: np.ndarray, usual: np.ndarray, bins: np.ndarray) -> np.ndarray:

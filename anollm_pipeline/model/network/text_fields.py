@@ -1,5 +1,6 @@
 """A table's text fields, each with its sentence model and topics."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -36,8 +37,11 @@ class TextFields:
         topics = {field: Topics.fit(texts[field], settings.random_state) for field in models}
         return cls(models, topics), texts
 
-    def read(self, cells: pd.DataFrame) -> dict[int, Texts]:
-        return {field: Texts.read(cells.iloc[:, field], model) for field, model in self.models.items()}
+    def read(self, cells: pd.DataFrame, known: Mapping[int, Texts] = {}) -> dict[int, Texts]:
+        return {
+            field: Texts.read(cells.iloc[:, field], model, known.get(field))
+            for field, model in self.models.items()
+        }
 
     def as_topics(self, cells: pd.DataFrame, texts: dict[int, Texts]) -> pd.DataFrame:
         cells = cells.copy(deep=False)

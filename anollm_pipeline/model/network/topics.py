@@ -26,9 +26,13 @@ class Texts:
     vocabulary_size: int
 
     @classmethod
-    def read(cls, cells: pd.Series, model: TextModel) -> Self:
+    def read(cls, cells: pd.Series, model: TextModel, known: Self | None = None) -> Self:
+        """If all the texts are among those `known`, none is embedded again."""
         codes, found = pd.factorize(cells.array)
         distinct = found.tolist()
+        if known and (places := pd.Index(known.distinct).get_indexer(distinct)).min(initial=0) >= 0:
+            tokens = [known.tokens[place] for place in places]
+            return cls(codes, distinct, known.vectors[places], tokens, known.vocabulary_size)
         tokens = model.tokens(distinct)
         return cls(codes, distinct, model.embed_distinct(distinct, tokens), tokens, model.vocabulary_size)
 

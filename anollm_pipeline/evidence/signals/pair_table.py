@@ -1,0 +1,62 @@
+"""How often the values of two columns were seen, together and apart. Values go by their hashes."""
+
+from typing import Self
+
+import numpy as np
+
+from anollm_pipeline.evidence.cells import label_keys
+from anollm_pipeline.evidence.counts import look_up
+
+_BLANK = label_keys([None])[0]
+
+
+class PairTable:
+    def __init__(self, first: np.ndarray, second: np.ndarray, count: np.ndarray) -> None:
+        keys = _joined(first, second)
+        order = np.argsort(keys)
+        self._keys, self._together, self.rows = keys[order], count[order], count.sum()
+        self._sides = []
+        for side in first, second:
+            values, places = np.unique(side, return_inverse=True)
+            self._sides.append((values, np.column_stack([np.bincount(places, count), np.bincount(places)])))
+        by_count = np.lexsort((second, count, second != _BLANK, first))
+        last = by_count[np.append(np.diff(first[by_count]) != 0, True)[: len(first)]]
+        self._commonest, self._commonest_count = second[last], count[last]
+
+    @classmethod
+    def of(cls, first: np.ndarray, second: np.ndarray) -> Self:
+        _, places, count = np.unique(_joined(first, second), return_index=True, return_counts=True)
+        return cls(first[places], second[places], count)
+
+    def seen(
+        self, first: np.ndarray, second: np.ndarray, own: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row: its combination's count, and [2, rows] of each value's count and distinct partners.
+
+        With `own`, the rows are among those counted, and each is left out.
+        """
+        together = look_up(self._keys, self._together, _joined(first, second))
+        found = np.array(
+            [look_up(*side, keys) for side, keys in zip(self._sides, (first, second), strict=True)]
+        )
+        itself = own & (together > 0)
+        return together - itself, found[..., 0] - itself, found[..., 1] - (itself & (together == 1))
+
+    def commonest(self, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each value's commonest partner, which is a blank only if it has no other, and how often they were seen together."""
+        keys = self._sides[0][0]
+        return look_up(keys, self._commonest, first), look_up(keys, self._commonest_count, first)
+
+    def misfits(self, first: np.ndarray, second: np.ndarray, own: bool = False) -> np.ndarray:
+        """[2, rows]: the log of how much rarer the first value makes the second, and the other way round.
+
+        By Witten and Bell's smoothing, a value that has met many partners is expected to meet new ones. A new
+        value says nothing about its partner.
+        """
+        together, totals, partners = self.seen(first, second, own)
+        lift = together * self.rows / totals[::-1].clip(min=1)
+        return -np.log((lift + partners + 1) / (totals + partners + 1)) * (totals > 0).all(0)
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return first * np.uint64(0x9E3779B97F4A7C15) + second  # both are hashes already, and it wraps around

@@ -1,0 +1,136 @@
+"""Whether a rare value is a slip of a common one: "Offic" for "Office".
+
+The evidence is the log of how much likelier a slip is than an honest new value that happens to lie so near. The
+column's own values show how often those do: store numbers differ by a digit as a matter of course.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from anollm_pipeline.evidence import wording
+from anollm_pipeline.evidence.cells import Labels
+from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
+
+_MOST_KNOWN = 1500  # values that a slip may be of, the commonest
+_MOST_COUNTED = 20_000
+_LONGEST = 300  # characters that are compared
+_FARTHEST = 0.4  # edits for each character
+_COMMONER = 3  # how many times as often the value that was meant must have been seen
+_KINDS = 6  # of edit: one, two or more, each in digits alone or not
+_PRIOR_VALUES = 30  # that lie near no other, added to those of the column
+_QUIET = 2.5  # nats that count for next to nothing
+
+
+@dataclass(frozen=True, eq=False)
+class SpellingColumn:
+    name: str
+    values: list[str]  # the commonest first
+    counts: np.ndarray
+    odds: np.ndarray  # [kinds]: the log odds for a slip of a value that was seen once
+
+
+@dataclass(frozen=True, eq=False)
+class Spelling(Signal):
+    columns: list[SpellingColumn]
+
+    @classmethod
+    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+        signal = cls([]).refit(training)
+        return [signal] if signal.columns else []
+
+    def refit(self, normal: EncodedRows) -> Self:
+        found = (_column(name, normal.cells.labels(name)) for name in normal.of_kind("category", "text"))
+        return replace(self, columns=[column for column in found if column])
+
+    def measure(self, rows: EncodedRows) -> np.ndarray:
+        found, fields = rows.zeros(), rows.of_kind("category", "text")
+        for column in self.columns:
+            labels = rows.cells.labels(column.name)
+            found[:, fields[column.name]] = labels.for_rows(self._slips(column, labels.distinct)[0], 0)
+        return found
+
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.Series | None:
+        binned = rows.fields[field]
+        column = next((column for column in self.columns if column.name == binned.column), None)
+        if column is None:
+            return None
+        labels = rows.cells.take(positions).labels(column.name)
+        evidence, meant = self._slips(column, labels.distinct)
+        places = labels.for_rows(np.where(evidence > 1, meant, -1), -1)
+        spelled = [binned.spellings.get(value, value) for value in column.values[:_MOST_KNOWN]]
+        return wording.quoted(wording.cut(pd.Series([*spelled, None], dtype="str").take(places))).reset_index(
+            drop=True
+        )
+
+    def _slips(self, column: SpellingColumn, labels: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """For each distinct label: the evidence, and the place of the value that was meant."""
+        seen = np.append(column.counts, 0)[self._indexes[column.name].get_indexer(labels)]
+        known = np.count_nonzero(column.counts[:_MOST_KNOWN] >= 2)
+        rare = np.flatnonzero(_COMMONER * seen <= column.counts[0])
+        label, meant, kind = _near(labels[rare].tolist(), column.values[:known])
+        label = rare[label]
+        odds = (
+            column.odds[kind]
+            + np.log(np.sqrt(column.counts[meant] * column.counts[:known].mean()))
+            - 2 * np.log1p(seen[label])
+        )
+        best = np.flatnonzero(column.counts[meant] >= _COMMONER * seen[label])
+        best = best[np.argsort(odds[best], kind="stable")]  # of several for one label, the last is kept
+        evidence, places = np.zeros(len(labels)), np.zeros(len(labels), dtype=int)
+        evidence[label[best]], places[label[best]] = softplus(odds[best] - _QUIET), meant[best]
+        return evidence, places
+
+    @cached_property
+    def _indexes(self) -> dict[str, pd.Index]:
+        return {column.name: pd.Index(column.values, dtype="str") for column in self.columns}
+
+
+def _column(name: str, labels: Labels) -> SpellingColumn | None:
+    order = np.argsort(-labels.counts, kind="stable")[:_MOST_COUNTED]
+    values, counts = labels.distinct[order].tolist(), labels.counts[order]
+    known = np.count_nonzero(counts[:_MOST_KNOWN] >= 2)
+    if not known or counts[:known].sum() < labels.counts.sum() / 5:
+        return None
+    first, second, kind = _near(values[:known], values[:known])
+    # A value that is far rarer than its near twin may well be a slip itself, which shows nothing of honest ones.
+    honest = np.minimum(counts[first], counts[second]) * _COMMONER > np.maximum(counts[first], counts[second])
+    honest |= np.minimum(counts[first], counts[second]) > _COMMONER
+    near = np.bincount(np.unique((first * _KINDS + kind)[honest]) % _KINDS, minlength=_KINDS)
+    near_rate = (near + np.tile([0.25, 0.5, 1], 2)) / (known + _PRIOR_VALUES)
+    new_values = np.sum(labels.counts == 1) + 1
+    # A slip picks a value by its share of the rows. An honest new value is near any known one alike.
+    odds = np.log(known / new_values / near_rate) - np.log(np.tile([1, 3, 9], 2))
+    return SpellingColumn(name, values, counts, odds)
+
+
+def _near(labels: list[str], known: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair of a label and another known value a few edits apart: their places, and the kind of edit."""
+    labels, known = ([text[:_LONGEST] for text in texts] for texts in (labels, known))
+    pairs = [np.empty((0, 2), dtype=int)]
+    for start in range(0, len(labels) if known else 0, 2000):
+        distances = process.cdist(
+            labels[start : start + 2000],
+            known,
+            scorer=OSA.normalized_distance,
+            score_cutoff=0.5,
+            dtype=np.float32,
+        )
+        limit = np.array([0.5 if len(text) == 2 else _FARTHEST for text in known], dtype=np.float32)
+        close = (distances > 0) & (distances <= limit) & (distances <= _least(distances) + 0.1)
+        pairs.append(np.argwhere(close & (close.cumsum(1, dtype=np.int16) <= 3)) + np.array([start, 0]))
+    first, second = np.concatenate(pairs).T
+    ours, theirs = [labels[i] for i in first], [known[i] for i in second]
+    edits = process.cpdist(ours, theirs, scorer=OSA.distance, dtype=np.int32).clip(max=3) if ours else first
+    digits = [re.sub(r"\d", "", a) == re.sub(r"\d", "", b) for a, b in zip(ours, theirs, strict=True)]
+    return first, second, edits - 1 + 3 * np.array(digits, dtype=int)
+
+
+def _least(distances: np.ndarray) -> np.ndarray:
+    return np.where(distances > 0, distances, 1).min(1, keepdims=True)

@@ -1,0 +1,32 @@
+"""Columns that say the same thing, such as a code and its name, of which a reason needs only one."""
+
+from itertools import combinations
+
+import numpy as np
+
+from anollm_pipeline.evidence.signals.pair_table import PairTable
+from anollm_pipeline.evidence.signals.signal import EncodedRows
+
+_AGREEMENT = 0.9
+_MOST_COLUMNS = 40
+_ROWS = 2000
+
+
+def twin_columns(normal: EncodedRows) -> list[list[str]]:
+    rows, found = normal.cells.sample(_ROWS), []
+    numbers, categories = (list(normal.of_kind(kind))[:_MOST_COLUMNS] for kind in ("number", "category"))
+    for a, b in combinations(numbers, 2):
+        telling = np.abs(rows.numbers(a)) > 0
+        if (
+            telling.any()
+            and np.mean(np.abs(rows.numbers(a)[telling]) == np.abs(rows.numbers(b)[telling])) >= _AGREEMENT
+        ):
+            found.append([a, b])
+    for a, b in combinations(categories, 2):
+        first, second = rows.labels(a), rows.labels(b)
+        sizes = len(first.distinct), len(second.distinct)
+        if 1 < _AGREEMENT * max(sizes) <= min(sizes) and max(sizes) <= len(rows) / 2:
+            ways = (first.keys, second.keys), (second.keys, first.keys)
+            if all(np.mean(PairTable.of(x, y).commonest(x)[0] == y) >= _AGREEMENT for x, y in ways):
+                found.append([a, b])
+    return found
