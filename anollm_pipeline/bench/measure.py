@@ -44,7 +44,7 @@ def measure(run: Run) -> dict[str, Any]:
     trained = time.perf_counter()
     scores = detector.decision_function(run.test)
     scored = time.perf_counter()
-    flags = detector.predict(run.test).astype(bool)
+    flags = scores > detector.threshold_
     return {
         **ranking_metrics(run.is_anomaly, scores, run.normal_weight),
         "flagged_normal": flags[~run.is_anomaly].mean(),

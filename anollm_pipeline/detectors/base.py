@@ -27,6 +27,7 @@ from anollm_pipeline.evidence.checks.format_1 import read_format_1_checks
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.reasons import no_parts, write_reasons
 from anollm_pipeline.evidence.scored import Scored
+from anollm_pipeline.evidence.slips import slipped_points
 from anollm_pipeline.findings.batch import Findings
 from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.findings.changes.baseline import sample_of
@@ -50,7 +51,6 @@ class Trained:
     scores: np.ndarray  # of normal rows, each by evidence that did not include it
     training_rows: int
     loss_curve: list[tuple[int, float, float]] = field(default_factory=list)
-    suspects: np.ndarray = field(default_factory=lambda: np.arange(0))  # positions of rows that look wrong
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ class Detector(BaseEstimator, ABC):
     finding_columns_: FindingColumns
     checklist_: Checklist
     calibration_: Calibration
+    suspects_: pd.DataFrame  # after `fit`: the position and the reason of each normal row that looks wrong
     history_: History | None  # a model of format 1 has none
     report_: Report
 
@@ -146,7 +147,13 @@ class Detector(BaseEstimator, ABC):
 
     def fit_typed(self, schema: Schema, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Self:
         """Train on the rows outside the mask `held_out`, and calibrate on those in it."""
-        return self._fit(schema, rows, labels, held_out, partial(self._train, rows, labels, held_out))
+        return self._fit(
+            schema,
+            rows,
+            labels,
+            held_out,
+            lambda kept: self._train(rows.take(kept), labels[kept], held_out[kept]),
+        )
 
     def _fit(
         self,
@@ -154,10 +161,17 @@ class Detector(BaseEstimator, ABC):
         rows: Typed,
         labels: np.ndarray,
         held_out: np.ndarray,
-        train: Callable[[], Trained],
+        train: Callable[[np.ndarray], Trained],
     ) -> Self:
-        """Every training passes through here."""
-        started, normal = time.perf_counter(), rows.take(labels != ANOMALY)
+        """Every training passes through here. `train` gets a mask of the rows to use."""
+        started, positions = time.perf_counter(), np.flatnonzero(labels != ANOMALY)
+        slips = slipped_points(
+            Cells(rows.take(positions)), {} if self.settings.preset == "paper" else schema.features
+        )
+        slips = slips.assign(row=positions[slips["row"]])
+        kept = ~np.isin(np.arange(len(rows)), slips["row"])
+        positions = positions[kept[positions]]
+        normal = rows.take(positions)
         self.schema_ = schema
         check_rules(self.settings.rules, rule_table(normal.take(slice(0))).schema)
         self.checklist_ = Checklist.fit(Cells(normal), schema.features | dict.fromkeys(schema.ids, "id"))
@@ -166,12 +180,21 @@ class Detector(BaseEstimator, ABC):
         drifting = self.checklist_.drifting
         self.finding_columns_ = FindingColumns.draft(schema, normal, self.settings, drifting)
         self.history_ = History.fit(schema, normal, self.finding_columns_, drifting)
-        trained = train()
+        failures = self.checklist_.failures(Cells(normal), context=self.settings.context)
+        suspects = pd.concat([slips, failures[["row", "clause"]].assign(row=positions[failures["row"]])])
+        self.suspects_ = suspects.groupby("row")["clause"].agg("; ".join).rename("reason").reset_index()
+        if len(self.suspects_):
+            log.warning(
+                "%d of the normal rows look wrong themselves. Rows like them will be flagged.",
+                len(self.suspects_),
+            )
+        trained = train(kept)
         self.calibration_ = Calibration.fit(trained.scores)
         self.report_ = Report(
             training_rows=trained.training_rows,
-            held_out_rows=int(np.sum(held_out & (labels != ANOMALY))),
-            known_anomalies=len(rows) - len(normal),
+            held_out_rows=int(np.sum(held_out[positions])),
+            known_anomalies=int(np.sum(labels == ANOMALY)),
+            suspect_rows=len(self.suspects_),
             seconds=time.perf_counter() - started,
             loss_curve=trained.loss_curve,
         )

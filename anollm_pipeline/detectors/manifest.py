@@ -27,6 +27,7 @@ class Report(BaseModel, frozen=True):
     training_rows: int
     held_out_rows: int
     known_anomalies: int
+    suspect_rows: int = 0  # normal rows that look wrong themselves
     seconds: float
     loss_curve: list[tuple[int, float, float]] = []  # step, training loss, held-out loss
 

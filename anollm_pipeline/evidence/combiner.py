@@ -20,7 +20,7 @@ class Weight:
     weights: np.ndarray  # [fields]
     unit: float = 1
     power: float = 1
-    knee: float | None = None
+    knee: np.ndarray | float | None = None
 
     def of(self, evidence: np.ndarray) -> np.ndarray:
         scaled = evidence / self.unit

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from anollm_pipeline.columns.typed import Typed
 from anollm_pipeline.evidence import weighing
 from anollm_pipeline.evidence.combiner import Combiner, Weight
 from anollm_pipeline.evidence.corruption import corrupted
+from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.labels import MIN_ANOMALIES, Resemblance
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal
 from anollm_pipeline.evidence.signals.surprise import Surprise
@@ -30,10 +32,13 @@ class Fitting:
     uses_context: bool
     seed: int
 
-    def run(self) -> tuple[Combiner, np.ndarray, np.ndarray]:
-        """The combiner, the scores that calibrate it, and the positions of normal rows that look wrong."""
+    def run(self) -> tuple[Combiner, np.ndarray]:
+        """The combiner, and the scores that calibrate it."""
         training, held_out = self.normal.take(~self.is_held_out), self.normal.take(self.is_held_out)
-        signals = [signal for kind in weighing.PRIORS for signal in kind.fit(training, held_out)]
+        amounts = Amounts.fit(training, held_out)
+        training = replace(training, explained=frozenset(n for signal in amounts for n in signal.explained))
+        others = (kind.fit(training, held_out) for kind in weighing.PRIORS if kind is not Amounts)
+        signals: list[Signal] = [*chain(*others), *amounts]
         evidence = self._evidence(signals, held_out)
         if len(held_out) < _ENOUGH_HELD_OUT:
             evidence = self._cross_fitted(signals, evidence)
@@ -47,7 +52,7 @@ class Fitting:
             trial_signals=combiner.signals,
             twins=twin_columns(training),
         )
-        return final, combiner.total(combiner.weigh(evidence)).sum(1), np.arange(0)
+        return final, combiner.total(combiner.weigh(evidence)).sum(1)
 
     def _evidence(self, signals: list[Signal], rows: EncodedRows) -> list[np.ndarray]:
         """As if the rows were a night's batch."""

@@ -10,16 +10,16 @@ import pandas as pd
 from safetensors.numpy import load_file, save_file
 
 from anollm_pipeline.evidence.combiner import Combiner, Weight
+from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.amounts import Amounts, Grouping
 from anollm_pipeline.evidence.signals.consensus import Consensus
-from anollm_pipeline.evidence.signals.meaning import Meaning, Partner
-from anollm_pipeline.evidence.signals.number_neighbours import LogNeighbours, NumberNeighbours
-from anollm_pipeline.evidence.signals.spelling import Spelling, SpellingColumn
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.labels import Resemblance
+from anollm_pipeline.evidence.signals.meaning import Meaning, Partner
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
+from anollm_pipeline.evidence.signals.number_neighbours import LogNeighbours, NumberNeighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
 from anollm_pipeline.evidence.signals.remoteness import Remoteness
+from anollm_pipeline.evidence.signals.spelling import Spelling, SpellingColumn
 from anollm_pipeline.evidence.signals.surprise import Surprise
 from anollm_pipeline.evidence.signals.text import TextOddness
 

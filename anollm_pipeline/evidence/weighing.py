@@ -41,9 +41,9 @@ class Prior:
 PRIORS: dict[type[Signal], Prior] = {
     Surprise: Prior(0.6, 2, whole_row=True),
     Neighbours: Prior(0.5, 0.05, whole_row=True),
-    NumberNeighbours: Prior(1, 0.05, whole_row=True),
+    NumberNeighbours: Prior(1.2, 0.05, whole_row=True),
     LogNeighbours: Prior(0.5, 0.05, whole_row=True),
-    Remoteness: Prior(0.7, 4, whole_row=True),
+    Remoteness: Prior(1, 4, whole_row=True),
     Amounts: Prior(3, 2, power=3, knee=30, by_tail=True),
     Pairs: Prior(1.5, 12, knee=30),
     Consensus: Prior(1, 2, power=0.5),  # that a cell dissents matters more than from how many
@@ -54,7 +54,9 @@ PRIORS: dict[type[Signal], Prior] = {
 _DISTANCES = (Neighbours, NumberNeighbours, LogNeighbours, Remoteness)
 _FALSE_ALARMS = 0.02  # at which the share of planted faults that a signal catches is its skill
 _NEAR_BEST, _STEEPNESS, _LEAST_SHARE = 0.9, 3, 0.05  # a weight's share is (skill / (0.9 × the best)) ^ 3
-_ACCOUNTED_FOR = 0.15  # the share of their weight that distances keep on such a column
+_ACCOUNTED_FOR = (
+    0.05  # of their knee is what the general signals keep on such a column, and its root of their weight
+)
 _LABELS_LIFT = 4  # for evidence that tells known anomalies perfectly
 _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
 
@@ -69,13 +71,13 @@ def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarr
     of_distances = max(
         skill for signal, skill in zip(signals, skills, strict=True) if isinstance(signal, _DISTANCES)
     )
-    accounted_for = np.zeros(normal[0].shape[1])
+    settled, explained = np.zeros((2, normal[0].shape[1]))
     for signal, right, wrong in zip(signals, normal, faulty, strict=True):
         touched = right.any(0) | wrong.any(0)
-        if isinstance(signal, Amounts | Consensus):
-            accounted_for = np.maximum(
-                accounted_for, touched * (signal.share if isinstance(signal, Amounts) else 1)
-            )
+        if isinstance(signal, Consensus):
+            settled = np.maximum(settled, touched)
+        elif isinstance(signal, Amounts) and signal.groupings:
+            explained = np.maximum(explained, touched * signal.share)
 
     amounts = sum(
         signal.share for signal in signals if isinstance(signal, Amounts)
@@ -89,11 +91,15 @@ def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarr
         if prior.whole_row and max(skills) > 0:
             skill = of_distances if isinstance(signal, _DISTANCES) else skill
             shares *= np.clip((skill / (_NEAR_BEST * max(skills))) ** _STEEPNESS, _LEAST_SHARE, 1)
-        if isinstance(signal, _DISTANCES):
-            shares *= 1 - (1 - _ACCOUNTED_FOR) * accounted_for
+        knee: np.ndarray | float | None = prior.knee
+        if prior.whole_row and prior.knee:
+            kept = 1 - (1 - _ACCOUNTED_FOR) * (
+                np.maximum(settled, explained) if isinstance(signal, _DISTANCES) else explained
+            )
+            shares, knee = shares * np.sqrt(kept), prior.knee * kept
         if isinstance(signal, Amounts):
             shares *= signal.share / max(amounts, 1) ** 0.5
-        weights.append(Weight(prior.weight * shares, unit, prior.power, prior.knee))
+        weights.append(Weight(prior.weight * shares, unit, prior.power, knee))
     return weights
 
 

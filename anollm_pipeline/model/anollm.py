@@ -5,7 +5,6 @@ After Tsai, Teng, Wallis and Ding, "AnoLLM: Large Language Models for Tabular An
 
 import copy
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -57,7 +56,12 @@ class AnoLLM(Detector):
         checkpoints: Path | None = None,
     ) -> Self:
         """Train on `cells`, which `binner` made of `rows`, as the pipeline does from its shards."""
-        train = partial(self._train_binned, rows, binner, cells, labels, held_out, checkpoints)
+
+        def train(kept: np.ndarray) -> Trained:
+            return self._train_binned(
+                rows.take(kept), binner, cells[kept], labels[kept], held_out[kept], checkpoints
+            )
+
         return self._fit(schema, rows, labels, held_out, train)
 
     def explain(self, rows: Rows, earlier: Rows | None = None) -> pd.DataFrame:

@@ -121,6 +121,11 @@ class Amounts(Signal):
                 found.append(signal.refit(training)._with_tails(trial))
         return found
 
+    @property
+    def explained(self) -> list[str]:
+        """The columns that need no other signal to tell their size."""
+        return [name for name in (self.column, self.base) if name and self.share == 1 and self.groupings]
+
     def refit(self, normal: EncodedRows) -> Self:
         return self._fitted(normal.cells, rounds=3 if len(self.groupings) > 1 else 1)
 

@@ -4,6 +4,7 @@ It sees the fine shape of the data, which a network cannot learn from a few hund
 bins. Of a category only the common values count, so that a rare value matters where values are few.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,16 +22,18 @@ _COMMON = 0.01  # of the rows
 @dataclass(frozen=True, eq=False)
 class Neighbours(Signal):
     points: np.ndarray  # [kept rows, axes]
+    left_out: Sequence[int] = ()  # fields
 
     @classmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
-        return [cls(np.empty(0)).refit(training)]
+        left_out = [field for name, field in training.of_kind("number").items() if name in training.explained]
+        return [cls(np.empty(0), left_out).refit(training)]
 
     def refit(self, normal: EncodedRows) -> Self:
-        return replace(self, points=_points(normal.sample(KEPT_ROWS))[0])
+        return replace(self, points=_points(normal.sample(KEPT_ROWS), self.left_out)[0])
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
-        points, starts = _points(rows)
+        points, starts = _points(rows, self.left_out)
         return np.add.reduceat(squared_distances(self.points, points), starts, axis=1)
 
 
@@ -56,11 +59,13 @@ def nearest_rows(kept: np.ndarray, points: np.ndarray, count: int) -> np.ndarray
     return torch.cat(found).numpy()
 
 
-def _points(rows: EncodedRows) -> tuple[np.ndarray, np.ndarray]:
+def _points(rows: EncodedRows, left_out: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """[rows, axes], and each field's first axis."""
     parts = []
     for field, (target, outcomes) in enumerate(zip(rows.targets.T, rows.vocabulary.outcomes, strict=True)):
-        if outcomes is None:
+        if field in left_out:
+            parts.append(np.zeros((len(rows), 1)))
+        elif outcomes is None:
             parts.append(np.column_stack([np.nan_to_num(target).clip(-REACH, REACH), np.isnan(target)]))
         elif field in rows.texts:  # its content has signals of its own
             missing = rows.texts[field].codes < 0

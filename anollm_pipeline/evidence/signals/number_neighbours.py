@@ -30,7 +30,10 @@ class NumberNeighbours(Signal):
 
     @classmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
-        columns, blank = list(training.of_kind("number")), np.empty(0)
+        columns, blank = (
+            [name for name in training.of_kind("number") if name not in training.explained],
+            np.empty(0),
+        )
         return [cls(columns, blank, blank, blank).refit(training)] if len(columns) > 1 else []
 
     def refit(self, normal: EncodedRows) -> Self:

@@ -4,7 +4,6 @@ Counting remembers each card and merchant exactly, where a network blurs the rar
 the rows since the history, so a team that has moved is soon no surprise.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, islice
@@ -13,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.counts import Counts, look_up
+from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus, statistic
 

@@ -32,6 +32,9 @@ class EncodedRows:
     names: "NameVectors"
     table: "Encoded"
     texts: "dict[int, Texts]"  # by field
+    explained: frozenset[str] = (
+        frozenset()
+    )  # numbers that their groups account for, which distances leave out
 
     def __len__(self) -> int:
         return len(self.table.cells)

@@ -14,10 +14,10 @@ from anollm_pipeline.detectors.base import Trained
 from anollm_pipeline.evidence.cells import Cells, evenly_spaced
 from anollm_pipeline.evidence.combiner import Combiner
 from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.fitting import Fitting
 from anollm_pipeline.evidence.signals.format_1 import read_format_1_signals
 from anollm_pipeline.evidence.signals.signal import EncodedRows
 from anollm_pipeline.evidence.storage import load_combiner, save_combiner
-from anollm_pipeline.evidence.fitting import Fitting
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.network.names import NameVectors
@@ -65,8 +65,8 @@ class NetworkScorer(Scorer):
 
         anomalies = encode(data.rows.take(_thinned(binner, data.cells, data.anomalies)))
         fitting = Fitting(rows, is_held_out, anomalies, encode, data.uses_context, settings.random_state)
-        combiner, scores, suspects = fitting.run()
-        return replace(scorer, combiner=combiner), Trained(scores, len(training), curve, normal[suspects])
+        combiner, scores = fitting.run()
+        return replace(scorer, combiner=combiner), Trained(scores, len(training), curve)
 
     @classmethod
     def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self:

@@ -1,0 +1,57 @@
+"""Finds slipped decimal points in the history itself, so that a model does not learn them as normal.
+
+Such rows form a second hump on a log scale, a power of ten from where they belong, with a valley between. A long
+tail has no valley, and a dear kind of item or another currency is accounted for by one of the row's categories.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.evidence import wording
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.settings import Role
+
+_FACTORS = (1000, 100, 0.001, 0.01)
+_FEWEST_ROWS, _LARGEST_SHARE = 5, 0.12  # of the hump. A larger one is a second kind of normal row
+_VALLEY = 0.5  # the most rows that the valley may hold, for each one in as wide a stretch of the hump
+_MOST_CATEGORIES = 12
+_FEWEST_IN_GROUP = 3
+
+
+def slipped_points(history: Cells, roles: Mapping[str, Role]) -> pd.DataFrame:
+    """The `row` and a `clause` for each such cell."""
+    categories = [name for name, role in roles.items() if role == "category"][:_MOST_CATEGORIES]
+    found = [pd.DataFrame({"row": np.arange(0), "clause": pd.Series(dtype="str")})]
+    for column in (name for name, role in roles.items() if role == "number"):
+        values = history.numbers(column)
+        logs = pd.Series(np.log(np.where(values != 0, np.abs(values), np.nan)))
+        if logs.nunique() < 10 * _FEWEST_ROWS or np.ptp(logs.dropna()) < np.log(100):
+            continue
+        departures = [
+            logs - logs.median(),
+            *(_from_group(logs, history.labels(name).codes) for name in categories),
+        ]
+        best = min(departures, key=lambda part: part.fillna(departures[0]).abs().quantile(0.75))
+        best = best.fillna(departures[0])
+        for factor in _FACTORS:
+            along = best / np.log(factor)  # 0 where a row belongs, and 1 at the hump
+            hump, valley = along.between(0.875, 1.125).sum(), along.between(0.45, 0.7).sum()
+            unexplained = np.all([~(part / np.log(factor) < 0.4) for part in departures[1:]], axis=0)
+            wrong = np.flatnonzero((along > 0.55) & unexplained)
+            if (
+                hump >= _FEWEST_ROWS
+                and valley <= _VALLEY * hump
+                and hump / 2 <= len(wrong) <= _LARGEST_SHARE * logs.count()
+            ):
+                times = f"{max(factor, 1 / factor):,.0f} times too {'large' if factor > 1 else 'small'}"
+                clause = f"{column} is " + wording.shown(history, column, wrong) + f" (about {times})"
+                found.append(pd.DataFrame({"row": wrong, "clause": clause}))
+    return pd.concat(found).drop_duplicates("row", keep="last")
+
+
+def _from_group(logs: pd.Series, codes: np.ndarray) -> pd.Series:
+    """NaN in a group that is too small for its median to mean anything."""
+    groups = logs.groupby(codes)
+    return (logs - groups.transform("median")).where(groups.transform("count") >= _FEWEST_IN_GROUP)
