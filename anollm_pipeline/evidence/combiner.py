@@ -41,7 +41,11 @@ class Combiner:
 
     def measure(self, rows: EncodedRows) -> list[np.ndarray]:
         """Each signal's weighted evidence [rows, fields]."""
-        return self.weigh([signal.measure(rows) for signal in self.signals])
+        parts = list(
+            zip(self.signals, self.weigh([signal.measure(rows) for signal in self.signals]), strict=True)
+        )
+        mismatches = sum((part for signal, part in parts if signal.reads_categories_only), rows.zeros())
+        return [signal.blamed(rows, part, mismatches) for signal, part in parts]
 
     def weigh(self, evidence: list[np.ndarray]) -> list[np.ndarray]:
         return [weight.of(part) for weight, part in zip(self.weights, evidence, strict=True)]

@@ -53,11 +53,13 @@ def _earlier(cells: pd.Series, rng: np.random.Generator) -> pd.Series:
 
 
 def _mistyped(cells: pd.Series, rng: np.random.Generator) -> pd.Series:
-    def slip(text: str) -> str:
-        place = rng.integers(len(text))
-        return text[:place] + rng.choice(["", "e", "q", text[place] * 2]) + text[place + 1 :] or "e"
+    def slip(text: str, where: float, how: int) -> str:
+        place = int(where * len(text))
+        return text[:place] + ("", "e", "q", text[place] * 2)[how] + text[place + 1 :] or "e"
 
-    return cells.map(slip, na_action="ignore").astype("str")
+    filled = cells.dropna()
+    slips = map(slip, filled.tolist(), rng.random(len(filled)), rng.integers(4, size=len(filled)))
+    return pd.Series(slips, filled.index, dtype="str").reindex(cells.index)
 
 
 _FAULTS: dict[str, list[Fault]] = {

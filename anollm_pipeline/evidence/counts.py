@@ -1,58 +1,67 @@
 """Summaries of rows that add up across batches, so that context costs the same however much has come before."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-_TYPES = {"statistic": "uint64", "first": "uint64", "second": "uint64", "count": "int64"}
-_KEY = ["statistic", "first", "second"]
+_TYPES = {"statistic": np.uint64, "first": np.uint64, "second": np.uint64, "count": np.int64}
 
 
-@dataclass(frozen=True, eq=False)
 class Counts:
     """Whole-number sums, by a statistic and two keys. So they do not depend on the order of rows or on chunks.
 
     They belong to the model that made them. `table` can be stored as it is.
     """
 
-    table: pd.DataFrame
+    def __init__(self, table: pd.DataFrame | dict[str, np.ndarray]) -> None:
+        self._columns = {name: np.asarray(table[name], kind) for name, kind in _TYPES.items()}
 
     @classmethod
     def of(
         cls, statistic: int, first: np.ndarray, second: np.ndarray | int, count: np.ndarray | int = 1
     ) -> Self:
-        columns = dict(zip(_TYPES, (np.uint64(statistic), first, second, count), strict=True))
-        return cls.total([cls(pd.DataFrame(columns).astype(_TYPES))])
+        columns = np.broadcast_arrays(np.uint64(statistic), first, second, count)
+        return cls.total([cls(dict(zip(_TYPES, columns, strict=True)))])
 
     @classmethod
     def total(cls, parts: Iterable["Counts"]) -> Self:
-        tables = [part.table for part in parts] or [pd.DataFrame(columns=list(_TYPES)).astype(_TYPES)]
-        sums = pd.concat(tables).groupby(_KEY, as_index=False).sum()
-        return cls(sums[sums["count"] != 0].reset_index(drop=True))
+        parts = list(parts)
+        columns = {
+            name: np.concatenate([np.empty(0, kind), *(part._columns[name] for part in parts)])
+            for name, kind in _TYPES.items()
+        }
+        keys = joined(joined(columns["statistic"], columns["first"]), columns["second"])
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        sums = np.bincount(places, columns["count"]).astype(np.int64)
+        return cls(
+            {name: column[firsts[sums != 0]] for name, column in columns.items()} | {"count": sums[sums != 0]}
+        )
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self._columns)
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts.total([self, other])
 
     def __sub__(self, other: "Counts") -> "Counts":
-        return self + Counts(other.table.assign(count=-other.table["count"]))
+        return self + Counts(other._columns | {"count": -other._columns["count"]})
 
     def __len__(self) -> int:
-        return len(self.table)
+        return len(self._columns["count"])
 
     def part(self, statistic: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One statistic's first keys, second keys and sums."""
-        statistics, *columns = self._columns
-        mine = statistics == np.uint64(statistic)
-        first, second, count = (column[mine] for column in columns)
-        return first, second, count
+        mine = self._columns["statistic"] == np.uint64(statistic)
+        return self._columns["first"][mine], self._columns["second"][mine], self._columns["count"][mine]
 
-    @cached_property
-    def _columns(self) -> list[np.ndarray]:
-        return [self.table[name].to_numpy(kind) for name, kind in _TYPES.items()]
+
+def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One hash from two. The product wraps around."""
+    return first * np.uint64(0x9E3779B97F4A7C15) + second
 
 
 def look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -17,9 +17,9 @@ from anollm_pipeline.evidence.signals.surprise import Surprise
 from anollm_pipeline.evidence.twins import twin_columns
 from anollm_pipeline.settings import Role
 
-_ENOUGH_HELD_OUT = 500  # with fewer, the training rows calibrate too
-_FOLDS = 5
-_PLANTED_ROWS, _PLANTED_CELLS = 1500, 60_000
+_ENOUGH_HELD_OUT = 250  # with fewer, the training rows calibrate too
+_FOLDS = 4
+_PLANTED_ROWS, _PLANTED_CELLS = 1000, 40_000
 _TRIED_ANOMALIES = 1000
 
 
@@ -84,7 +84,7 @@ class Fitting:
         """The evidence on faulty copies of some held-out rows. The others are their context."""
         rng, cells = np.random.default_rng(self.seed), held_out.cells
         copied = np.arange(len(cells)) % (4 if self.uses_context else 1) == 0
-        count = min(_PLANTED_ROWS, _PLANTED_CELLS // len(held_out.fields))
+        count = min(_PLANTED_ROWS, 8 * len(cells), _PLANTED_CELLS // len(held_out.fields))
         roles: dict[str, Role] = {field.column: field.role for field in held_out.fields}
         copies, changed = corrupted(
             cells.rows.take(np.resize(rng.permutation(np.flatnonzero(copied)), count)), roles, rng

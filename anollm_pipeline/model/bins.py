@@ -26,6 +26,7 @@ MAX_VALUES = 4000  # of one category that the model tells apart; rarer ones coun
 _CHARACTERS_PER_TOKEN = 8  # generous, so that a text is cut here only if a tokenizer would cut it too
 _GAP_UNIT = 60.0  # seconds. Gaps go on a log scale, where a minute is as far from an hour as that from days
 _FEWEST_DAYS = 10
+_USUAL_SHARE = 0.02
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _PARTS_OF_DAY = [f"{hour:02}:00-{hour + 2:02}:59" for hour in range(0, 24, 3)]
 
@@ -38,6 +39,7 @@ class Field(BaseModel, frozen=True):
     bins: NumberBins | None = None
     spellings: dict[str, str] = {}  # how a folded category was most often typed, where that differs
     commonest: str | None = None
+    usual_labels: list[str] = []  # the weekdays or the parts of the day from the first usual one to the last
     usual: tuple[float, float] | None = None  # the middle 80% of a number's training values
 
     @property
@@ -133,4 +135,7 @@ def _fitted(field: Field, rows: Typed, settings: ModelSettings, max_characters: 
     counts = counts[counts > 0]
     labels = [None if pd.isna(label) else label for label in counts.index]
     learned["commonest"] = labels[0]
+    if order := {"weekday": _WEEKDAYS, "part_of_day": _PARTS_OF_DAY}.get(field.kind):
+        common = np.flatnonzero(counts.reindex(order).to_numpy() >= _USUAL_SHARE * len(rows))
+        learned["usual_labels"] = order[common[0] : common[-1] + 1] if len(common) else []
     return field.model_copy(update=learned)

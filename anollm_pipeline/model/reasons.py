@@ -9,7 +9,13 @@ from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.reasons import MOST_PARTS, PART_TYPES
 from anollm_pipeline.model.bins import Field
 from anollm_pipeline.model.scorer import Evidence, Expectation
-from anollm_pipeline.model.wording import describe_labels, describe_ranges, describe_values, expected_ends
+from anollm_pipeline.model.wording import (
+    describe_labels,
+    describe_ranges,
+    describe_usual_times,
+    describe_values,
+    expected_ends,
+)
 
 _LEAST_SHARE = 0.25  # of the first column's contribution, for another to be named
 _LEAST_VAGUE_SHARE = 0.6  # the same, where the sentence could offer no firm value in its place
@@ -62,17 +68,32 @@ def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expect
     else:
         expected = describe_labels(field, expectation.values, len(positions))
         as_expected = fold(value) == fold(expected)
-    said, wanted = (wording.quoted(texts) if is_text else texts for texts in (value, expected))
-    wanted = "text like " + wanted if field.kind == "text" else wanted.fillna("no value")
     # A cell can count against a row and yet be the likeliest, if the row as a whole is far from any other.
-    as_expected = (as_expected | (value.isna() & expected.isna())).to_numpy()
+    as_expected = as_expected | (value.isna() & expected.isna())
     is_firm = ~(as_expected | (expectation.is_vague & (field.kind != "text")))
-    remark = " (expected " + wanted.fillna("no value") + ")"
-    remark, expected = remark.where(is_firm, " (unusual for this row)"), expected.where(is_firm)
+    given = pd.Series("", expected.index, dtype="str")
+    if field.usual_labels:
+        is_usual = pd.Series(field.cells(rows.rows.take(positions), 0)).isin(field.usual_labels)
+        expected = expected.where(is_usual, describe_usual_times(field))
+        is_firm |= ~is_usual
+    like = pd.Series("text like " * (field.kind == "text"), expected.index, dtype="str")
     if (remarks := expectation.remarks) is not None:
-        remark = (" (expected " + remarks + ")").fillna(remark)
-        expected = remarks.str.replace(r'^"(.*)"( for this .*)?$', r"\1", regex=True).fillna(expected)
-        is_firm = is_firm | remarks.notna().to_numpy()
+        spoken = remarks["given"].notna()
+        expected, is_firm = (
+            expected.mask(spoken, remarks["expected"]),
+            is_firm.mask(spoken, remarks["expected"].notna()),
+        )
+        given, like = remarks["given"].fillna(""), like.mask(spoken, "")
+    said, wanted = (wording.quoted(texts) if is_text else texts for texts in (value, expected))
+    firm = (
+        " (expected "
+        + like
+        + wanted.fillna("no value")
+        + ")"
+        + (", given its " + given).where(given != "", "")
+    )
+    remark = firm.where(is_firm, " (unusual for its " + given.replace("", "row") + ")")
+    expected = expected.where(is_firm)
     columns = {
         "column_name": field.column,
         "value": value,

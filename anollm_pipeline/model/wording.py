@@ -28,6 +28,12 @@ def describe_labels(field: Field, labels: np.ndarray | None, count: int) -> pd.S
     return wording.cut(wording.each(labels, lambda label: field.spellings.get(label, label)))
 
 
+def describe_usual_times(field: Field) -> str:
+    """`Monday to Friday`, or `09:00 to 17:59`."""
+    first, last = field.usual_labels[0].split("-")[0], field.usual_labels[-1].split("-")[-1]
+    return first if first == last else f"{first} to {last}"
+
+
 def expected_ends(field: Field, ranges: np.ndarray | None, count: int) -> np.ndarray:
     """[rows, 2]. With no expectation for the rows themselves, what is usual in the column stands in."""
     assert field.bins is not None

@@ -100,8 +100,8 @@ def test_a_time_counts_by_its_weekday_and_hour_and_never_by_its_date(model):
     scores, reasons = model.decision_function(rows), model.reasons(rows)
     assert scores[0] == pytest.approx(scores[1])
     assert model.predict(rows).tolist() == [0, 0, 1, 1]
-    assert reasons[2].startswith("spent_at is Sunday 2026-09-06 (expected ")
-    assert reasons[3].startswith("spent_at is 03:12 (expected ")
+    assert reasons[2].startswith("spent_at is Sunday 2026-09-06 (expected Monday to Friday)")
+    assert reasons[3].startswith("spent_at is 03:12 (expected 09:00 to 17:59)")
 
 
 def test_the_gap_between_two_times_counts():

@@ -23,7 +23,7 @@ def model(tmp_path_factory):
     rows["memo"] = [rng.choice(MEMOS[kind]).format(rng.choice(TOWNS)) for kind in rows["kind"]]
     rows.loc[::10, "memo"] = None
     folder = tmp_path_factory.mktemp("model")
-    AnoLLM("small", steps=120, columns={"memo": "text"}).fit(rows).save(folder)
+    AnoLLM("small", steps=120, context=False, columns={"memo": "text"}).fit(rows).save(folder)
     return AnoLLM.load(folder)
 
 

@@ -37,6 +37,8 @@ _LEAST_SCALE = 0.02  # of a log, or of the column's own spread
 _TAIL_ROWS, _WIDEST_TAIL = 200, 1.7  # a tail that seems wider still is made of faults
 _DEGREES = 4  # of freedom of the residuals' Student's t
 _CLIP = 3  # spreads. No recent row pulls its group further
+_MISMATCH = 4  # of score, from which a row is taken to be in the wrong group
+_REACH = 1.28  # spreads, to either side of a normal distribution's middle 80%
 _THOUSANDTHS = 1000
 _MAD = 1.4826  # a normal distribution's deviation over its median absolute one
 
@@ -148,6 +150,16 @@ class Amounts(Signal):
             found[:, fields[self.base]] = evidence * by_base
         return found
 
+    def blamed(self, rows: EncodedRows, own: np.ndarray, mismatches: np.ndarray) -> np.ndarray:
+        """A fuel bill that is booked as a hotel is cheap for a hotel, but its amount is not what is wrong."""
+        group = rows.of_kind("category").get(self.groupings[0].column) if self.groupings else None
+        if group is None:
+            return own
+        moved = own * (mismatches[:, [group]] > _MISMATCH)
+        found = own - moved
+        found[:, group] += moved.sum(1)
+        return found
+
     def summarize(self, rows: Cells) -> list[Counts]:
         steps = self._steps(*replace(self, recent=None)._residuals(rows))
         usable = ~np.isnan(steps)
@@ -161,13 +173,13 @@ class Amounts(Signal):
     def with_context(self, context: Counts, includes_rows: bool) -> Self:
         return replace(self, recent=context, own=includes_rows)
 
-    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.Series | None:
-        """The middle 90% of what such a row has, and which rows those are."""
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
+        """The middle 80% of what such a row has, and which rows those are."""
         if rows.fields[field].column != self.column:
             return None
         cells = rows.cells.take(positions)
         residuals, scales = self._residuals(cells)
-        values, reach = cells.numbers(self.column), 1.65 * scales[:, None] * [-1, 1]
+        values, reach = cells.numbers(self.column), _REACH * scales[:, None] * [-1, 1]
         if self.floor == 0:
             ends = (values - residuals)[:, None] + reach
         else:
@@ -176,17 +188,19 @@ class Amounts(Signal):
                 np.where(values < 0, -1, 1)[:, None] * size[:, None] * np.exp(reach - residuals[:, None])
             )
         bins = rows.fields[field].bins
-        text = wording.ranges(ends, bool(bins and bins.whole), values)
-        givens = pd.Series("", index=text.index, dtype="str")
-        if self.base:
-            givens += f" and {self.base} " + wording.shown(
-                cells, self.base, np.arange(len(cells)), whole=True
-            )
+        text = wording.ranges(
+            ends.clip(bins.low, bins.high) if bins else ends, bool(bins and bins.whole), values
+        )
+        given = np.full(len(cells), f" and {self.base}" if self.base else "", dtype=object)
         for grouping in self.groupings[:2]:
             count, effect, _ = grouping.look_up(cells)
-            named = f"this {grouping.part}" if grouping.part else f"this {grouping.column}"
-            givens += np.where((count > 0) & (np.abs(effect) > scales / 2), f" and {named}", "")
-        return (text + givens.str.replace(" and", " for", n=1)).where(np.abs(residuals) > 1.65 * scales)
+            given += np.where(
+                (count > 0) & (np.abs(effect) > scales / 2), f" and {grouping.part or grouping.column}", ""
+            )
+        remarks = pd.DataFrame(
+            {"expected": text, "given": pd.Series(given, dtype="str").str.removeprefix(" and ")}
+        )
+        return remarks[np.abs(residuals) > _REACH * scales]
 
     @classmethod
     def _chosen(

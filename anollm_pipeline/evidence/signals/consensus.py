@@ -6,7 +6,7 @@ several rows repeat.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,8 @@ _BELIEVABLE = 0.6  # the share of a value's rows that agree, from which a reason
 
 @dataclass(frozen=True, eq=False)
 class Consensus(Signal):
+    reads_categories_only: ClassVar[bool] = True
+
     pairs: list[list[str]]  # each a witness, and the column that it mostly settles
     counts: Counts
     own: bool = False  # the counts include the rows that are measured
@@ -75,14 +77,14 @@ class Consensus(Signal):
             voices[:, fields[column]] += totals[0] > 0
         return found / voices.clip(min=1)
 
-    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.Series | None:
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         column, outcomes = rows.fields[field], rows.vocabulary.categories.get(field)
-        found = pd.Series(index=range(len(positions)), dtype="str")
         if outcomes is None or column.kind != "category":
-            return found
+            return None
+        found = []
         spelled = [label and column.spellings.get(label, label) for label in outcomes.labels]
-        texts = wording.quoted(wording.cut(pd.Series(spelled, label_keys(outcomes.labels), dtype="str")))
-        texts = texts.fillna("no value")[~texts.index.duplicated()]
+        texts = wording.cut(pd.Series(spelled, label_keys(outcomes.labels), dtype="str"))
+        texts = texts[~texts.index.duplicated()]
         for (witness, settled), table in zip(self.pairs, self._tables, strict=True):
             if settled == column.column:
                 first, second = (rows.cells.labels(name).keys[positions] for name in (witness, settled))
@@ -90,9 +92,12 @@ class Consensus(Signal):
                 sure = (most >= (_BELIEVABLE * table.seen(first, second, self.own)[1][0]).clip(min=2)) & (
                     commonest != second
                 )
-                remark = texts.reindex(commonest).reset_index(drop=True) + f" for this {witness}"
-                found = found.fillna(remark.where(sure))
-        return found
+                found.append(
+                    pd.DataFrame({"expected": texts.reindex(commonest).array, "given": witness})[
+                        sure
+                    ].dropna()
+                )
+        return pd.concat(found).groupby(level=0).first() if found else None
 
     @cached_property
     def _tables(self) -> list[PairTable]:

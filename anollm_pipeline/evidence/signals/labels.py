@@ -62,7 +62,8 @@ class Resemblance(Signal):
 def _weight(labels: int, auc: float, unaided_auc: float) -> float:
     """No more than is needed, since all weight given here lifts the threshold that new kinds must pass."""
     missed = min(2 - 2 * unaided_auc, 1)
-    # Labels that mean nothing give an AUC of 0.5, give or take this. Belief grows from one error above that to two and a half.
+    # Labels that mean nothing give an AUC of 0.5, give or take this.
+    # Belief grows from one such error above that to two and a half.
     error = np.sqrt(1 / (12 * labels))
     belief = np.clip(((auc - 0.5) / error - 1) / 1.5, 0, 1)
     skill = (labels * (2 * auc - 1) + _ENOUGH * missed / 2) / (labels + _ENOUGH)

@@ -18,7 +18,7 @@ from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplu
 _MOST_NAMES, _FEWEST_NAMES = 4000, 20
 _MOST_COLUMNS, _MOST_PARTNERS = 3, 5
 _LEAST_INFORMATION = 0.05  # nats that a known name tells about another column
-_SHARPNESS = 12  # a known name counts by exp(this × its cosine with the new one)
+_SHARPNESS = 12  # a known name counts by exp(this times its cosine with the new one)
 _SMOOTHING = 1e-4
 _BIN = 0.75  # standard deviations of a number
 _PART = 1000  # new names at a time
@@ -112,13 +112,13 @@ class Meaning(Signal):
             )
         return found
 
-    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.Series | None:
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         if rows.fields[field].column != self.column:
             return None
         misfits = np.nan_to_num(self.misfits(rows.take(positions)))
         columns = pd.Series([rows.fields[partner.field].column for partner in self.partners], dtype="str")
         worst = columns.take(misfits.argmax(1)).reset_index(drop=True)
-        return ("a name that suits this " + worst).where(misfits.sum(1) > 1)
+        return pd.DataFrame({"expected": pd.Series(dtype="str"), "given": worst})[misfits.sum(1) > 1]
 
     @classmethod
     def _of(cls, rows: EncodedRows, column: str, fields: list[int]) -> Self:

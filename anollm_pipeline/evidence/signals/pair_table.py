@@ -5,14 +5,14 @@ from typing import Self
 import numpy as np
 
 from anollm_pipeline.evidence.cells import label_keys
-from anollm_pipeline.evidence.counts import look_up
+from anollm_pipeline.evidence.counts import joined, look_up
 
 _BLANK = label_keys([None])[0]
 
 
 class PairTable:
     def __init__(self, first: np.ndarray, second: np.ndarray, count: np.ndarray) -> None:
-        keys = _joined(first, second)
+        keys = joined(first, second)
         order = np.argsort(keys)
         self._keys, self._together, self.rows = keys[order], count[order], count.sum()
         self._sides = []
@@ -25,7 +25,7 @@ class PairTable:
 
     @classmethod
     def of(cls, first: np.ndarray, second: np.ndarray) -> Self:
-        _, places, count = np.unique(_joined(first, second), return_index=True, return_counts=True)
+        _, places, count = np.unique(joined(first, second), return_index=True, return_counts=True)
         return cls(first[places], second[places], count)
 
     def seen(
@@ -35,7 +35,7 @@ class PairTable:
 
         With `own`, the rows are among those counted, and each is left out.
         """
-        together = look_up(self._keys, self._together, _joined(first, second))
+        together = look_up(self._keys, self._together, joined(first, second))
         found = np.array(
             [look_up(*side, keys) for side, keys in zip(self._sides, (first, second), strict=True)]
         )
@@ -56,7 +56,3 @@ class PairTable:
         together, totals, partners = self.seen(first, second, own)
         lift = together * self.rows / totals[::-1].clip(min=1)
         return -np.log((lift + partners + 1) / (totals + partners + 1)) * (totals > 0).all(0)
-
-
-def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return first * np.uint64(0x9E3779B97F4A7C15) + second  # both are hashes already, and it wraps around

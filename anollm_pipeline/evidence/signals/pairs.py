@@ -7,7 +7,7 @@ the rows since the history, so a team that has moved is soon no surprise.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, islice
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -24,6 +24,8 @@ _LEAST_INFORMATION = 0.02  # nats that one column of a pair tells about the othe
 
 @dataclass(frozen=True, eq=False)
 class Pairs(Signal):
+    reads_categories_only: ClassVar[bool] = True
+
     pairs: list[list[str]]
     counts: Counts
     own: bool = False  # the counts include the rows that are measured

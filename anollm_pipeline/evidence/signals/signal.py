@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -78,6 +78,8 @@ class EncodedRows:
 class Signal(ABC):
     """One kind of evidence. Its fields are all that is stored: arrays, `Counts`, and what JSON can hold."""
 
+    reads_categories_only: ClassVar[bool] = False
+
     @classmethod
     @abstractmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> Sequence[Self]:
@@ -99,8 +101,12 @@ class Signal(ABC):
         """If the context includes the rows to be measured, each is left out of its own evidence."""
         return self
 
-    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.Series | None:
-        """What was expected in some cells, where the signal knows better than the network. Missing elsewhere."""
+    def blamed(self, rows: EncodedRows, own: np.ndarray, mismatches: np.ndarray) -> np.ndarray:
+        """Its weighted evidence, moved to other cells if `mismatches` among the categories show the fault there."""
+        return own
+
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
+        """For some cells, where it knows better than the network: what was `expected`, and what that is `given`."""
         return None
 
 

@@ -7,7 +7,7 @@ column's own values show how often those do: store numbers differ by a digit as 
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,8 @@ class SpellingColumn:
 
 @dataclass(frozen=True, eq=False)
 class Spelling(Signal):
+    reads_categories_only: ClassVar[bool] = True
+
     columns: list[SpellingColumn]
 
     @classmethod
@@ -56,7 +58,7 @@ class Spelling(Signal):
             found[:, fields[column.name]] = labels.for_rows(self._slips(column, labels.distinct)[0], 0)
         return found
 
-    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.Series | None:
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         binned = rows.fields[field]
         column = next((column for column in self.columns if column.name == binned.column), None)
         if column is None:
@@ -65,9 +67,8 @@ class Spelling(Signal):
         evidence, meant = self._slips(column, labels.distinct)
         places = labels.for_rows(np.where(evidence > 1, meant, -1), -1)
         spelled = [binned.spellings.get(value, value) for value in column.values[:_MOST_KNOWN]]
-        return wording.quoted(wording.cut(pd.Series([*spelled, None], dtype="str").take(places))).reset_index(
-            drop=True
-        )
+        texts = wording.cut(pd.Series([*spelled, None], dtype="str").take(places))
+        return pd.DataFrame({"expected": texts.array, "given": ""}).dropna()
 
     def _slips(self, column: SpellingColumn, labels: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """For each distinct label: the evidence, and the place of the value that was meant."""
@@ -129,7 +130,18 @@ def _near(labels: list[str], known: list[str]) -> tuple[np.ndarray, np.ndarray, 
     ours, theirs = [labels[i] for i in first], [known[i] for i in second]
     edits = process.cpdist(ours, theirs, scorer=OSA.distance, dtype=np.int32).clip(max=3) if ours else first
     digits = [re.sub(r"\d", "", a) == re.sub(r"\d", "", b) for a, b in zip(ours, theirs, strict=True)]
-    return first, second, edits - 1 + 3 * np.array(digits, dtype=int)
+    slips = np.array(
+        [n <= 2 or _word_by_word(a, b) for n, a, b in zip(edits, ours, theirs, strict=True)], dtype=bool
+    )
+    return first[slips], second[slips], (edits - 1 + 3 * np.array(digits, dtype=int))[slips]
+
+
+def _word_by_word(first: str, second: str) -> bool:
+    """Whether many edits are scattered slips, and not another word in the same phrase."""
+    ours, theirs = first.split(), second.split()
+    return len(ours) == len(theirs) and all(
+        OSA.distance(a, b) <= max(1, _FARTHEST * len(b)) for a, b in zip(ours, theirs, strict=True)
+    )
 
 
 def _least(distances: np.ndarray) -> np.ndarray:

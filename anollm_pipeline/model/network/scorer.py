@@ -116,16 +116,17 @@ class NetworkScorer(Scorer):
 
     def _remarks(
         self, rows: EncodedRows, parts: list[np.ndarray], field: int, positions: np.ndarray
-    ) -> pd.Series:
+    ) -> pd.DataFrame | None:
         """For each cell, the words of the weightiest signal that has any."""
-        sizes = np.array([part[positions, field] for part in parts])
-        found, best = pd.Series(index=range(len(positions)), dtype="str"), np.zeros(len(positions))
+        sizes, found = np.array([part[positions, field] for part in parts]), []
         for signal, size in zip(self.combiner.signals, sizes, strict=True):
-            asked = np.flatnonzero((size > best) & (size > _LEAST_SAY * sizes.sum(0)))
+            asked = np.flatnonzero(size > _LEAST_SAY * sizes.sum(0))
             if len(asked) and (remarks := signal.remarks(rows, field, positions[asked])) is not None:
-                said = remarks.set_axis(asked).dropna()
-                found, best[said.index] = said.reindex(found.index).fillna(found), size[said.index]
-        return found
+                found.append(remarks.assign(place=asked[remarks.index], size=size[asked[remarks.index]]))
+        if not found:
+            return None
+        table = pd.concat(found).sort_values("size", kind="stable").drop_duplicates("place", keep="last")
+        return table.set_index("place")[["expected", "given"]].astype("str").reindex(range(len(positions)))
 
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         return self.predictor.embed(self._read(cells)[0])

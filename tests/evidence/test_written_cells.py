@@ -1,0 +1,146 @@
+import uuid
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from anollm_pipeline.detectors import make_detector
+from anollm_pipeline.settings import ModelSettings
+from tests.evidence.tables import Checked, ledger
+
+RNG = np.random.default_rng(2)
+CODED = ledger().assign(
+    mail=[
+        f"{RNG.choice(['ann', 'bo.li', 'cy_x', 'di-ng'])}{n}@example.org"
+        for n in RNG.integers(10**6, size=800)
+    ],
+    vendor=[f"V{n:05}" for n in RNG.zipf(1.3, 800) % 9000],
+    token=[str(uuid.UUID(bytes=RNG.bytes(16))) for _ in range(800)],
+    number=[f"INV-{n}" for n in range(9350, 10150)],
+)
+
+
+@pytest.fixture(scope="module")
+def checked():
+    return Checked(CODED)
+
+
+def test_new_codes_pass_and_a_counter_may_gain_a_digit(checked):
+    assert checked.passes_later_rows()
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [
+        ("mail", "no address"),
+        ("mail", "ann1example.org"),
+        ("vendor", "V12"),
+        ("vendor", "00012V"),
+        ("token", "1234"),
+        ("number", "9999"),
+    ],
+)
+def test_a_cell_of_another_shape_fails(checked, column, cell):
+    [sentence] = checked.says(**{column: cell})
+    assert sentence.startswith(f'{column} is "{cell}" (expected one written like "')
+
+
+@pytest.mark.parametrize("cell", ["#REF!", "#N/A", "1.2E+11"])
+def test_a_spreadsheets_error_is_named(checked, cell):
+    assert checked.says(vendor=cell) == [f'vendor is "{cell}" (expected a value, not a spreadsheet\'s error)']
+
+
+@pytest.mark.parametrize("column", ["mail", "vendor", "net", "day"])
+def test_a_blank_where_there_never_was_one(checked, column):
+    assert checked.says(**{column: None}) == [f"{column} is missing (expected a value)"]
+
+
+def test_an_ignored_column_stays_ignored_and_rows_may_lack_an_id(checked):
+    assert not Checked(CODED, mail="ignore").says(mail="#REF!")
+    assert checked.failures(checked.later.drop(columns="mail")).empty
+
+
+def test_another_currency_sign_fails_and_none_does_not():
+    checked = Checked(ledger().assign(net=lambda table: "£" + table["net"].astype(str)))
+    assert checked.says(net="$45.00") == ["net is in $ (expected £)"]
+    assert not checked.says(net="45.00")
+
+
+def test_a_misspelt_category_is_given_the_word_that_was_meant(checked):
+    assert checked.says(kind="Offic") == ['kind is "Offic" (expected "Office")']
+
+
+@pytest.mark.parametrize("date", ["0026-02-03", "1926-02-03", "2062-02-03", "1970-01-01", "9999-12-31"])
+def test_an_impossible_date_fails(date):
+    [sentence] = Checked(ledger().astype({"day": str})).says(day=date)
+    assert sentence.startswith(f"day is {date} (expected a ")
+
+
+def test_a_placeholder_that_the_history_uses_is_no_fault():
+    table = ledger().astype({"day": str})
+    assert not Checked(table.assign(until=table["day"].where(table.index % 3 == 0, "9999-12-31"))).says(
+        until="9999-12-31"
+    )
+
+
+PERIODS = {
+    "fiscal year": lambda day: day.dt.strftime("FY%y"),
+    "year": lambda day: day.dt.year,
+    "split year": lambda day: day.dt.strftime("%Y/") + (day.dt.year - 1999).astype(str),
+    "period": lambda day: day.dt.year * 100 + day.dt.month,
+    "month": lambda day: day.dt.month_name(),
+    "roman month": lambda day: day.dt.month.map(
+        dict(enumerate("- I II III IV V VI VII VIII IX X XI XII".split()))
+    ),  # noqa: SIM905
+    "quarter": lambda day: "Q" + day.dt.quarter.astype(str),
+    "week": lambda day: day.dt.isocalendar().week.astype(int),
+    "total so far": lambda day: pd.Series(RNG.uniform(1, 90, len(day))).cumsum().round(2),
+}
+
+
+@pytest.mark.parametrize("name", PERIODS)
+def test_a_column_that_follows_the_calendar_or_only_grows_flags_no_later_period(name):
+    table = ledger(days=240)
+    table["day"] += pd.Timedelta(days=181)
+    checked = Checked(table.assign(x=PERIODS[name](table["day"])))
+    assert list(checked.checklist.drifting) == ["x"] or "x" not in checked.schema.features
+    assert checked.passes_later_rows()
+
+
+def test_a_reading_that_grows_for_each_vehicle_is_not_learned():
+    table = ledger().assign(van=RNG.choice(list("abcdef"), 800))
+    table["km"] = table["van"].map(ord) % 6 * 50_000 + table.groupby("van")["net"].cumsum().round()
+    assert list(Checked(table).checklist.drifting) == ["km"]
+
+
+def test_a_month_that_disagrees_with_its_date_fails():
+    checked = Checked(ledger().assign(month=lambda table: table["day"].dt.month_name()))
+    assert checked.says(day=pd.Timestamp("2026-01-09"), month="May") == [
+        'month is "May" (expected January, the month of day)'
+    ]
+
+
+@pytest.mark.parametrize("name", ["iforest", "knn"])
+def test_every_detector_has_the_same_checks(name):
+    table = CODED.assign(year=CODED["day"].dt.strftime("FY%y"))
+    detector = make_detector(ModelSettings(detector=name)).fit(table[:600])
+    scores = detector.assess(table[-2:].assign(vendor=["V00001", "#REF!"])).scores
+    assert scores["anomaly_flag"].tolist() == [False, True]
+    assert scores["anomaly_reason"].iloc[1].startswith('vendor is "#REF!"')
+
+
+def test_slipped_points_in_the_history_are_reported_and_hide_none_like_them():
+    table = ledger(1200).drop(columns="day")
+    history, rows = table[:1000].copy(), table[1000:].copy()
+    history.loc[::20, "net"] *= 100
+    rows.loc[::10, "net"] *= 100
+    detector = make_detector(ModelSettings(detector="knn")).fit(history)
+    assert detector.suspects_["row"].tolist() == list(range(0, 1000, 20))
+    assert detector.suspects_["reason"].str.endswith("(about 100 times too large)").all()
+    assert detector.predict(rows)[::10].all()
+
+
+def test_a_dear_kind_of_row_is_no_slipped_point():
+    table = ledger()
+    table.loc[::20, ["kind", "net"]] = table[::20].assign(kind="Rent", net=lambda rows: rows["net"] * 100)
+    assert make_detector(ModelSettings(detector="knn")).fit(table).suspects_.empty
