@@ -29,7 +29,9 @@ def write_reasons(rows: int, failures: pd.DataFrame, parts: pd.DataFrame) -> tup
         cell = ["row", "column_name"]
         failed = failures.merge(parts, how="left", on=cell, suffixes=("", " by model"))
         # The range that a model expected in this row tells more than that of the whole column.
-        by_model = (failed["check"] == "range") & failed["clause by model"].str.endswith(")")
+        by_model = (failed["check"] == "range") & failed["clause by model"].str.contains(
+            "(expected", regex=False
+        )
         for name in "expected", "clause":
             failed[name] = failed[name].mask(by_model, failed[f"{name} by model"])
         failed = failed.fillna({"contribution": 0})

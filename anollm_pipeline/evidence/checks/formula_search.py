@@ -129,8 +129,14 @@ class _Search:
             moved = (np.abs(target_steps) > 5 * _NEAR)[:, :, None] & ~np.isnan(base_steps)[:, None]
             often = np.maximum(often, (agree & moved).sum(0) / (moved.sum(0) + 3))
         pairs = [(t, b) for t, b in np.argwhere(often > 0.4) if names[t] not in bases[b]]
-        for target, base in sorted(pairs, key=lambda pair: (len(bases[pair[1]]), -pair[0]))[:_MOST_TRIED]:
-            yield names[target], ((1, tuple(map(_plain, bases[base]))),)
+        found = [(names[t], ((1, tuple(map(_plain, bases[b]))),)) for t, b in pairs[::-1][:_MOST_TRIED]]
+
+        def length(target: str, terms: tuple[Term, ...]) -> tuple[int, int]:
+            formula = Formula(target=target, terms=terms, tolerance=0.51 * self.rows.step(target))
+            return len(formula.operands), len(f"{self._rate(formula, self.rows):g}")
+
+        # The roundest rate first, so that tax is told as 0.2 × net and not as 0.166667 × gross.
+        return iter(sorted(found, key=lambda entry: length(*entry)))
 
     def consider(self, target: str, terms: tuple[Term, ...], free_rate: bool = False) -> None:
         """Keep a formula if it holds, and says something that those already found do not."""

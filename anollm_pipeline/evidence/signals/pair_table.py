@@ -43,7 +43,7 @@ class PairTable:
         return together - itself, found[..., 0] - itself, found[..., 1] - (itself & (together == 1))
 
     def commonest(self, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each value's commonest partner, which is a blank only if it has no other, and how often they were seen together."""
+        """Each value's commonest partner, which is a blank only if it has no other, and their count."""
         keys = self._sides[0][0]
         return look_up(keys, self._commonest, first), look_up(keys, self._commonest_count, first)
 
