@@ -45,7 +45,7 @@ class Field(BaseModel, frozen=True):
     @property
     def role(self) -> Role:
         """That of its column, in the presets with one position for each cell."""
-        return self.kind if self.kind in ("number", "category", "text") else "time"  # type: ignore[return-value]
+        return self.kind if self.kind in ("number", "category", "text") else "time"
 
     def numbers(self, rows: Typed) -> np.ndarray:
         """A number's values, or a gap's length in seconds."""

@@ -89,9 +89,7 @@ PERIODS = {
     "split year": lambda day: day.dt.strftime("%Y/") + (day.dt.year - 1999).astype(str),
     "period": lambda day: day.dt.year * 100 + day.dt.month,
     "month": lambda day: day.dt.month_name(),
-    "roman month": lambda day: day.dt.month.map(
-        dict(enumerate("- I II III IV V VI VII VIII IX X XI XII".split()))
-    ),  # noqa: SIM905
+    "month as a letter": lambda day: day.dt.month.map(dict(enumerate("ABCDEFGHIJKL", start=1))),
     "quarter": lambda day: "Q" + day.dt.quarter.astype(str),
     "week": lambda day: day.dt.isocalendar().week.astype(int),
     "total so far": lambda day: pd.Series(RNG.uniform(1, 90, len(day))).cumsum().round(2),

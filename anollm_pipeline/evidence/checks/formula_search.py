@@ -111,7 +111,7 @@ class _Search:
     def proportions(self) -> Iterator[tuple[str, tuple[Term, ...]]]:
         """Columns that are often in one proportion to another, or to a product: in all rows, or in a group."""
         names, narrow = self.numbers, len(self.numbers) <= _NARROW
-        bases = [(name,) for name in names]
+        bases: list[tuple[str, ...]] = [(name,) for name in names]
         bases += [(a, b) for i, a in enumerate(names) for b in names[:i]] if narrow else []
         with np.errstate(divide="ignore"):
             logs = np.log(np.abs(self.rows.matrix(names)))

@@ -44,7 +44,7 @@ class NumberNeighbours(Signal):
             values.filled(np.ma.median(values, 0).filled(0)), [0.01, 0.99], axis=0, method="nearest"
         )
         reach = np.where(high > low, 3 * (high - low), np.inf)
-        values = values.clip(low - reach, high + reach)
+        values = np.ma.masked_invalid(values.data.clip(low - reach, high + reach))
         deviations = values.std(0).filled(0)
         moments = np.array([values.mean(0).filled(0), np.where(deviations > 0, deviations, 1)])
         signal = replace(self, moments=moments, whitening=np.empty(0))

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from anollm_pipeline.evidence.signals.neighbours import nearest_rows
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus, spread
-from anollm_pipeline.model.network.topics import Texts
+
+if TYPE_CHECKING:
+    from anollm_pipeline.model.network.topics import Texts
 
 _KEPT_TEXTS = 2048
 _NEIGHBOURS = 3
@@ -78,7 +80,7 @@ class TextOddness(Signal):
         found[:, self.field] = texts.for_rows(oddness, missing=self.missing)
         return found
 
-    def _measures(self, texts: Texts) -> np.ndarray:
+    def _measures(self, texts: "Texts") -> np.ndarray:
         """[distinct, 3]: Mahalanobis distance, cosine distance to the nearest normal texts, and the words."""
         from_mean = np.square((texts.vectors - self.mean) @ self.whitening).sum(1)
         nearest = self.kept[nearest_rows(self.kept, texts.vectors, _NEIGHBOURS)].mean(1)
@@ -90,7 +92,7 @@ class TextOddness(Signal):
         return np.column_stack([from_mean, 1 - (nearest * texts.vectors).sum(1), words])
 
 
-def _words(texts: Texts) -> tuple[np.ndarray, np.ndarray]:
+def _words(texts: "Texts") -> tuple[np.ndarray, np.ndarray]:
     """All tokens but each text's opening and closing mark, and the text that each belongs to."""
     inner = [tokens[1:-1] for tokens in texts.tokens]
     owners = np.repeat(np.arange(len(inner)), np.array([len(tokens) for tokens in inner], dtype=int))

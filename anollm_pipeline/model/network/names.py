@@ -36,7 +36,7 @@ class NameVectors:
         return np.stack([self._read[name] for name in names])
 
     def save(self, folder: Path) -> None:
-        pinned = self._model and Pretrained(name=self._model.name, revision=self._model.revision)
+        pinned = Pretrained(name=self._model.name, revision=self._model.revision) if self._model else None
         (folder / _FILE).write_bytes(_Stored.dump_json(pinned))
 
     @classmethod
