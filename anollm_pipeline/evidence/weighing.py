@@ -49,7 +49,7 @@ PRIORS: dict[type[Signal], Prior] = {
     Consensus: Prior(1, 2, power=0.5),  # that a cell dissents matters more than from how many
     Spelling: Prior(1.5, 1.5, power=2, by_tail=True),
     Meaning: Prior(3, 2, knee=0.5),  # it is seldom sure, so it soon levels off
-    TextOddness: Prior(1, 1, knee=None),  # which scales itself
+    TextOddness: Prior(0.7, 1, knee=None),  # which scales itself
 }
 _DISTANCES = (Neighbours, NumberNeighbours, LogNeighbours, Remoteness)
 _FALSE_ALARMS = 0.02  # at which the share of planted faults that a signal catches is its skill
@@ -57,6 +57,7 @@ _NEAR_BEST, _STEEPNESS, _LEAST_SHARE = 0.9, 3, 0.05  # a weight's share is (skil
 _ACCOUNTED_FOR = (
     0.05  # of their knee is what the general signals keep on such a column, and its root of their weight
 )
+_ON_TEXT = 3  # times the network's weight, since nothing else sets a text's subject against its row
 _LABELS_LIFT = 4  # for evidence that tells known anomalies perfectly
 _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
 
@@ -97,6 +98,8 @@ def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarr
                 np.maximum(settled, explained) if isinstance(signal, _DISTANCES) else explained
             )
             shares, knee = shares * np.sqrt(kept), prior.knee * kept
+        if isinstance(signal, Surprise):
+            shares[[other.field for other in signals if isinstance(other, TextOddness)]] *= _ON_TEXT
         if isinstance(signal, Amounts):
             shares *= signal.share / max(amounts, 1) ** 0.5
         weights.append(Weight(prior.weight * shares, unit, prior.power, knee))

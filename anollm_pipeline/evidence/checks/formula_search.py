@@ -6,6 +6,7 @@ out on a few rows, and the column nearest to its results is looked up in a tree.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
@@ -33,12 +34,12 @@ def find_formulas(history: Cells, numbers: list[str], categories: list[str]) -> 
     numbers.sort(key=lambda name: -np.nanmean(np.abs(rows.numbers(name))))
     groups = [name for name in categories if 1 < rows[name].nunique() <= _MOST_GROUPS][:_NARROW]
     search = _Search(rows, numbers, groups)
-    for target, terms in search.near_misses():
-        search.consider(target, terms)
-    for target, terms in search.long_sums():
-        search.consider(target, terms)
-    for target, terms in search.proportions():
-        search.consider(target, terms, free_rate=True)
+    for target, terms in chain(search.near_misses(), search.long_sums()):
+        for from_exact in (False, True):
+            search.consider(target, terms, from_exact)
+    # The column that was worked out keeps to its own rounding, so that way round is tried first.
+    for from_exact, (target, terms) in product((False, True), search.proportions()):
+        search.consider(target, terms, from_exact, free_rate=True)
     return search.found
 
 
@@ -138,18 +139,22 @@ class _Search:
         # The roundest rate first, so that tax is told as 0.2 × net and not as 0.166667 × gross.
         return iter(sorted(found, key=lambda entry: length(*entry)))
 
-    def consider(self, target: str, terms: tuple[Term, ...], free_rate: bool = False) -> None:
-        """Keep a formula if it holds, and says something that those already found do not."""
-        plain = Formula(target=target, terms=terms, tolerance=0.51 * self.rows.step(target))
-        columns = {target, *plain.operands}
-        known = [{formula.target, *formula.operands} for formula in self.found]
+    def consider(
+        self, target: str, terms: tuple[Term, ...], from_exact: bool, free_rate: bool = False
+    ) -> None:
+        """Keep a formula if it holds, and says something that those already found do not.
+
+        With `from_exact`, the target came from operands that were rounded only afterwards.
+        """
+        formula = Formula(target=target, terms=terms, tolerance=0.51 * self.rows.step(target))
+        columns = {target, *formula.operands}
+        known = [{other.target, *other.operands} for other in self.found]
         if any(columns >= other for other in known) or sum(target in other for other in known) >= 3:
             return
-        steps = {name: step for name in plain.operands if 0 < (step := self.rows.step(name)) < 1}
-        loose = plain.model_copy(update={"steps": steps, "tolerance": 2 * plain.tolerance})
-        if held := self._fitted(plain, free_rate) or (
-            self._fitted(loose, free_rate) if loose != plain else None
-        ):
+        if from_exact:
+            steps = {name: step for name in formula.operands if 0 < (step := self.rows.step(name)) < 1}
+            formula = formula.model_copy(update={"steps": steps, "tolerance": 2 * formula.tolerance})
+        if held := self._fitted(formula, free_rate):
             self.found.append(held)
 
     def _fitted(self, formula: Formula, free_rate: bool) -> Formula | None:
