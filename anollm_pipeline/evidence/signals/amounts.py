@@ -193,10 +193,7 @@ class Amounts(Signal):
         )
         given = np.full(len(cells), f" and {self.base}" if self.base else "", dtype=object)
         for grouping in self.groupings[:2]:
-            count, effect, _ = grouping.look_up(cells)
-            given += np.where(
-                (count > 0) & (np.abs(effect) > scales / 2), f" and {grouping.part or grouping.column}", ""
-            )
+            given += np.where(grouping.look_up(cells)[0] > 0, f" and {grouping.part or grouping.column}", "")
         remarks = pd.DataFrame(
             {"expected": text, "given": pd.Series(given, dtype="str").str.removeprefix(" and ")}
         )
