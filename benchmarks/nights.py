@@ -2,18 +2,19 @@
 
 Each night lands a file and calls `anollm run`, with its Dagster run. Now and then there is also a verdict, a
 retrain or a held file. All is in one process and the detector is `knn`, so neither imports nor a network hide
-what grows with the history. The folder keeps the project and the timings, so a second call goes on from there.
+what grows with the history. The last nights take turns with the first ones of a second project, so that other
+load on the machine weighs on both alike. The folder keeps the project, and a second call goes on from there.
 
     python benchmarks/nights.py /tmp/nights
 """
 
 import io
-import json
 import os
 import statistics
 import time
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
@@ -23,7 +24,7 @@ from anollm_pipeline.cli import main as anollm
 
 _ROWS = 200
 _REVIEW_EVERY, _RETRAIN_EVERY, _HELD_EVERY = 5, 30, 45  # nights
-_AROUND = 4  # nights on each side, whose median stands for one night
+_TIMED = 9  # nights of each project, whose median stands for one
 _PROJECT = """\
 [tables.spend]
 key = "id"
@@ -81,26 +82,36 @@ def one_night(folder: Path, night: int) -> dict[str, float]:
     return timing
 
 
+def start(folder: Path) -> int:
+    """Returns the number of nights that the project has had."""
+    landing = folder / "warehouse" / "landing" / "spend"
+    for source in "normal", "incoming":
+        (landing / source).mkdir(parents=True, exist_ok=True)
+    (folder / "dagster_project.toml").write_text(_PROJECT, encoding="utf-8")
+    return len(list(landing.glob("incoming/*.csv")))
+
+
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--nights", type=click.IntRange(10 + _AROUND), default=365, show_default=True)
+@click.option("--nights", type=click.IntRange(10), default=365, show_default=True)
 def main(folder: Path, nights: int) -> None:
-    for source in "normal", "incoming":
-        (folder / "warehouse" / "landing" / "spend" / source).mkdir(parents=True, exist_ok=True)
-    (folder / "dagster_project.toml").write_text(_PROJECT, encoding="utf-8")
-    log = folder / "timings.jsonl"
-    timings = list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
-    done = len(timings)
-    for night in range(done + 1, nights + 1):
-        timing = one_night(folder, night)
-        timings.append(timing | {"plain": timing["plain"] and night > done + 1})  # the first pays for imports
-        with log.open("a") as file:
-            file.write(json.dumps(timings[-1]) + "\n")
-    windows = timings[9 - _AROUND : 10 + _AROUND], timings[nights - 2 * _AROUND - 1 : nights]
+    first = max(start(folder), nights - _TIMED) + 1
+    for night in range(start(folder) + 1, first):
+        one_night(folder, night)
+    with TemporaryDirectory(dir=folder) as scratch:
+        start(young := Path(scratch))
+        for night in range(1, 10 - _TIMED // 2):
+            one_night(young, night)
+        pairs = [
+            (one_night(young, 10 - _TIMED // 2 + n), one_night(folder, first + n)) for n in range(_TIMED)
+        ]
     for clock in "cpu", "wall":
-        early, late = (statistics.median(t[clock] for t in window if t["plain"]) for window in windows)
+        early, late = (
+            statistics.median(t[clock] for t in side if t["plain"]) for side in zip(*pairs, strict=True)
+        )
+        last = first + _TIMED - 1
         click.echo(
-            f"{clock}: {early:.2f} s at night 10, {late:.2f} s at night {nights}: {late / early:.2f} times"
+            f"{clock}: {early:.2f} s around night 10, {late:.2f} s up to night {last}: {late / early:.2f} times"
         )
 
 

@@ -125,7 +125,7 @@ def test_the_examples_of_a_connection_and_of_merged_definitions_run(demo, monkey
     exec("".join(blocks("sql.md", "python") + blocks("operating.md", "python")), names)
     with names["db"] as db:
         assert db.sql("FROM expenses.scores").fetchall()
-    assert len(names["defs"].resolve_all_asset_specs()) == 10
+    assert len(names["defs"].resolve_all_asset_specs()) == 11
 
 
 def test_every_example_of_settings_parses():

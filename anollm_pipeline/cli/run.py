@@ -12,7 +12,7 @@ from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline import night, pending
 from anollm_pipeline.pipeline.report import alerts, run_summary
-from anollm_pipeline.pipeline.review.queue import read_queue
+from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import project_file
 from anollm_pipeline.sources import folders, queries
@@ -103,9 +103,7 @@ def _report(table: Table, found: run_summary.RunSummary, lasting: list[str], fai
         lines.append(
             f"Nothing new to score. {'The incoming_query has no new rows.' if by_query else f'Put files in {where}.'}"
         )
-    if rows := read_queue(table, 1).rows:
-        lines.append(
-            f"The queue has {run_summary.count(rows, 'row')}. To see them: {anollm} queue {table.name}"
-        )
+    if tally(table).rows:
+        lines.append(f"{run_summary.queue_sentence(table)} To see them: {anollm} queue {table.name}")
     for line in lines:
         say(f"{table.name}: {line}")

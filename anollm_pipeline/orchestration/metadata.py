@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from anollm_pipeline.orchestration import markdown
+from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.layout import EMPTY
@@ -17,9 +18,10 @@ Metadata = dict[str, Any]
 _MEANINGS = {
     "anomaly_score": "Higher is odder. It compares only between rows of one model.",
     "anomaly_percentile": "From 0 to 100, among the model's held-out normal rows.",
-    "anomaly_flag": "Whether the score is above the threshold that alert_rate sets.",
+    "anomaly_flag": "Whether the row is in any finding.",
     "anomaly_reason": "The cells that look wrong, and what was expected.",
-    "priority": "The distance above the threshold, in units of the held-out spread. It compares across models.",
+    "priority": "From 0 to 100. It compares across kinds and models, and counts the money at stake.",
+    "_finding": "Identifies the finding. Verdicts may name it.",
     "_row_id": "Identifies the row. Verdicts name it.",
     "_line": "The row's line in its file.",
     "_cause": "The same for rows whose top column and value are the same.",
@@ -41,13 +43,10 @@ class Partition(NamedTuple):
 
 def partitions(table: Table) -> list[Partition]:
     scorings = table.scorings()
+    repeating = [scoring.batch for scoring in scorings if scoring.replaces_rows]
     with sql.reader() as db:
-        replaced = Views(table.layout).replaced(
-            scoring.batch for scoring in scorings if scoring.replaces_rows
-        )
-        lost = (
-            {batch: (rows, flags) for batch, rows, flags in db.sql(replaced).fetchall()} if replaced else {}
-        )
+        replaced = db.sql(Views(table.layout, repeating).replaced()).fetchall() if repeating else []
+    lost = {batch: (rows, flags) for batch, rows, flags in replaced}
     counts = {scoring.batch: (0, 0) for scoring in scorings} | lost
     return [Partition(s, s.rows - counts[s.batch][0], s.flagged - counts[s.batch][1]) for s in scorings]
 
@@ -155,13 +154,21 @@ def scores(table: Table, partition: Partition, schema: dg.TableSchema) -> Metada
     return found
 
 
+def findings(table: Table) -> Metadata:
+    counted = tally(table)
+    kinds = counted.kinds()
+    found = _view(table, "findings", counted.findings) | {"awaiting a verdict": sum(kinds.values())}
+    if kinds:
+        rows = "".join(f"\n| {kind} | {number:,} |" for kind, number in kinds.items())
+        found["their kinds"] = dg.MetadataValue.md(f"| kind | findings |\n|---|--:|{rows}")
+    return found
+
+
 def review_queue(table: Table) -> Metadata:
-    queue = read_queue(table, 10)
-    found = _view(table, "review_queue", queue.rows) | {"waiting batches": len(table.waiting())}
+    found = _view(table, "review_queue", tally(table).rows) | {"waiting batches": len(table.waiting())}
     if table.settings.show_values:
-        lines = (
-            f"- {line.rows:,} × `{line.row_id}` {markdown.literal(line.reason or '')}" for line in queue.top
-        )
+        top = read_queue(table, 10).top
+        lines = (f"- {line.rows:,} × `{line.finding}` {markdown.literal(line.reason or '')}" for line in top)
         found["worst rows"] = dg.MetadataValue.md("\n".join(lines))
     return found
 
@@ -176,7 +183,7 @@ def schema_of(table: Table, view: str) -> dg.TableSchema:
     if view == "raw":  # in which each batch has its own columns
         names = {name.lower(): name for batch in table.batches() if batch.in_raw for name in batch.columns}
         query = f"SELECT {''.join(f'NULL::VARCHAR AS {sql.name(name)}, ' for name in names.values())}* FROM ({query})"
-    return _schema(table, query)
+    return _schema(table, query, has_cells=view not in ("findings", "verdicts", "models"))
 
 
 def _view(table: Table, view: str, rows: int) -> Metadata:
@@ -187,10 +194,10 @@ def _view(table: Table, view: str, rows: int) -> Metadata:
     }
 
 
-def _schema(table: Table, query: str) -> dg.TableSchema:
+def _schema(table: Table, query: str, has_cells: bool = True) -> dg.TableSchema:
     typing = table.typing()
     notes = {name: f"role: {typing.role(name)}" for name in typing.columns} if typing else {}
-    notes = _MEANINGS | notes
+    notes = _MEANINGS | notes if has_cells else _MEANINGS
     with sql.reader() as db:
         relation = db.sql(query)
         columns = zip(relation.columns, map(str, relation.types), strict=True)

@@ -38,6 +38,7 @@ _PAGES = {
     "raw": _Page(_batches, metadata.raw),
     "typed": _Page(lambda table: table.typing() and (table.typing(), _batches(table)), metadata.typed),
     "live_model": _Page(lambda table: table.ledger().live and table.ledger(), metadata.live_model),
+    "findings": _Page(_queue, metadata.findings),
     "review_queue": _Page(_queue, metadata.review_queue),
     "verdicts": _Page(verdict_log.last_sequence, metadata.verdicts),
 }

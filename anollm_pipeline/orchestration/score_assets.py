@@ -44,6 +44,11 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
                 context.log_event(event)
         yield _scores_result(table, key)
 
+    @table_asset(names, {"duckdb"})
+    def findings(context: dg.AssetExecutionContext, table: Table) -> Results:
+        """What a reviewer decides on: one row, or many with one cause, with the state that verdicts give it."""
+        yield materialized(table, "findings")
+
     queue_checks = {
         "rows_add_up": "In every scored batch, rows read = rows scored + rows rejected + rows repeated.",
         "no_drift": "Not far more rows are flagged than `alert_rate` allows. A drift never starts a retrain.",
@@ -56,7 +61,7 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
         yield check_result("rows_add_up", health.rows_add_up(table))
         yield check_result("no_drift", health.no_drift(table), warn=True)
 
-    return [scores, review_queue]
+    return [scores, findings, review_queue]
 
 
 def _is_chosen_alone(context: dg.AssetExecutionContext) -> bool:

@@ -9,7 +9,8 @@ STEPS: dict[str, list[str]] = {
     "model": ["shards"],
     "live_model": ["model"],
     "scores": ["typed", "live_model"],
-    "review_queue": ["scores"],
+    "findings": ["scores"],
+    "review_queue": ["findings"],
     "verdicts": ["review_queue"],
 }
 

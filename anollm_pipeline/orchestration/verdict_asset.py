@@ -1,5 +1,7 @@
 """The asset that records verdicts. It takes no lock, so a review never waits for a training."""
 
+from datetime import date
+
 import dagster as dg
 from pydantic import Field
 
@@ -13,10 +15,12 @@ from anollm_pipeline.store.table import Table
 
 
 class VerdictConfig(dg.Config):
-    verdict: str = Field(default="", description="normal or anomaly.")
-    row_ids: list[str] = Field(default=[], description="The `_row_id` of each row.")
+    verdict: str = Field(default="", description="normal, anomaly, accepted or pending.")
+    row_ids: list[str] = Field(default=[], description="Each a `_row_id` or a `_finding`.")
     where: str = Field(default="", description="Or an SQL condition on the rows of `review_queue`.")
     all_rows: bool = Field(default=False, description="Let `where` reach every scored or normal row.")
+    standing: bool = Field(default=False, description="Let it hold for later findings with the same cause.")
+    until: str = Field(default="", description="The last day on which it stands, such as 2027-03-31.")
     note: str = ""
     reviewer: str = "dagster"
 
@@ -64,4 +68,13 @@ def _record(table: Table, config: VerdictConfig) -> int:
     given = [
         verdicts.Verdict(row, config.verdict, config.note or None) for row in [*config.row_ids, *matched]
     ]
-    return verdicts.record(table, given, config.reviewer).verdicts
+    return verdicts.record(table, given, config.reviewer, config.standing, _last_day(config)).verdicts
+
+
+def _last_day(config: VerdictConfig) -> date | None:
+    if config.until and not config.standing:
+        raise UserError("until ends a standing verdict. Set standing: true.")
+    try:
+        return date.fromisoformat(config.until) if config.until else None
+    except ValueError:
+        raise UserError('Write until as a day in quotes, such as "2027-03-31".') from None

@@ -29,7 +29,7 @@ def connect(spill: Path | None = None) -> Connection:
 
 
 def reader() -> Connection:
-    """For a query that creates nothing. It shares one database, since starting one takes longer than most reads."""
+    """For queries that create only TEMP tables. One database is shared, as starting it outlasts most reads."""
     return _shared(os.getpid()).cursor()
 
 

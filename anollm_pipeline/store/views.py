@@ -5,7 +5,7 @@ from pathlib import Path
 
 from anollm_pipeline.store import shapes, sql
 from anollm_pipeline.store.finding_views import FindingViews
-from anollm_pipeline.store.layout import Layout
+from anollm_pipeline.store.layout import EMPTY, Layout
 from anollm_pipeline.store.records import Batch
 
 _BATCH = """id: 'VARCHAR', seq: 'BIGINT', source: 'VARCHAR', file: 'VARCHAR', arrived_at: 'TIMESTAMP',
@@ -23,8 +23,11 @@ _LEDGER = "live: 'VARCHAR', pinned: 'BOOLEAN', decisions: 'STRUCT(model VARCHAR,
 class Views:
     """Each method gives a query. Those that the public views are made from keep the hidden columns."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, repeating: Iterable[str] | None = None) -> None:
+        """`repeating` names the batches that replace rows, if those are known. The others' lists stay shut."""
         self._layout = layout
+        lists = (layout.derived.scored(batch) / "repeats.parquet" for batch in [EMPTY, *(repeating or ())])
+        self._repeats = self.every("repeats") if repeating is None else f"FROM {sql.parquet(lists)}"
         self.findings = FindingViews(self.newest("members"), self._parquet(layout.verdicts))
 
     def public(self) -> dict[str, str]:
@@ -66,16 +69,14 @@ class Views:
         return f"""
             SELECT mine.* FROM ({self.every(file)}) AS mine
             ANTI JOIN (
-                SELECT _row_id, max(_seq) AS _seq FROM ({self.every("repeats")}) GROUP BY _row_id
+                SELECT _row_id, max(_seq) AS _seq FROM ({self._repeats}) GROUP BY _row_id
             ) AS later ON later._row_id = mine._row_id AND later._seq > mine._seq"""
 
-    def replaced(self, repeating: Iterable[str]) -> str | None:
-        """For each batch, how many of its rows and flags were replaced by these batches, if there are any."""
-        if not (lists := [self._layout.derived.scored(batch) / "repeats.parquet" for batch in repeating]):
-            return None
+    def replaced(self) -> str:
+        """For each batch, how many of its rows and flags later batches have replaced."""
         return f"""
             SELECT _batch, count(*), count(*) FILTER (anomaly_flag) FROM ({self.every("scores")}) AS mine
-            SEMI JOIN {sql.parquet(lists)} AS later ON later._row_id = mine._row_id AND later._seq > mine._seq
+            SEMI JOIN ({self._repeats}) AS later ON later._row_id = mine._row_id AND later._seq > mine._seq
             GROUP BY _batch"""
 
     def queue(self) -> str:

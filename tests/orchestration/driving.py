@@ -4,7 +4,18 @@ import dagster as dg
 
 from anollm_pipeline import build_definitions
 
-ALL = ["raw", "typed", "binned", "shards", "model", "live_model", "scores", "review_queue", "verdicts"]
+ALL = [
+    "raw",
+    "typed",
+    "binned",
+    "shards",
+    "model",
+    "live_model",
+    "scores",
+    "findings",
+    "review_queue",
+    "verdicts",
+]
 PARTITIONS = "anollm_spend_batches"
 
 

@@ -28,12 +28,14 @@ def test_each_asset_materializes_alone_and_describes_itself(new):
     [batch] = instance.get_dynamic_partitions("anollm_spend_batches")
     found["scores"] = shown(materialize(new, instance, "scores", partition_key=batch), "scores")
     found |= {
-        asset: shown(materialize(new, instance, asset), asset) for asset in ("review_queue", "verdicts")
+        asset: shown(materialize(new, instance, asset), asset)
+        for asset in ("findings", "review_queue", "verdicts")
     }
 
     counts = {asset: metadata.get("dagster/row_count") for asset, metadata in found.items()}
     assert [counts[asset] for asset in CHAIN] == [220, 220, 200, 200, 200, 1]
     assert counts["review_queue"] == new.one("SELECT count(*) FROM spend.review_queue") >= 2
+    assert counts["findings"] == new.one("SELECT count(*) FROM spend.findings") >= 1
     assert all("dagster/column_schema" in metadata for metadata in found.values())
     assert "data:image/png" in found["model"]["loss curve"]
     assert found["model"]["held-out AUC"] > 0.8 and "knn" in found["model"]["quality"]

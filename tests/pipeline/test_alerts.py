@@ -21,7 +21,7 @@ def test_a_run_sends_one_message_with_no_cell_in_it(explained, webhook):
     explained.cli("run")
     explained.cli("run")
     [message] = webhook.messages
-    assert "Scored 20 rows" in message
+    assert "Scored 20 rows" in message and "to review: " in message
     assert "&lt;!channel&gt;.csv is held" in message
     assert not any(cell in message for cell in ("R1019", "Fleet", "Sales", "Office"))
 
@@ -60,6 +60,21 @@ def test_unchanged_rows_alert_nobody(trained, webhook):
         trained.land("incoming/export.csv", NEW[::order])
         night(trained)
     assert len(webhook.messages) == 1
+
+
+def test_flags_that_a_standing_verdict_settles_alert_nobody(trained, webhook):
+    trained.set(rules={"paper": "expense = 'Paper'"})
+    usual = spending(300).query("expense == 'Paper'")
+    trained.land("incoming/a.csv", usual[:1])
+    night(trained)
+    trained.cli(
+        "review", "spend", "accepted", trained.one("SELECT _finding FROM spend.findings"), "--standing"
+    )
+    trained.land("incoming/b.csv", usual[1:2])
+    night(trained)
+    [message] = webhook.messages
+    assert "1 finding to review: 1 rule" in message
+    assert trained.one("SELECT count(*) FROM spend.scores WHERE anomaly_flag") == 2
 
 
 def test_no_alert_is_lost_when_the_clock_is_set_back(trained, webhook, monkeypatch):

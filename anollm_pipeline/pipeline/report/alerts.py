@@ -48,7 +48,7 @@ def send(table: Table, failures: Mapping[str, str] | None = None, night: bool = 
     failed = {_name_of(cause, text, lasting): text for cause, text in (failures or {}).items()}
     current = failed | lasting
     if night and table.settings.all_is_well and not current:
-        current[_WELL] = f"All is well. The queue has {run_summary.count(read_queue(table, 1).rows, 'row')}."
+        current[_WELL] = f"All is well. {run_summary.queue_sentence(table)}"
     # A problem has ended once it is no longer found, and a failure once a night goes well.
     went_well = night and not failures
     recent = {
@@ -79,7 +79,7 @@ def _name_of(cause: str, failure: str, lasting: problems.Problems) -> str:
 
 def _lines(table: Table, trouble: list[str], news: run_summary.RunSummary) -> list[str]:
     lines = [f"anollm, table {table.name}:", *dict.fromkeys(trouble), *run_summary.sentences(table, news)]
-    if table.settings.show_values and any(scoring.flagged for scoring in news.scorings):
+    if table.settings.show_values and news.findings:
         lines += [f"• {line.reason}" for line in read_queue(table, 5).top if line.reason]
     return lines
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.store.records import Batch, Decision, Scoring
 from anollm_pipeline.store.table import Table
 
@@ -19,13 +20,14 @@ class RunSummary:
     batches: list[Batch]  # taken in. Those that are held are among the `problems`
     decisions: list[Decision]
     scorings: list[Scoring]
+    findings: dict[str, int]  # of those scorings, by kind. A standing verdict may have settled some
 
     @property
     def calls_for_someone(self) -> bool:
         return (
             any(batch.rows_rejected > max(_MANY_REJECTS * batch.rows_read, 1) for batch in self.batches)
             or any(decision.refusal for decision in self.decisions)
-            or any(scoring.flagged for scoring in self.scorings)
+            or bool(self.findings)
         )
 
 
@@ -40,10 +42,13 @@ def events(table: Table) -> frozenset[str]:
 
 
 def since(table: Table, known: frozenset[str]) -> RunSummary:
+    scorings = [scoring for scoring in table.scorings() if scoring.event not in known]
+    flagging = {scoring.batch for scoring in scorings if scoring.flagged}
     return RunSummary(
         [batch for batch in table.stored() if batch.event not in known],
         [decision for decision in table.ledger().decisions if decision.event not in known],
-        [scoring for scoring in table.scorings() if scoring.event not in known],
+        scorings,
+        tally(table).kinds(flagging) if flagging else {},
     )
 
 
@@ -61,6 +66,9 @@ def sentences(table: Table, summary: RunSummary) -> list[str]:
         said.append(
             f"Scored {count(rows, 'row')} from {files} with {scorings[-1].model}, and flagged {flagged:,}."
         )
+    if summary.findings:
+        kinds = ", ".join(f"{number:,} {kind}" for kind, number in summary.findings.items())
+        said.append(f"That makes {count(sum(summary.findings.values()), 'finding')} to review: {kinds}.")
     said += some([f"{scoring.batch}: {scoring.drift}" for scoring in scorings if scoring.drift])
     if reread := [batch for batch in summary.batches if batch.replaces]:
         said.append(f"Read {_files(reread)} again, under the new settings.")
@@ -75,6 +83,11 @@ def sentences(table: Table, summary: RunSummary) -> list[str]:
         names = dict.fromkeys(f'"{name}"' for batch in widened for name in batch.new_columns)
         said.append(f"New columns in {_files(widened)}, which no model reads: {', '.join(names)}.")
     return said
+
+
+def queue_sentence(table: Table) -> str:
+    counted = tally(table)
+    return f"The queue has {count(counted.rows, 'row')} in {count(sum(counted.kinds().values()), 'finding')}."
 
 
 def held_sentence(table: Table, batch: Batch) -> str:

@@ -61,8 +61,9 @@ def retrain_due(table: Table, eager: bool = False) -> str | None:
         return "rows were deleted from a normal file"
     if eager and verdict_log.last_sequence(table) > last.last_verdict:
         return "there are new verdicts"
-    new_rows = sum(batch.rows for batch in new) + _cleared_since(table, last.last_verdict)
     enough = 1 if eager else min(table.settings.retrain.min_new_rows, math.ceil(last.normal_rows / 10))
+    new_rows = sum(batch.rows for batch in new)
+    new_rows += _cleared_since(table, last.last_verdict, enough - new_rows)
     return f"there are {new_rows:,} new normal rows" if new_rows >= enough else None
 
 
@@ -99,9 +100,14 @@ def occasion(table: Table) -> str:
 
 
 @sql.retried
-def _cleared_since(table: Table, sequence: int) -> int:
-    verdicts = Views(table.layout).findings.row_verdicts()
+def _cleared_since(table: Table, sequence: int, needed: int) -> int:
+    """Or 0 if the log alone shows that they are fewer than `needed`, which spares a read of every batch."""
+    cleared = f"WHERE verdict = 'normal' AND sequence > {sequence}"
     with sql.reader() as db:
+        if sql.value(db, f"SELECT count(*) FROM {sql.parquet([table.layout.verdicts])} {cleared}") < max(
+            needed, 1
+        ):
+            return 0
         return sql.value(
-            db, f"SELECT count(*) FROM ({verdicts}) WHERE verdict = 'normal' AND sequence > {sequence}"
+            db, f"SELECT count(*) FROM ({Views(table.layout).findings.row_verdicts()}) {cleared}"
         )
