@@ -19,11 +19,7 @@ from anollm_pipeline.store.write_lock import writing
 def drop(folder: Path, table: str, batch: str) -> None:
     """Remove a batch from every table and shard, for good. Name it by its id or its file."""
     with writing(open_table(folder, table)) as opened:
-        repeated = sum(
-            other.rows_unchanged for other in opened.batches() if other.id != opened.find_batch(batch).id
-        )
-        dropped, models = drop_batch(opened, batch)
-        kept = repeated - sum(other.rows_unchanged for other in opened.batches() if other.id != dropped.id)
+        dropped, kept, models = drop_batch(opened, batch)
         tell_dagster(opened)
     say(f"Dropped {dropped.id} and its {count(dropped.rows, 'row')}. It will not be taken in again.")
     if kept:

@@ -1,6 +1,7 @@
 """`anollm run`: do whatever is due, through the same Dagster jobs as the sensors and the schedule."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,16 +49,16 @@ def run(folder: Path, table: str | None, retrain: bool, strict: bool) -> None:
 
 def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) -> bool:
     """Says what it found, and returns whether a problem lasts. Raises UserError at the end if a step failed."""
-    with writing(table):
-        before = run_summary.events(table)
-        night.owe(table.project.file, table.name)
+    with ExitStack() as stack:
+        with alerts.on_project_error(table.project.file):
+            stack.enter_context(writing(table))
+            before = run_summary.events(table)
+            night.owe(table.project.file, table.name)
         try:
             failures = _run_jobs(table, retrain, rescore)
         except Exception as error:
             table.layout.running.unlink(missing_ok=True)
-            known = isinstance(error, UserError | OSError)  # any other's text might quote a cell
-            brief = str(error) if known else f"The run failed with {type(error).__name__}."
-            alerts.send(table, {brief: brief}, night=True)
+            alerts.send(table, {alerts.brief(error): alerts.brief(error)}, night=True)
             raise
         if not failures:
             night.settle(table)

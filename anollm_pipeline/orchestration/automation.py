@@ -121,7 +121,7 @@ def _table_sensor(names: Names, job: Any) -> Callable[[_Body], dg.SensorDefiniti
         )
         def tick(context: dg.SensorEvaluationContext) -> _Tick:
             try:
-                with alerts.on_project_error(names.project_file):
+                with alerts.on_project_error(names.project_file, polling=True):
                     table = names.open()
                     warehouse.prepare(table.project)
             except UserError as error:

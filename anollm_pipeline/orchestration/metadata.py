@@ -94,6 +94,7 @@ def model(table: Table, card: Card) -> Metadata:
         "dagster/column_schema": dg.TableSchema([dg.TableColumn(*feature) for feature in features]),
         "training seconds": round(card.seconds, 1),
         "held-out AUC": round(quality.auc, 4),
+        "normal rows that look wrong": card.suspects,
         "AUC against": quality.against,
         "baseline AUC": round(quality.baseline_auc, 4),
         "quality": comparison(card),

@@ -1,6 +1,7 @@
 """Removes a batch's rows from everything stored. The mark in its record is the commit; the rest follows."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.layout import QUERY_KEYS
@@ -10,13 +11,22 @@ from anollm_pipeline.store.table import Table
 _KEPT = {"batch.json", QUERY_KEYS}
 
 
-def drop(table: Table, name: str) -> tuple[Batch, list[str]]:
-    """Returns the batch, and the models that learned from it."""
+class Dropped(NamedTuple):
+    batch: Batch
+    kept: int  # the rows that stay, since later files brought them too
+    models: list[str]  # which learned from it
+
+
+def drop(table: Table, name: str) -> Dropped:
     batch = table.find_batch(name)
     table.update(batch.but(dropped=True, in_raw=False, held=None))
+    before = sum(other.rows for other in table.stored())
     finish_drops(table)
+    kept = sum(other.rows for other in table.stored()) - before
     models = [decision.model for decision in table.ledger().decisions]
-    return batch, [model for model in models if batch.id in table.card(model).plan.learned_from]
+    return Dropped(
+        batch, kept, [model for model in models if batch.id in table.card(model).plan.learned_from]
+    )
 
 
 def finish_drops(table: Table) -> None:
@@ -48,7 +58,8 @@ def _remove_derived(table: Table, batch: Batch) -> None:
         layout.context,
     ):
         table.work.remove(path)
-    for file in [*layout.training.glob("*.parquet"), *layout.shards("").glob("*/*.parquet")]:
+    of_models = [*layout.shards("").glob("*/*.parquet"), *layout.model("").glob("*/*.parquet")]
+    for file in [*layout.training.glob("*.parquet"), *of_models]:
         _remove_rows(table, file, batch)
     plan = table.plan()
     if plan and batch.id in plan.learned_from and not table.ledger().decision(plan.model):

@@ -83,8 +83,11 @@ class Layout:
         return self.path / "checkpoints"
 
     def model(self, model: str) -> Path:
-        """A folder with card.json and, until it is pruned, the detector."""
+        """A folder with card.json, suspects.parquet and, until it is pruned, the detector."""
         return self.path / "models" / model
+
+    def suspects(self, model: str) -> Path:
+        return self.model(model) / "suspects.parquet"
 
     def detector(self, model: str) -> Path:
         return self.model(model) / "detector"

@@ -11,8 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from anollm_pipeline.store import sql, verdict_log, versions
-from anollm_pipeline.store.layout import FORMAT_VERSION, REMOVED
+from anollm_pipeline.store import shapes, sql, verdict_log, versions
+from anollm_pipeline.store.layout import EMPTY, FORMAT_VERSION, REMOVED
 from anollm_pipeline.store.records import Alerted, Batch, DriftChecked
 from anollm_pipeline.store.table import Table
 
@@ -128,6 +128,12 @@ def _complete_batches(table: Table) -> None:
                 last[batch.source, batch.file] = batch
 
 
+def _lay_out_suspects(table: Table) -> None:
+    columns = ", ".join(f"NULL::{sql_type} AS {name}" for name, sql_type in shapes.SUSPECTS.items())
+    with sql.reader() as db, table.work.file(table.layout.suspects(EMPTY)) as draft:
+        sql.write(db, f"SELECT {columns} LIMIT 0", draft)
+
+
 def _read(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes())
 
@@ -144,4 +150,5 @@ _STEPS: list[Callable[[Table], None]] = [
     _number_scorings,
     _list_what_was_alerted,
     _complete_batches,
+    _lay_out_suspects,
 ]

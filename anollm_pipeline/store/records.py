@@ -157,6 +157,7 @@ class Card(Record, frozen=True):
     settings: dict[str, Any]
     quality: Quality
     loss_curve: list[tuple[int, float, float]]
+    suspects: int = 0  # normal rows that look wrong themselves
     format_version: int = 1
 
     @property
@@ -188,7 +189,7 @@ class Alerted(Record, frozen=True):
     events: frozenset[str] = frozenset()  # of batches, decisions and scorings
     sent: dict[str, datetime] = {}  # when each failure or lasting problem last went out
     undelivered: list[str] = []  # failures, which unlike the rest cannot be found again in the warehouse
-    failed_at: datetime | None = None
+    tried_at: datetime | None = None  # of a try that is not known to have worked
     webhook_env: str | None = None  # for when the project file cannot be read
 
 

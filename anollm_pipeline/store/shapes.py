@@ -65,6 +65,7 @@ MEMBERS: Shape = {  # a row of a finding
     "_low": "DOUBLE",
     "_high": "DOUBLE",
 }
+SUSPECTS: Shape = dict.fromkeys(["_model", "_row_id", "_batch", "reason"], "VARCHAR")
 REPEATS: Shape = {"_row_id": "VARCHAR", "_seq": "BIGINT"}  # rows that replace one of an older batch
 VERDICTS: Shape = {
     "_row_id": "VARCHAR",

@@ -45,6 +45,7 @@ class Views:
             "review_queue": f"SELECT * EXCLUDE (_seq, _cells) FROM ({self.queue()}) ORDER BY priority DESC",
             "verdicts": f"SELECT {verdicts} FROM {self._parquet(layout.verdicts)}",
             "models": self.models(),
+            "suspects": f"SELECT * FROM {self._parquet(layout.suspects('*'))}",
             "batches": self.batches(),
         }
 

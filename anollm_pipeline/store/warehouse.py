@@ -115,7 +115,7 @@ def _lay_out(layout: Layout) -> None:
     _write_empty(layout.verdicts, shapes.VERDICTS)
     _write_empty(layout.training / "binned.parquet", shapes.BINNED)
     (layout.batch(EMPTY) / "batch.json").touch()
-    layout.model(EMPTY).mkdir(parents=True)
+    _write_empty(layout.suspects(EMPTY), shapes.SUSPECTS)
     (layout.model(EMPTY) / "card.json").touch()
     Ledger().write(layout.ledger)
     layout.format.write_text(json.dumps({"version": FORMAT_VERSION}), encoding="utf-8")

@@ -123,6 +123,27 @@ def test_a_night_that_a_mistake_stopped_is_told_once_and_made_up(trained, webhoo
     assert trained.states()["new.csv"] == "scored" and len(webhook.messages) == 1
 
 
+def test_a_table_that_has_left_the_project_file_is_told_once(trained, webhook):
+    file = trained.root / "dagster_project.toml"
+    watch = Sensor(trained, "watch")
+    file.write_text(file.read_text().replace("spend", "other"))
+    for _ in range(2):
+        assert 'no table "spend"' in watch.tick()
+        build_definitions(file)
+    assert len(webhook.messages) == 1
+
+
+def test_a_sensor_pauses_after_the_webhook_has_failed(trained, webhook, monkeypatch):
+    watch = Sensor(trained, "watch")
+    trained.land("incoming/corrupt.xlsx", b"junk")
+    trained.run()
+    webhook.replies = [500]
+    assert "not delivered" in watch.tick() and "not delivered" in watch.tick()
+    set_clock(monkeypatch, minutes=6)
+    watch.tick(), watch.tick()
+    assert len(webhook.messages) == 1
+
+
 def test_the_sensor_repeats_a_lasting_problem_daily(trained, webhook, monkeypatch):
     watch = Sensor(trained, "watch")
     trained.land("incoming/corrupt.xlsx", b"junk")

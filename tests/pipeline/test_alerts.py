@@ -104,6 +104,14 @@ def test_a_mistake_in_the_project_file_is_sent_once_a_day(trained, webhook, monk
     assert webhook.messages[0].count(said) == 1
 
 
+def test_a_damaged_table_is_sent_too(trained, webhook):
+    trained.table.layout.ledger.write_text("damaged")
+    with pytest.raises(ValueError):
+        trained.cli("run")
+    [message] = webhook.messages
+    assert "ValidationError" in message
+
+
 def test_a_broken_project_file_still_finds_its_own_webhook(trained, webhook, monkeypatch):
     monkeypatch.delenv("ANOLLM_WEBHOOK_URL")
     (trained.root / ".env").write_text(f"OUR_HOOK={webhook.address}\nDAGSTER_HOME=/nowhere\n")

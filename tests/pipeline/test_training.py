@@ -31,6 +31,18 @@ def test_another_detector_runs_a_table(tmp_path, detector, baseline):
     assert found == (detector, baseline, "known anomalies", True, True)
 
 
+def test_training_names_the_normal_rows_that_look_wrong(new):
+    new.land("normal/history.csv", spending(300))
+    new.land("normal/dirty.csv", spending(2, first=518).assign(amount=["#REF!", "60"]))
+    assert "See spend.suspects" in new.cli("run")
+    named = (
+        "SELECT id FROM spend.suspects JOIN spend.raw USING (_row_id, _batch) WHERE reason LIKE 'amount is%'"
+    )
+    assert set(new.column(named)) == {"R518"}
+    new.cli("drop", "spend", "dirty.csv")
+    assert new.sql("FROM spend.suspects WHERE _batch LIKE 'dirty%'") == []
+
+
 def test_too_few_rows_are_refused_with_the_number_needed(new):
     new.land("normal/history.csv", spending(5))
     assert "at least 20 normal rows" in new.cli("run", code=1)

@@ -6,9 +6,10 @@ does not take is kept for the next try.
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.layout import Layout
-from anollm_pipeline.store.records import Alerted, now
+from anollm_pipeline.store.records import Alerted, digest, now
 from anollm_pipeline.store.table import Table
 
 _DAY = timedelta(hours=23)  # so that a nightly run that starts a little early still counts
@@ -41,9 +42,14 @@ def send(table: Table, failures: Mapping[str, str] | None = None, night: bool = 
 
     `night` marks a run that should leave nothing waiting.
     """
+    with on_project_error(
+        table.project.file, polling=failures is None
+    ):  # a damaged table cannot be summed up
+        return _send(table, failures, night)
+
+
+def _send(table: Table, failures: Mapping[str, str] | None, night: bool) -> Outcome:
     state = before = Alerted.read(table.layout.alerted) or Alerted()
-    if failures is None and state.failed_at and _is_within(state.failed_at, _RETRY_PAUSE):
-        return Outcome([], "An alert was not delivered, and waits for the next try.")
     lasting = problems.standing(table)
     failed = {_name_of(cause, text, lasting): text for cause, text in (failures or {}).items()}
     current = failed | lasting
@@ -61,10 +67,16 @@ def send(table: Table, failures: Mapping[str, str] | None = None, night: bool = 
 
     fault, news = None, run_summary.since(table, state.events)
     if due or state.undelivered or news.calls_for_someone:
+        if failures is None:
+            if not _may_try(state, partial(table.save, path=table.layout.alerted)):
+                return Outcome(
+                    list(lasting.values()), "An alert was not delivered, and waits for the next try."
+                )
+            before = state.but(tried_at=now())
         fault = _post(table.settings.webhook_env, _lines(table, [*state.undelivered, *due.values()], news))
     if fault:
         undelivered = dict.fromkeys([*state.undelivered, *(due[name] for name in failed if name in due)])
-        state = state.but(undelivered=list(undelivered)[-_MOST_KEPT:], failed_at=now())
+        state = state.but(undelivered=list(undelivered)[-_MOST_KEPT:], tried_at=now())
     else:
         state = Alerted(events=run_summary.events(table), sent=dict.fromkeys(due, now()) | recent)
     if (state := state.but(webhook_env=table.settings.webhook_env)) != before:
@@ -85,41 +97,57 @@ def _lines(table: Table, trouble: list[str], news: run_summary.RunSummary) -> li
 
 
 @contextmanager
-def on_project_error(project_file: Path) -> Iterator[None]:
-    """Around the opening of a project. Once that works again, the same mistake would be news."""
+def on_project_error(project_file: Path, polling: bool = False) -> Iterator[None]:
+    """Around the opening of a project. A sensor is `polling`, and must not call a failing webhook at each tick."""
     try:
         yield
-    except (UserError, OSError) as error:
-        with suppress(OSError):  # on a full disk the message goes out, and cannot be noted
-            _send_project_error(project_file, error)
+    except Exception as error:
+        with suppress(OSError):  # such as a full disk, which the error that is raised tells of
+            _send_project_error(project_file, brief(error), polling)
         raise
-    if (file := _project_state(project_file)).exists():
-        file.unlink(missing_ok=True)
 
 
-def _send_project_error(project_file: Path, error: Exception) -> None:
+def brief(error: Exception) -> str:
+    """Fit for an alert: an unforeseen error's own text might quote a cell."""
+    if isinstance(error, UserError | OSError):
+        return str(error)
+    return f"It failed with {type(error).__name__}. `anollm run` shows the details."
+
+
+def _send_project_error(project_file: Path, text: str, polling: bool) -> None:
     """The webhooks are those that the project's tables had when it could last be opened."""
     warehouse = project_file.parent / "warehouse"
-    if not project_file.exists() and not warehouse.exists():  # no project, so a slip at a terminal
-        return
+    edited = project_file.exists() and project_file.stat().st_mtime_ns  # a mistake that is made again is news
     tables = (Alerted.read(Layout(folder).alerted) for folder in warehouse.glob("tables/*"))
     variables = {state.webhook_env for state in tables if state and state.webhook_env}
     variables = {name for name in variables or [TableSettings().webhook_env] if os.environ.get(name)}
-    if not variables:
+    if not variables or not (edited or warehouse.exists()):  # with no project, it is a slip at a terminal
         return
-    file, text = _project_state(project_file), str(error)
+    file = warehouse / "locks" / "_alerted.json"
+
+    def save(state: Alerted) -> None:
+        with shared_work(warehouse) as work:
+            work.write(file, state.model_dump_json())
+
     with FileLock(warehouse / "locks" / "_alerts.lock"):
         state = Alerted.read(file) or Alerted()
-        if text in state.sent and _is_within(state.sent[text], _DAY):
+        sent = {name: time for name, time in state.sent.items() if _is_within(time, _DAY)}
+        due = {
+            name: variable for variable in variables if (name := digest(variable, edited, text)) not in sent
+        }
+        if not due or (polling and not _may_try(state, save)):
             return
         lines = [f"anollm, project {project_file.parent.name}: nothing can be scored.", text]
-        if not [variable for variable in sorted(variables) if _post(variable, lines)]:
-            with shared_work(warehouse) as work:
-                work.write(file, Alerted(sent={text: now()}).model_dump_json())
+        sent |= {name: now() for name, variable in due.items() if not _post(variable, lines)}
+        save(Alerted(sent=sent, tried_at=None if due.keys() <= sent.keys() else now()))
 
 
-def _project_state(project_file: Path) -> Path:
-    return project_file.parent / "warehouse" / "locks" / "_alerted.json"
+def _may_try(state: Alerted, save: Callable[[Alerted], None]) -> bool:
+    """For a sensor. The try is noted first, or on a full disk each tick would send the message again."""
+    if state.tried_at and _is_within(state.tried_at, _RETRY_PAUSE):
+        return False
+    save(state.but(tried_at=now()))
+    return True
 
 
 def _is_within(time: datetime, span: timedelta) -> bool:

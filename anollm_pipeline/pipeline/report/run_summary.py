@@ -102,7 +102,10 @@ def count(number: int, noun: str) -> str:
 def _decision(table: Table, decision: Decision) -> str:
     card = table.card(decision.model)
     trained = f"Trained {card.model} on {count(card.plan.normal_rows, 'row')} in {card.seconds:.0f} s"
-    return f"{trained}, and refused it: {decision.refusal}" if decision.refusal else f"{trained}. It is live."
+    if decision.refusal:
+        return f"{trained}, and refused it: {decision.refusal}"
+    suspects = f" Normal rows that look wrong themselves: {card.suspects:,}. See {table.name}.suspects."
+    return f"{trained}. It is live.{suspects if card.suspects else ''}"
 
 
 def _files(batches: list[Batch]) -> str:

@@ -18,7 +18,7 @@ from anollm_pipeline.pipeline.train.selection import for_detector
 from anollm_pipeline.pipeline.train.shards import learned_ids, read_shards
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.settings import ModelSettings
-from anollm_pipeline.store import parquet
+from anollm_pipeline.store import parquet, shapes
 from anollm_pipeline.store.layout import FORMAT_VERSION
 from anollm_pipeline.store.records import Card, Plan, Quality, now
 from anollm_pipeline.store.table import Table
@@ -47,6 +47,8 @@ def train(table: Table, plan: Plan) -> Card:
     seconds = time.perf_counter() - started
     with table.work.folder(table.layout.model(plan.model)) as folder:
         detector.save(folder / "detector")
+        suspects = _suspects(plan, detector, stored.filter(~(anomalous & held_out)))
+        parquet.write(folder / table.layout.suspects(plan.model).name, suspects)
         detector = load_detector(folder / "detector")  # one that cannot be loaded must never go live
         card = Card(
             plan=plan,
@@ -55,6 +57,7 @@ def train(table: Table, plan: Plan) -> Card:
             settings=table.settings.model.model_dump(mode="json"),
             quality=_try(table, detector, rows, stored),
             loss_curve=detector.report_.loss_curve,
+            suspects=len(suspects),
             format_version=FORMAT_VERSION,
         )
         card.write(folder / "card.json")
@@ -82,6 +85,14 @@ def with_local_paths(settings: ModelSettings, root: Path) -> ModelSettings:
     names = {setting: getattr(settings, setting) for setting in ("base_model", "text_model")}
     return settings.model_copy(
         update={key: str(root / name) for key, name in names.items() if (root / name).is_dir()}
+    )
+
+
+def _suspects(plan: Plan, detector: Detector, shown: pa.Table) -> pa.Table:
+    found = detector.suspects_
+    origins = parquet.columns_of(shown.select(["_row_id", "_batch"]).take(found["row"].to_numpy("int64")))
+    return parquet.table(
+        shapes.SUSPECTS, origins | {"_model": plan.model, "reason": found["reason"]}, len(found)
     )
 
 
