@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -243,7 +243,7 @@ class Detector(BaseEstimator, ABC):
     def context_of(self, rows: Typed, earlier: Rows | None = None) -> Counts | None:
         if not self.uses_context:
             return None
-        return Counts.total(self.summarize(self._typed(each)) for each in (rows, earlier) if each is not None)
+        return Counts.total(self.summarize(self._typed(each)) for each in (rows, earlier) if _has_rows(each))
 
     def judge(
         self,
@@ -264,7 +264,7 @@ class Detector(BaseEstimator, ABC):
         return scored, finder.findings(marked, batch, past, events, threshold)
 
     def _judge(self, rows: Rows, earlier: Rows | None, reasons: bool) -> tuple[Scored, Findings]:
-        typed, before = self._typed(rows), None if earlier is None else self._typed(earlier)
+        typed, before = self._typed(rows), self._typed(earlier) if _has_rows(earlier) else None
         entries = None if before is None else entries_of(before, self.finding_columns_)
         return self.judge(typed, self.context_of(typed, before), entries, reasons=reasons)
 
@@ -336,6 +336,10 @@ class Detector(BaseEstimator, ABC):
 
     @abstractmethod
     def _load(self, folder: Path, format_version: int) -> None: ...
+
+
+def _has_rows(rows: Rows | None) -> TypeGuard[Rows]:
+    return rows is not None and len(rows) > 0
 
 
 def index_of(rows: Rows) -> pd.Index | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.findings.cells import BLANK, count, joined, quote
+from anollm_pipeline.findings.causes import NEAR
+from anollm_pipeline.findings.cells import BLANK, count, hash_of, joined, quote
 from anollm_pipeline.findings.changes.change import LEAST_ROWS
 from anollm_pipeline.findings.changes.departures import Event
 from anollm_pipeline.findings.finding import NO_REASON, Finding
@@ -29,7 +30,7 @@ def group_marks(
     floods = [each["row"].to_numpy() for _, each in failed[is_flood].groupby("wide_cause")]
     told = [failed["row"][~is_flood]]  # rows that need no finding for their score
     for index, members in changed.groupby("event"):
-        yield _change(events[index], members, typical)
+        yield _change(events[index], members, len(batch), typical)
         floods.append(members["row"].to_numpy())
         if members["document"].nunique() == 1 and members["document"].iloc[0] != BLANK:
             told.append(members["row"])
@@ -50,24 +51,21 @@ def group_marks(
         yield from _grouped(part.reset_index(drop=True), typical)
 
 
-def _change(event: Event, members: pd.DataFrame, typical: float) -> Finding:
+def _change(event: Event, members: pd.DataFrame, batch_rows: int, typical: float) -> Finding:
     amount = members["amount"].sum(min_count=1)
     # Wrong numbers and lost cells put all their money at stake. A new name is more often news than a fault.
     is_fault = any(change.is_fault for change in event)
     stake = members["amount"].abs().sum(min_count=1) / (1 if is_fault else np.sqrt(len(members)))
     reason = f"{'; '.join(change.reason for change in event)}, in {_extent(len(members), amount)}"
     rank = float(priority(CERTAIN if is_fault else 0, stake, typical))
-    cause = int(min(change.cause for change in event))
-    return Finding(
-        "change",
-        reason,
-        members["row"].to_numpy(),
-        amount,
-        rank,
-        cause,
-        cause,
-        is_fault=is_fault,
-        column=event[0].column,
+    cause, rows = int(min(change.cause for change in event)), members["row"].to_numpy()
+    finding = Finding("change", reason, rows, amount, rank, cause, cause, column=event[0].column)
+    if not is_fault:
+        return finding
+    # Clearing a few blanks must not clear a column that goes all blank, so a fault's size is its share of the rows.
+    share, cause = len(rows) / batch_rows, int(hash_of(f"fault {cause}"))
+    return finding._replace(
+        cause=cause, wide_cause=cause, size=share, low=0, high=NEAR * share, is_fault=True
     )
 
 
