@@ -59,7 +59,7 @@ def _follows_the_calendar(rows: Cells, column: str, time: str, days: np.ndarray)
     by_chance = (1 - shares @ shares) * len(codes)
     # Months and weeks come round again, but once a year at most.
     years = 1 + (days[-1] - days[0]) // 350
-    in_turn = changes <= 1.2 * years * np.count_nonzero(shares)
+    in_turn = 0 < changes <= 1.2 * years * np.count_nonzero(shares)
     several_rows_a_day = filled.sum() >= 2 * len(codes)
     return bool(in_turn and (changes <= by_chance / 3 or (several_rows_a_day and _is_text(rows, column))))
 

@@ -12,9 +12,15 @@ import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.findings.cells import BLANK, cells_of, hash_of, hashed, joined, quote, row_keys
+from anollm_pipeline.findings.changes.departures import Departures
 from anollm_pipeline.findings.columns import FindingColumns
 
 NEAR, FAR = 3.0, 10.0  # factors by which a later row's size may differ: for the same row, and for its kind
+_FOLLOW_FROM_A_KIND = (
+    "known_values",
+    "range",
+    "arithmetic",
+)  # checks that a rare kind of row fails by its nature
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,8 @@ class Causes:
     rows: Typed
     columns: FindingColumns
     categories: list[str]
-    novelty: np.ndarray  # the cause that a rare value gives a row, if it has one
-    is_odd_without: np.ndarray  # whether a row is over the threshold with that value put back
+    departures: Departures
+    is_odd_without: np.ndarray  # whether a row is over the threshold with its rare values put back
 
     def of_odd_rows(self, positions: np.ndarray, parts: pd.DataFrame) -> pd.DataFrame:
         """`parts` are those of the rows' reasons, apart from any rare value."""
@@ -37,15 +43,24 @@ class Causes:
         """A row's first failure gives its cause."""
         first = failures.drop_duplicates("row")
         positions, blamed = first["row"].to_numpy(), first["column_name"].to_numpy(object)
-        check = joined(hashed(first["check"]), hashed(first["column_name"]))
         # Clearing one failure says nothing of a row that has another as well.
         every = pd.Series(joined(hashed(failures["check"]), hashed(failures["column_name"])))
         checks = every.groupby(failures["row"].to_numpy()).sum().to_numpy()
         causes = self._blaming(positions, blamed)
-        is_new_value = (first["check"] == "known_values").to_numpy() & (checks == check)
+        kinds = failures["check"].groupby(failures["row"].to_numpy())
+        is_new_value = (kinds.transform("size").eq(1) & failures["check"].eq("known_values"))[
+            first.index
+        ].to_numpy()
+        follows = (
+            failures["check"].isin(_FOLLOW_FROM_A_KIND).groupby(failures["row"].to_numpy()).all().to_numpy()
+        )
+        is_kind = is_new_value | (
+            follows & (self.departures.exceptions[positions] != BLANK) & (causes["reach"] == FAR)
+        )
         return causes.assign(
-            cause=np.where(is_new_value, causes["cause"], joined(causes["cause"], checks)),
-            wide_cause=np.where(is_new_value, causes["wide_cause"], checks),
+            cause=np.where(is_kind, causes["cause"], joined(causes["cause"], checks)),
+            wide_cause=np.where(is_kind, causes["wide_cause"], checks),
+            reach=np.where(is_kind, causes["reach"], NEAR),
         )
 
     def of_rule(self, name: str, columns: list[str], positions: np.ndarray) -> pd.DataFrame:
@@ -85,14 +100,18 @@ class Causes:
             # Among a row's categories and its amount, which is blamed most may change from month to month.
             if column not in (self.columns.amount, *self.categories) or not self.categories:
                 cause[mine] = joined(cause[mine], fault)
-        novelty, is_odd = self.novelty[positions], self.is_odd_without[positions]
+        novelty, is_odd = self.departures.novelty[positions], self.is_odd_without[positions]
         is_kind = (novelty != BLANK) & (is_number | ~is_odd)
+        # Bills in many foreign currencies have odd numbers for one reason. Their size is what they are worth.
+        exceptions = self.departures.exceptions[positions]
+        wide = np.where(is_kind, np.where(is_number & (exceptions != BLANK), exceptions, novelty), wide)
+        size = np.where(is_kind & bool(self.columns.amount), np.abs(self._amounts[positions]), size)
         return pd.DataFrame(
             {
                 "row": positions,
                 "cause": np.where(is_kind, novelty, cause),
-                "wide_cause": np.where(is_kind, novelty, wide),
-                "size": np.where(is_kind & ~is_odd, np.nan, size),
+                "wide_cause": wide,
+                "size": np.where(is_kind & ~is_odd & ~is_number, np.nan, size),
                 "reach": np.where(is_kind, FAR, NEAR),
             }
         )

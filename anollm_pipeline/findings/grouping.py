@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.findings.causes import NEAR
+from anollm_pipeline.findings.causes import FAR, NEAR
 from anollm_pipeline.findings.cells import BLANK, count, hash_of, joined, quote
 from anollm_pipeline.findings.changes.change import LEAST_ROWS
 from anollm_pipeline.findings.changes.departures import Event
@@ -26,7 +26,8 @@ def group_marks(
     )
     changed, others = marks[marks["kind"] == "change"], marks[marks["kind"] != "change"]
     failed = marks[marks["kind"] == "check"]
-    is_flood = failed.groupby("wide_cause").transform("size") >= LEAST_ROWS
+    # The rows of a rare kind fail for what they are, and stay with those of their kind that only score high.
+    is_flood = (failed.groupby("wide_cause").transform("size") >= LEAST_ROWS) & (failed["reach"] != FAR)
     floods = [each["row"].to_numpy() for _, each in failed[is_flood].groupby("wide_cause")]
     told = [failed["row"][~is_flood]]  # rows that need no finding for their score
     for index, members in changed.groupby("event"):
@@ -79,12 +80,14 @@ def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
     is_many = leaders.groupby("wide_cause").transform("size") >= LEAST_ROWS
     # A few rows that fail a check in the very same words, such as by a blank, are one matter too.
     is_many |= (leaders["kind"] == "check") & leaders.duplicated(["wide_cause", "reason"], keep=False)
+    is_kind = (leaders["reach"] == FAR) & (leaders["kind"] != "rule")  # a rare kind of row
+    is_many |= is_kind & leaders.duplicated("wide_cause", keep=False)
     leaders["cause"] = leaders["cause"].mask(is_many, leaders["wide_cause"])
     # A row far larger than the others of its cause stands apart from them.
     by_size = leaders.assign(size=leaders["size"].fillna(-1)).sort_values(["cause", "size"])
     before = by_size["size"].shift()
     steps = (by_size["size"] > by_size["reach"] * before.abs()) & (before != 0)
-    steps &= ~is_many | (by_size["kind"] != "check")
+    steps &= ~is_many | (by_size["kind"] != "check") | is_kind
     group = (steps | ~by_size["cause"].duplicated()).cumsum().sort_index().to_numpy()
 
     marks = marks.assign(

@@ -60,7 +60,7 @@ def mark_rows(
     again = np.flatnonzero(is_suspect & (in_change | (departures.novelty != BLANK)))
     rest = _without_departures(scored, departures, again, score)
 
-    causes = Causes(rows, columns, categories, departures.novelty, rest.scores > threshold)
+    causes = Causes(rows, columns, categories, departures, rest.scores > threshold)
     scores = np.where(in_change, rest.scores, scored.scores)
     sentences = scored.sentences.mask(in_change, rest.sentences)
     own = scored.failures[~in_change[scored.failures["row"]]]

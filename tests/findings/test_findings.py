@@ -148,3 +148,16 @@ def test_a_check_that_a_whole_batch_fails_hides_no_odd_row():
     flood, own = holding(model.findings(rows), odd).sort_values("kind").itertuples()
     assert (flood.kind, len(flood.rows), own.kind, own.rows) == ("check", 700, "row", [odd])
     assert "(expected " in own.reason and "number" not in own.reason
+
+
+def test_bills_in_several_foreign_currencies_are_one_finding(knn):
+    def with_currency(rows, every):
+        rates = np.resize([["USD", 1.3], ["HUF", 340], ["CZK", 29]], (len(rows), 2))
+        abroad = (np.arange(len(rows)) % every == 0) & (rows["expense"] == "Hotels")
+        original = rows["amount"] * np.where(abroad, rates[:, 1].astype(float), 1)
+        return rows.assign(currency=np.where(abroad, rates[:, 0], "GBP"), original=original.round(2))
+
+    rows = with_currency(month(), 20)
+    found = knn(amount="amount").fit(with_currency(history(), 200)).findings(rows)
+    [foreign] = holding(found, *np.flatnonzero(rows["currency"] != "GBP"))["rows"]
+    assert rows["currency"][foreign].nunique() >= 2

@@ -8,7 +8,7 @@ import pytest
 from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.findings import entries
 from anollm_pipeline.pipeline.intake import raw
-from anollm_pipeline.pipeline.review.queue import count_findings
+from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.pipeline.score.context import Context
 from tests.findings.purchases import history, plus, purchases
 from tests.projects import SMALL, Site, set_clock
@@ -254,7 +254,7 @@ def test_a_verdict_on_a_finding_keeps_those_on_its_rows_and_comes_from_a_file_to
     (tmp_path / "verdicts.csv").write_text(f"_finding,verdict\n{change},normal\n")
     cards.cli("review", "spend", "--from", tmp_path / "verdicts.csv")
     assert cards.column(f"SELECT verdict FROM spend.verdicts WHERE _row_id = '{row}'") == ["anomaly"]
-    assert "change" not in count_findings(cards.table)
+    assert "change" not in tally(cards.table).kinds()
     assert 'no finding "F-0"' in cards.cli("review", "spend", "normal", "F-0", code=1)
 
 
@@ -275,7 +275,7 @@ def test_context_false_and_named_columns_reach_the_model(new):
         "normal/history.csv", keyed(history(), "W9-")
     )
     night(new, 0, {"amount": 333.33}, {"amount": 333.33})
-    assert set(count_findings(new.table)) <= {"row", "check"} and not new.table.layout.context.exists()
+    assert set(tally(new.table).kinds()) <= {"row", "check"} and not new.table.layout.context.exists()
     assert load_detector(new.table.layout.detector("v1")).finding_columns_.parties == ("merchant",)
 
 

@@ -19,6 +19,7 @@ _MOST_KEYS = 12  # category columns that may predict the others
 _TEXT_CHARACTERS = 200
 _RARE = 0.002  # of the history: a value with a smaller share is a rare kind of row
 _NEW_PARTY = 0.04  # of the rows: even so busy a new card or supplier is ordinary business
+_NEARLY_ALL = 0.97
 _FIRM_ROWS = 3  # that a key must have in the history, for a new value beside it to be a move
 
 
@@ -105,6 +106,12 @@ class Baseline:
         counts, most = self.counts(column), max(_RARE * len(self.sample), 1)
         is_settled = counts[counts <= most].sum() <= 10 * most
         return (self.count(column, codes) <= most) & (codes != BLANK) & is_settled
+
+    def is_exception(self, column: str, codes: np.ndarray) -> np.ndarray:
+        """Whether each value is not the one that nearly every row has, as a foreign currency is not."""
+        counts = self.counts(column)
+        is_ruled = counts.iloc[0] >= _NEARLY_ALL * len(self.sample)
+        return (codes != counts.index.to_numpy()[0]) & (codes != BLANK) & is_ruled
 
     def has_moved(self, column: str, codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Whether each row's key is well known, and never had the row's value."""

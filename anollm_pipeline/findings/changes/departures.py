@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, hashed, joined
+from anollm_pipeline.findings.cells import BLANK, hash_of, hashed, joined
 from anollm_pipeline.findings.changes.baseline import Baseline
 from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change, value_causes, with_usual
 from anollm_pipeline.findings.changes.scales import scale_changes
@@ -42,6 +42,7 @@ class Departures:
 
     events: np.ndarray  # [rows, events]: whether the row is part of it
     novelty: np.ndarray  # [rows]: the cause that a rare or moved value gives a row, outside any change
+    exceptions: np.ndarray  # [rows]: a cause that all the unusual values of a near-constant column share
     columns: dict[str, np.ndarray]  # for each column, the rows whose cell departs
     repaired: Typed  # the rows, with those cells as the history would have them
 
@@ -49,9 +50,9 @@ class Departures:
     def of(cls, rows: Typed, events: list[Event], baseline: Baseline | None) -> "Departures":
         members = np.zeros((len(rows), len(events)), bool)
         columns: dict[str, np.ndarray] = {}
-        repaired, novelty = rows, np.full(len(rows), BLANK)
+        repaired, novelty, exceptions = rows, np.full(len(rows), BLANK), np.full(len(rows), BLANK)
         if baseline is None:
-            return cls(members, novelty, columns, repaired)
+            return cls(members, novelty, exceptions, columns, repaired)
         for index, event in enumerate(events):
             for change in event:
                 covered = change.covers(rows, baseline)
@@ -61,7 +62,8 @@ class Departures:
         # The column with the fewest values names the cause: a currency, and not the merchant that bills in it.
         for column in sorted(baseline.columns("category"), key=lambda name: -len(baseline.counts(name))):
             profile, codes = baseline.profiles[column], hashed(rows.values[column])
-            is_novel, causes = baseline.is_rare(column, codes), value_causes(column, codes)
+            is_exception, causes = baseline.is_exception(column, codes), value_causes(column, codes)
+            is_novel = is_exception | baseline.is_rare(column, codes)
             if profile.is_fixed and profile.key:
                 keys = hashed(rows.values[profile.key])
                 causes = np.where(is_novel, causes, joined(causes, keys))
@@ -69,6 +71,7 @@ class Departures:
             is_novel &= ~columns.get(column, np.False_)
             if is_novel.any():
                 novelty = np.where(is_novel, causes, novelty)
+                exceptions[is_novel & is_exception] = hash_of(f"exception in {column}")
                 repaired = with_usual(repaired, column, is_novel, baseline)
                 columns[column] = columns.get(column, False) | is_novel
-        return cls(members, novelty, columns, repaired)
+        return cls(members, novelty, exceptions, columns, repaired)

@@ -64,18 +64,6 @@ def read_queue(table: Table, limit: int, kinds: Iterable[str] = ()) -> Queue:
     )
 
 
-@sql.retried
-def count_findings(table: Table, batches: Iterable[str] | None = None) -> dict[str, int]:
-    """By kind, commonest first: the findings that await a verdict, in some batches or in all. It quotes no cell."""
-    chosen = "true" if batches is None else f"_batch IN ({', '.join(map(sql.text, ['', *batches]))})"
-    with sql.connect() as db:
-        counts = db.sql(f"""
-            SELECT kind, count(*) FROM ({Views(table.layout).findings.findings()})
-            WHERE state IN {AWAITING} AND {chosen} GROUP BY kind ORDER BY count(*) DESC, kind
-        """)
-        return dict(counts.fetchall())
-
-
 def _telling_columns(table: Table) -> list[str]:
     """The key, and the live model's time, parties, amount, reference and document."""
     typing, live, names = table.typing(), table.ledger().live, list(table.settings.key)
