@@ -1,5 +1,7 @@
 """What work awaits a table, told without reading any file's content."""
 
+from itertools import takewhile
+
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.sources import folders, queries
 from anollm_pipeline.store import headers
@@ -34,11 +36,16 @@ def needs_scoring(table: Table, batch: str) -> bool:
     scoring = table.scoring(batch)
     if scoring is None:
         return table.layout.derived.typed(batch).exists()
-    same_settings = scoring.alert_rate in (
-        None,
-        table.settings.alert_rate,
-    ) and scoring.settings == rules_mark(table)
-    return scoring.model != table.ledger().live or not same_settings
+    return (
+        scoring.model != table.ledger().live
+        or scoring.alert_rate not in (None, table.settings.alert_rate)
+        or scoring.settings != rules_mark(table)
+        or (scoring.dropped is not None and scoring.dropped != dropped_before(table, batch))
+    )
+
+
+def dropped_before(table: Table, batch: str) -> int:
+    return sum(each.dropped for each in takewhile(lambda each: each.id != batch, table.batches()))
 
 
 def rules_mark(table: Table) -> str | None:

@@ -27,16 +27,19 @@ class FindingViews:
             WITH live AS (
                 SELECT *, if(kind IN ('rule', 'change'), kind || _wide_cause, kind) AS _scope FROM ({self.live()})
             ), own AS (
-                SELECT live._finding, _row_id, verdict, owner, sequence
+                SELECT live._finding, _row_id, kind, verdict, owner, sequence
                 FROM live JOIN {self.log} AS log USING (_row_id, _cells)
                 WHERE NOT list_contains(string_split(coalesce(_spares, ''), ' '), _scope)
                 QUALIFY row_number() OVER (PARTITION BY live._finding, _row_id ORDER BY sequence DESC) = 1
             ), precedents AS (
                 SELECT *, unnest([_cause, if(standing OR _cause = _wide_cause, _wide_cause, NULL)]) AS shared
                 FROM (
-                    FROM {self.log} WHERE _finding IS NOT NULL
+                    FROM {self.log} WHERE _cause IS NOT NULL
                     QUALIFY row_number() OVER (PARTITION BY _finding ORDER BY sequence DESC) = 1
                 )
+                -- Rows like a confirmed anomaly keep coming. One in a change is wrong for a reason of its own.
+                WHERE standing OR verdict != 'normal'
+                    OR _finding NOT IN (SELECT _finding FROM own WHERE verdict = 'anomaly' AND kind != 'change')
             ), later AS (
                 SELECT DISTINCT _finding, kind, _seq, _scored_at, _size, unnest([_cause, _wide_cause]) AS shared
                 FROM live
@@ -52,7 +55,7 @@ class FindingViews:
                 if(own.verdict IS NULL, verdict_of, NULL) AS verdict_of,
                 coalesce(own.sequence, inherited.sequence) AS sequence
             FROM live
-            LEFT JOIN own USING (_finding, _row_id)
+            LEFT JOIN (SELECT * EXCLUDE (kind) FROM own) AS own USING (_finding, _row_id)
             LEFT JOIN (
                 SELECT _row_id, inherited.* FROM inherited JOIN live USING (_finding)
                 ANTI JOIN {self.log} AS log USING (_row_id)  -- a row that was corrected is reviewed afresh

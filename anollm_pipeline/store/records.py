@@ -111,6 +111,7 @@ class Scoring(Record, frozen=True):
     threshold: float
     alert_rate: float | None = None  # None in format 1, where it was the model's own
     settings: str | None = None  # a digest of the limits and the rules, if there were any
+    dropped: int | None = None  # how many earlier batches had been dropped, if those are its context
     histogram: list[tuple[float, int]]  # a bar's lowest score, and its rows
     causes: dict[str, int]  # how many flags each column leads
     drift: str | None = None
@@ -118,7 +119,7 @@ class Scoring(Record, frozen=True):
 
     @property
     def event(self) -> str:
-        return digest(self.batch, self.model, self.alert_rate, *filter(None, [self.settings]))
+        return digest(self.batch, self.model, self.alert_rate, *filter(None, [self.settings, self.dropped]))
 
 
 class Plan(Record, frozen=True):

@@ -297,3 +297,31 @@ def test_a_backtest_shows_what_a_setting_would_give_and_stores_nothing(cards):
 def test_a_backtest_of_the_history_alone_learns_its_first_half(cards):
     shown = cards.cli("backtest", "spend", "--set", "model.detector=knn", "--set", "limits=[500, 1000]")
     assert re.findall(r"^(2026-\d\d) +\d+ +\d+ +\S+%", shown, re.M) == ["2026-04", "2026-05", "2026-06"]
+
+
+def test_one_cleared_row_of_a_finding_clears_no_later_one_and_ends_no_standing_verdict(cards):
+    def unreadable(number):
+        rows = week(number).astype({"amount": object})
+        return rows.assign(amount=rows["amount"].mask(rows.index < 3, "see note"))
+
+    night(cards, 0, rows=unreadable(0))
+    cards.cli("review", "spend", "normal", cards.row_id("W0-0"))
+    night(cards, 1, rows=unreadable(1))
+    assert "W1-0" in queued(cards)
+    cards.cli("review", "spend", "normal", cards.row_id("W0-1"), cards.row_id("W0-2"))
+    assert "W1-0" not in queued(cards)
+    cards.cli("review", "spend", "anomaly", cards.row_id("W0-1"))
+    assert "W1-0" in queued(cards)
+    cards.cli("review", "spend", "accepted", finding_of(cards, "W0-0", "check"), "--standing")
+    cards.cli("review", "spend", "anomaly", cards.row_id("W0-1"))
+    assert "W1-0" not in queued(cards)
+
+
+def test_the_duplicates_of_a_dropped_batch_go_with_a_rescore(cards):
+    night(cards, 0, {"amount": 333.33})
+    night(cards, 1, {"amount": 333.33, "date": pd.Timestamp("2026-07-07")})
+    twice = "FROM spend.findings WHERE kind = 'duplicate' AND amount = 333.33"
+    assert cards.sql(twice)
+    [rescore] = re.findall(r"(rescore spend .*)", cards.cli("drop", "spend", "0.csv"))
+    cards.cli(*rescore.split())
+    assert not cards.sql(twice)

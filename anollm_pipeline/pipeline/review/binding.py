@@ -51,23 +51,28 @@ def _bind_versions(views: Views, db: sql.Connection) -> None:
 def _bind_findings(db: sql.Connection) -> None:
     """A verdict on a row is on all of its findings. One on a finding spares the row's others.
 
-    It takes a finding's cause with it, unless it is on only some of the rows of a change or a scheme.
+    It takes a finding's cause with it, once all the rows of that finding have this verdict.
     """
     db.execute("""
         CREATE TABLE bound AS
         WITH pairs AS (
-            SELECT entry, members.*, coalesce(finding = _finding, true) AS is_meant,
-                count(*) FILTER (is_meant) OVER (PARTITION BY _finding, verdict) AS decided
+            SELECT entry, members.*, coalesce(finding = _finding, true) AS is_meant, verdict
             FROM seen JOIN members ON (_row_id, members._cells) = (row_id, seen._cells)
         ), others AS (
             SELECT entry, string_agg(_scope, ' ' ORDER BY _scope) FILTER (NOT is_meant) AS _spares,
                 bool_or(is_meant AND kind IN ('row', 'check', 'change')) AS _teaches
             FROM pairs GROUP BY entry
         ), worst AS (
-            FROM pairs JOIN (SELECT _finding, count(*) AS size FROM members GROUP BY ALL) USING (_finding)
-            WHERE is_meant QUALIFY row_number() OVER (PARTITION BY entry ORDER BY priority DESC, _finding) = 1
+            FROM pairs WHERE is_meant
+            QUALIFY row_number() OVER (PARTITION BY entry ORDER BY priority DESC, _finding) = 1
+        ), divided AS (
+            SELECT DISTINCT _finding, verdict, true AS is_divided
+            FROM (SELECT DISTINCT _finding, verdict FROM worst) JOIN members USING (_finding)
+            LEFT JOIN (SELECT _finding, _row_id, verdict AS given FROM pairs WHERE is_meant) USING (_finding, _row_id)
+            WHERE coalesce(given, state) != verdict
         )
         SELECT seen.*, _spares, _teaches, _finding, _low, _high, _cause, _wide_cause,
-            finding IS NOT NULL OR decided >= size OR kind IN ('row', 'check') AS is_whole
-        FROM seen LEFT JOIN others USING (entry) LEFT JOIN worst USING (entry) ORDER BY entry
+            finding IS NOT NULL OR is_divided IS NULL AS is_whole
+        FROM seen LEFT JOIN others USING (entry) LEFT JOIN worst USING (entry, verdict)
+        LEFT JOIN divided USING (_finding, verdict) ORDER BY entry
     """)

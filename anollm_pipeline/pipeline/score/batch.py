@@ -84,6 +84,7 @@ class BatchScorer:
             threshold=threshold,
             alert_rate=table.settings.alert_rate,
             settings=pending.rules_mark(table),
+            dropped=pending.dropped_before(table, batch.id) if self._detector.uses_context else None,
             histogram=list(zip(edges.tolist(), bars.tolist(), strict=True)),
             replaces_rows=parquet.count_rows(folder / "repeats.parquet") > 0,
             causes=dict(causes.most_common()),
