@@ -34,7 +34,7 @@ class Prior:
     unit: float  # the least, so that a signal which hardly varies in normal rows is not blown up into noise
     power: float = 1  # above 1, one glaring cell outweighs many mild ones
     knee: float | None = 10
-    by_tail: bool = False  # its unit is at least what it gives to one in a hundred held-out rows
+    by_tail: float = 0  # its unit is at least this quantile of what it gives held-out rows
     whole_row: bool = False  # its unit is the spread of its sum over a row. Otherwise it is in nats already
 
 
@@ -44,16 +44,17 @@ PRIORS: dict[type[Signal], Prior] = {
     NumberNeighbours: Prior(1.2, 0.05, whole_row=True),
     LogNeighbours: Prior(0.5, 0.05, whole_row=True),
     Remoteness: Prior(1, 4, whole_row=True),
-    Amounts: Prior(3, 2, power=3, knee=30, by_tail=True),
+    Amounts: Prior(3, 2, power=3, knee=30, by_tail=0.99),
     Pairs: Prior(1.5, 12, knee=30),
     Consensus: Prior(1, 2, power=0.5),  # that a cell dissents matters more than from how many
-    Spelling: Prior(1.5, 1.5, power=2, by_tail=True),
+    Spelling: Prior(2, 1.5, power=2, by_tail=0.99),
     Meaning: Prior(3, 2, knee=0.5),  # it is seldom sure, so it soon levels off
     TextOddness: Prior(0.7, 1, knee=None),  # which scales itself
 }
 _DISTANCES = (Neighbours, NumberNeighbours, LogNeighbours, Remoteness)
 _FALSE_ALARMS = 0.02  # at which the share of planted faults that a signal catches is its skill
 _NEAR_BEST, _STEEPNESS, _LEAST_SHARE = 0.9, 3, 0.05  # a weight's share is (skill / (0.9 × the best)) ^ 3
+_FEW_ROWS = 25  # that can show no difference in skill
 _ACCOUNTED_FOR = (
     0.05  # of their knee is what the general signals keep on such a column, and its root of their weight
 )
@@ -83,15 +84,16 @@ def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarr
     amounts = sum(
         signal.share for signal in signals if isinstance(signal, Amounts)
     )  # many must not outvote the rest
+    least_share = np.clip(_FEW_ROWS / len(normal[0]), _LEAST_SHARE, 1)
     weights = []
     for signal, right, skill in zip(signals, normal, skills, strict=True):
         prior, shares = PRIORS[type(signal)], np.ones(right.shape[1])
         unit = spread(right.sum(1), prior.unit)[1] if prior.whole_row else prior.unit
         if prior.by_tail:
-            unit = max(unit, float(np.quantile(right.sum(1), 0.99)))
+            unit = max(unit, float(np.quantile(right.sum(1), prior.by_tail)))
         if prior.whole_row and max(skills) > 0:
             skill = of_distances if isinstance(signal, _DISTANCES) else skill
-            shares *= np.clip((skill / (_NEAR_BEST * max(skills))) ** _STEEPNESS, _LEAST_SHARE, 1)
+            shares *= np.clip((skill / (_NEAR_BEST * max(skills))) ** _STEEPNESS, least_share, 1)
         knee: np.ndarray | float | None = prior.knee
         if prior.whole_row and prior.knee:
             kept = 1 - (1 - _ACCOUNTED_FOR) * (

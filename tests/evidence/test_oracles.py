@@ -118,11 +118,12 @@ def test_number_neighbours_are_standardised_and_on_logs_also_whitened(kind, enco
     np.testing.assert_allclose(found, three_nearest(history @ root, rows @ root), atol=1e-4)
 
 
-def test_a_pair_that_was_never_seen_counts_by_witten_and_bells_smoothing(encode):
+def test_a_pair_that_was_never_seen_counts_by_its_smoothed_chance(encode):
     shop = HISTORY["shop"][HISTORY["kind"] == "fuel"].mode()[0]
     found = fitted(Pairs, encode).measure(encode(row(kind="hotel", shop=shop)))
-    partners = 1
-    misfit = np.log(1 + (HISTORY["shop"] == shop).sum() / (partners + 1))
+    combinations = HISTORY[["kind", "shop"]].drop_duplicates()
+    chance = np.mean(combinations["kind"] == "hotel") / ((HISTORY["shop"] == shop).sum() + 1)
+    misfit = np.log(np.mean(HISTORY["kind"] == "hotel") / chance)
     assert found[0, KIND] == pytest.approx(softplus(misfit) ** 2)
 
 

@@ -18,7 +18,7 @@ RNG = np.random.default_rng(3)
 
 
 def test_a_signal_that_misses_the_planted_faults_loses_its_weight():
-    signals, right = [Neighbours(np.empty(0)), Pairs([], None)], RNG.exponential(size=(500, 1))
+    signals, right = [Neighbours(np.empty(0)), Pairs([], None, None)], RNG.exponential(size=(500, 1))
     useful, useless = (weigh(signals, [right, right], [right + lift, right + 9])[0] for lift in (9, 0))
     assert useful.weights[0] == PRIORS[Neighbours].weight == pytest.approx(20 * useless.weights[0])
 

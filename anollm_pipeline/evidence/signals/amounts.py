@@ -22,10 +22,12 @@ from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, statist
 _NARROW = 12  # numbers, up to which each is modelled and their ratios are tried
 _FEW, _PLAIN_SHARE = 3, 0.3  # among so few numbers, one that no group explains is still judged by its log
 _BASE_SHARE = 0.15
+_FEWEST_VALUES = 10  # a number with fewer is a rating or a code
 _MOST_GROUPINGS = 4
 _MOST_CATEGORIES = 24
 _CHOICE_ROWS = 30_000
 _LEAST_GAIN = 0.03  # nats a row, for a grouping to be taken
+_LUCK = 5  # nats in all, which the best of many groupings gains on a few rows by chance
 _GAINS = (
     0.1,
     0.6,
@@ -107,7 +109,7 @@ class Amounts(Signal):
     @classmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
         rows, trial = training.cells.sample(_CHOICE_ROWS), held_out.cells
-        numbers = [name for name in training.of_kind("number") if rows[name].nunique() > 1]
+        numbers = [name for name in training.of_kind("number") if rows[name].nunique() >= _FEWEST_VALUES]
         numbers.sort(key=lambda name: -np.nanmean(np.abs(rows.numbers(name))))
         candidates = list(_candidates(training))
         found: list[Self] = []
@@ -216,7 +218,7 @@ class Amounts(Signal):
         def extended(signal: Self, choices: list[Grouping]) -> list[tuple[float, Self]]:
             known = [(g.column, g.part) for g in signal.groupings]
             tried = [signal._with(g, rows) for g in choices if (g.column, g.part) not in known]
-            return [(loss(option) + _LEAST_GAIN, option) for option in tried]
+            return [(loss(option) + _LEAST_GAIN + _LUCK / len(trial), option) for option in tried]
 
         def best_of(options: list[tuple[float, Self]]) -> tuple[float, Self]:
             return min(options, key=lambda option: option[0])

@@ -21,6 +21,7 @@ _MOST_COLUMNS = 30
 _MOST_WITNESSES = 3  # for each column
 _CHOICE_ROWS = 10_000
 _LEAST_CUT = 0.25  # of the errors made by always guessing the column's commonest value
+_FEW_ERRORS, _MANY_VALUES = 0.1, 20
 _BELIEVABLE = 0.6  # the share of a value's rows that agree, from which a reason quotes them
 
 
@@ -48,9 +49,15 @@ class Consensus(Signal):
                     trial.labels(witness).keys
                 )
                 errors[witness] = np.mean((guesses != truth.keys)[filled])
-            best = sorted(errors, key=errors.__getitem__)[:_MOST_WITNESSES]
-            enough = min((1 - _LEAST_CUT) * by_chance, min(errors.values(), default=0) + 0.05)
-            pairs += [[witness, column] for witness in best if errors[witness] < enough]
+            by_luck = 2 * np.sqrt(by_chance * (1 - by_chance) / filled.sum())
+            enough = min((1 - _LEAST_CUT) * by_chance - by_luck, min(errors.values(), default=0) + 0.05)
+            # A witness with few values names no one thing, so it must settle the column all but wholly.
+            pairs += [
+                [witness, column]
+                for witness in sorted(errors, key=errors.__getitem__)[:_MOST_WITNESSES]
+                if errors[witness] < enough
+                and (errors[witness] < _FEW_ERRORS or len(counted.labels(witness).distinct) >= _MANY_VALUES)
+            ]
         return [cls(pairs, Counts.total([])).refit(training)] if pairs else []
 
     def refit(self, normal: EncodedRows) -> Self:

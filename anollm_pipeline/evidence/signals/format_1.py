@@ -67,4 +67,4 @@ def _pairs(parts: dict[str, np.ndarray], fields: "list[Field]", vocabulary: "Voc
         keys = [known[outcome] for known, outcome in zip(labels, outcomes, strict=True)]
         pairs.append([fields[side].column for side in sides])
         counts.append(Counts.of(statistic("pairs", *pairs[-1]), keys[0], keys[1], together.round()))
-    return Pairs(pairs, Counts.total(counts))
+    return Pairs(pairs, np.ones(len(pairs)), Counts.total(counts))

@@ -8,6 +8,7 @@ from anollm_pipeline.evidence.cells import label_keys
 from anollm_pipeline.evidence.counts import joined, look_up
 
 _BLANK = label_keys([None])[0]
+_NOVELTY = 0.5  # rows' worth of new partners, for each one that a value has met
 
 
 class PairTable:
@@ -50,9 +51,12 @@ class PairTable:
     def misfits(self, first: np.ndarray, second: np.ndarray, own: bool = False) -> np.ndarray:
         """[2, rows]: the log of how much rarer the first value makes the second, and the other way round.
 
-        By Witten and Bell's smoothing, a value that has met many partners is expected to meet new ones. A new
-        value says nothing about its partner.
+        By Witten and Bell's smoothing, a value that has met many partners is expected to meet new ones. By Kneser
+        and Ney's, that new one is likely to be a value with many partners itself, not one that is merely common.
+        A new value says nothing about its partner.
         """
         together, totals, partners = self.seen(first, second, own)
-        lift = together * self.rows / totals[::-1].clip(min=1)
-        return -np.log((lift + partners + 1) / (totals + partners + 1)) * (totals > 0).all(0)
+        novelty = _NOVELTY * (partners + 1)
+        as_partner = partners[::-1].clip(min=1) / max(len(self._keys), 1)
+        chance = (together + novelty * as_partner) / (totals + novelty)
+        return np.log(totals[::-1].clip(min=1) / max(self.rows, 1) / chance) * (totals > 0).all(0)

@@ -19,6 +19,7 @@ from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplu
 _MAX_PAIRS = 48
 _MAX_CANDIDATES = 600
 _CHOICE_ROWS = 10_000
+_LEAST_WEIGHT = 0.25
 _LEAST_INFORMATION = 0.02  # nats that one column of a pair tells about the other
 
 
@@ -27,6 +28,7 @@ class Pairs(Signal):
     reads_categories_only: ClassVar[bool] = True
 
     pairs: list[list[str]]
+    weights: np.ndarray  # [pairs]. In one that tells little, a large misfit is mostly a habit broken
     counts: Counts
     own: bool = False  # the counts include the rows that are measured
 
@@ -39,12 +41,11 @@ class Pairs(Signal):
         gains = np.zeros(len(candidates))
         for index, pair in enumerate(candidates):
             gains[index] = -PairTable.of(*_keys(counted, pair)).misfits(*_keys(held_out.cells, pair)).mean()
-        best = [
-            candidates[i]
-            for i in np.argsort(-gains, kind="stable")[:_MAX_PAIRS]
-            if gains[i] > _LEAST_INFORMATION
-        ]
-        return [cls(best, Counts.total([])).refit(training)] if best else []
+        best = [i for i in np.argsort(-gains, kind="stable")[:_MAX_PAIRS] if gains[i] > _LEAST_INFORMATION]
+        if not best:
+            return []
+        weights = (gains[best] / np.median(gains[best])).clip(_LEAST_WEIGHT, 1)
+        return [cls([candidates[i] for i in best], weights, Counts.total([])).refit(training)]
 
     def refit(self, normal: EncodedRows) -> Self:
         return replace(self, counts=Counts.total(self.summarize(normal.cells)))
@@ -57,8 +58,8 @@ class Pairs(Signal):
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         found, fields = rows.zeros(), rows.of_kind("category", "text")
-        for pair, table in zip(self.pairs, self._tables, strict=True):
-            evidence = np.square(softplus(table.misfits(*_keys(rows.cells, pair), self.own)))
+        for pair, weight, table in zip(self.pairs, self.weights, self._tables, strict=True):
+            evidence = weight * np.square(softplus(table.misfits(*_keys(rows.cells, pair), self.own)))
             found[:, fields[pair[1]]] += evidence[0]
             found[:, fields[pair[0]]] += evidence[1]
         return found
