@@ -27,7 +27,7 @@ def explanations(model, rows):
     typed, scorer = model._typed(rows), model.scorer_
     context = model.context_of(typed)
     combiner = scorer.combiner if context is None else scorer.combiner.with_context(context)
-    parts = combiner.measure(scorer._encoded(Cells(typed), *scorer._read(model.binner_.transform(typed))))
+    parts = combiner.measure(scorer.encode(Cells(typed)))
     whole, columns = model.explain(rows), [field.column for field in model.binner_.fields]
     found = {"all": whole}
     for kind in dict.fromkeys(map(type, combiner.signals)):

@@ -34,7 +34,7 @@ class Prior:
     unit: float  # the least, so that a signal which hardly varies in normal rows is not blown up into noise
     power: float = 1  # above 1, one glaring cell outweighs many mild ones
     knee: float | None = 10
-    by_tail: float = 0  # its unit is at least this quantile of what it gives held-out rows
+    by_tail: bool = False  # its unit grows with what it gives the top held-out rows
     whole_row: bool = False  # its unit is the spread of its sum over a row. Otherwise it is in nats already
 
 
@@ -44,20 +44,20 @@ PRIORS: dict[type[Signal], Prior] = {
     NumberNeighbours: Prior(1.2, 0.05, whole_row=True),
     LogNeighbours: Prior(0.5, 0.05, whole_row=True),
     Remoteness: Prior(1, 4, whole_row=True),
-    Amounts: Prior(3, 2, power=3, knee=30, by_tail=0.99),
+    Amounts: Prior(3, 2, power=3, knee=30, by_tail=True),
     Pairs: Prior(1.5, 12, knee=30),
     Consensus: Prior(1, 2, power=0.5),  # that a cell dissents matters more than from how many
-    Spelling: Prior(2, 1.5, power=2, by_tail=0.99),
+    Spelling: Prior(1.5, 1.5, power=2, by_tail=True),
     Meaning: Prior(3, 2, knee=0.5),  # it is seldom sure, so it soon levels off
     TextOddness: Prior(0.7, 1, knee=None),  # which scales itself
 }
 _DISTANCES = (Neighbours, NumberNeighbours, LogNeighbours, Remoteness)
 _FALSE_ALARMS = 0.02  # at which the share of planted faults that a signal catches is its skill
 _NEAR_BEST, _STEEPNESS, _LEAST_SHARE = 0.9, 3, 0.05  # a weight's share is (skill / (0.9 × the best)) ^ 3
+_TAIL, _WIDEST_UNIT = 0.995, 4  # times the least unit. A tail beyond that is made of faults
 _FEW_ROWS = 25  # that can show no difference in skill
-_ACCOUNTED_FOR = (
-    0.05  # of their knee is what the general signals keep on such a column, and its root of their weight
-)
+# What the whole-row signals keep of their knee on a column that is accounted for. Of their weight, its root.
+_ACCOUNTED_FOR = 0.05
 _ON_TEXT = 3  # times the network's weight, since nothing else sets a text's subject against its row
 _LABELS_LIFT = 4  # for evidence that tells known anomalies perfectly
 _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
@@ -65,47 +65,54 @@ _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
 
 def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> list[Weight]:
     """From each signal's evidence [rows, fields] on held-out rows, and on copies of them with planted faults."""
-    skills = [
-        float(np.mean(wrong.sum(1) > np.quantile(right.sum(1), 1 - _FALSE_ALARMS))) if len(wrong) else 0.0
-        for right, wrong in zip(normal, faulty, strict=True)
-    ]
+    by_skill, (settled, explained) = _shares_by_skill(signals, normal, faulty), _accounted_for(signals, normal, faulty)
+    weights = []
+    for signal, right, share in zip(signals, normal, by_skill, strict=True):
+        prior = PRIORS[type(signal)]
+        shares = prior.weight * _shares_by_field(signal, signals, right.shape[1])
+        if prior.whole_row and prior.knee:
+            accounted_for = np.maximum(settled, explained) if isinstance(signal, _DISTANCES) else explained
+            kept, (_, unit) = 1 - (1 - _ACCOUNTED_FOR) * accounted_for, spread(right.sum(1), prior.unit)
+            weights.append(Weight(shares * share * np.sqrt(kept), unit, prior.power, prior.knee * kept))
+        else:
+            tail = np.quantile(right.sum(1), _TAIL) if prior.by_tail else 0
+            unit = float(np.clip(tail, prior.unit, _WIDEST_UNIT * prior.unit))
+            weights.append(Weight(shares, unit, prior.power, prior.knee))
+    return weights
+
+
+def _shares_by_skill(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> np.ndarray:
+    bars = [np.quantile(right.sum(1), 1 - _FALSE_ALARMS) for right in normal]
+    skills = np.array([np.sum(wrong.sum(1) > bar) for wrong, bar in zip(faulty, bars, strict=True)])
     # The distances stand or fall together: planted faults flatter some of them, and real ones others.
-    of_distances = max(
-        skill for signal, skill in zip(signals, skills, strict=True) if isinstance(signal, _DISTANCES)
-    )
-    settled, explained = np.zeros((2, normal[0].shape[1]))
+    is_distance = np.array([isinstance(signal, _DISTANCES) for signal in signals])
+    skills[is_distance] = skills[is_distance].max()
+    least = np.clip(_FEW_ROWS / len(normal[0]), _LEAST_SHARE, 1)
+    return np.clip(((skills + 1) / (_NEAR_BEST * (skills.max() + 1))) ** _STEEPNESS, least, 1)
+
+
+def _accounted_for(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> np.ndarray:
+    """[2, fields]: how far each is settled by a consensus, and how far explained by its groups' amounts."""
+    found = np.zeros((2, normal[0].shape[1]))
     for signal, right, wrong in zip(signals, normal, faulty, strict=True):
         touched = right.any(0) | wrong.any(0)
         if isinstance(signal, Consensus):
-            settled = np.maximum(settled, touched)
+            found[0] = np.maximum(found[0], touched)
         elif isinstance(signal, Amounts) and signal.groupings:
-            explained = np.maximum(explained, touched * signal.share)
+            found[1] = np.maximum(found[1], touched * signal.share)
+    return found
 
-    amounts = sum(
-        signal.share for signal in signals if isinstance(signal, Amounts)
-    )  # many must not outvote the rest
-    least_share = np.clip(_FEW_ROWS / len(normal[0]), _LEAST_SHARE, 1)
-    weights = []
-    for signal, right, skill in zip(signals, normal, skills, strict=True):
-        prior, shares = PRIORS[type(signal)], np.ones(right.shape[1])
-        unit = spread(right.sum(1), prior.unit)[1] if prior.whole_row else prior.unit
-        if prior.by_tail:
-            unit = max(unit, float(np.quantile(right.sum(1), prior.by_tail)))
-        if prior.whole_row and max(skills) > 0:
-            skill = of_distances if isinstance(signal, _DISTANCES) else skill
-            shares *= np.clip((skill / (_NEAR_BEST * max(skills))) ** _STEEPNESS, least_share, 1)
-        knee: np.ndarray | float | None = prior.knee
-        if prior.whole_row and prior.knee:
-            kept = 1 - (1 - _ACCOUNTED_FOR) * (
-                np.maximum(settled, explained) if isinstance(signal, _DISTANCES) else explained
-            )
-            shares, knee = shares * np.sqrt(kept), prior.knee * kept
-        if isinstance(signal, Surprise):
-            shares[[other.field for other in signals if isinstance(other, TextOddness)]] *= _ON_TEXT
-        if isinstance(signal, Amounts):
-            shares *= signal.share / max(amounts, 1) ** 0.5
-        weights.append(Weight(prior.weight * shares, unit, prior.power, knee))
-    return weights
+
+def _shares_by_field(signal: Signal, signals: list[Signal], fields: int) -> np.ndarray:
+    shares = np.ones(fields)
+    if isinstance(signal, NumberNeighbours):  # two numbers must not outvote twenty categories
+        return shares * len(signal.columns) / fields
+    if isinstance(signal, Amounts):  # nor must many amounts outvote the rest
+        together = sum(other.share for other in signals if isinstance(other, Amounts))
+        return shares * signal.share / max(together, 1) ** 0.5
+    if isinstance(signal, Surprise):
+        shares[[other.field for other in signals if isinstance(other, TextOddness)]] = _ON_TEXT
+    return shares
 
 
 def taught(weights: list[Weight], normal: list[np.ndarray], anomalies: list[np.ndarray]) -> list[Weight]:

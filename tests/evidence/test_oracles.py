@@ -53,7 +53,7 @@ def encode():
 
     def encode(rows):
         typed = model.schema_.apply(rows)
-        return model.scorer_._encoded(Cells(typed), *model.scorer_._read(model.binner_.transform(typed)))
+        return model.scorer_.encode(Cells(typed))
 
     return encode
 

@@ -19,7 +19,7 @@ from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplu
 _MAX_PAIRS = 48
 _MAX_CANDIDATES = 600
 _CHOICE_ROWS = 10_000
-_LEAST_WEIGHT = 0.25
+_TELLING, _LEAST_WEIGHT = 0.4, 0.25  # a pair weighs in full from these nats, or from the median pair's
 _LEAST_INFORMATION = 0.02  # nats that one column of a pair tells about the other
 
 
@@ -44,7 +44,7 @@ class Pairs(Signal):
         best = [i for i in np.argsort(-gains, kind="stable")[:_MAX_PAIRS] if gains[i] > _LEAST_INFORMATION]
         if not best:
             return []
-        weights = (gains[best] / np.median(gains[best])).clip(_LEAST_WEIGHT, 1)
+        weights = (gains[best] / max(np.median(gains[best]), _TELLING)).clip(_LEAST_WEIGHT, 1)
         return [cls([candidates[i] for i in best], weights, Counts.total([])).refit(training)]
 
     def refit(self, normal: EncodedRows) -> Self:

@@ -92,7 +92,7 @@ class NetworkScorer(Scorer):
         return replace(self, combiner=self.combiner.before_held_out_rows())
 
     def evidence(self, typed: Cells, cells: pd.DataFrame) -> Evidence:
-        rows = self._encoded(typed, *self._read(cells))
+        rows = self.encode(typed, cells)
         parts = self.combiner.measure(rows)
 
         def expected(field: int, positions: np.ndarray) -> Expectation:
@@ -130,6 +130,10 @@ class NetworkScorer(Scorer):
 
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         return self.predictor.embed(self._read(cells)[0])
+
+    def encode(self, rows: Cells, cells: pd.DataFrame | None = None) -> EncodedRows:
+        """`cells` are the same rows, if they have been binned already."""
+        return self._encoded(rows, *self._read(self.binner.transform(rows.rows) if cells is None else cells))
 
     def _read(self, cells: pd.DataFrame, known: Mapping[int, Texts] = {}) -> tuple[Encoded, dict[int, Texts]]:
         texts = self.text_fields.read(cells, known)
