@@ -11,7 +11,9 @@ from safetensors.numpy import load_file, save_file
 
 from anollm_pipeline.evidence.combiner import Combiner, Weight
 from anollm_pipeline.evidence.counts import Counts
-from anollm_pipeline.evidence.signals.amounts import Amounts, Grouping
+from anollm_pipeline.evidence.signals.amounts import Amounts
+from anollm_pipeline.evidence.signals.amounts.grouping import Grouping
+from anollm_pipeline.evidence.signals.amounts.model import AmountModel
 from anollm_pipeline.evidence.signals.consensus import Consensus
 from anollm_pipeline.evidence.signals.labels import Resemblance
 from anollm_pipeline.evidence.signals.meaning import Meaning, Partner
@@ -28,6 +30,7 @@ _KINDS: dict[str, Any] = {
     "combiner": Combiner,
     "weight": Weight,
     "amounts": Amounts,
+    "amount_model": AmountModel,
     "grouping": Grouping,
     "consensus": Consensus,
     "meaning": Meaning,

@@ -65,7 +65,10 @@ _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
 
 def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> list[Weight]:
     """From each signal's evidence [rows, fields] on held-out rows, and on copies of them with planted faults."""
-    by_skill, (settled, explained) = _shares_by_skill(signals, normal, faulty), _accounted_for(signals, normal, faulty)
+    by_skill, (settled, explained) = (
+        _shares_by_skill(signals, normal, faulty),
+        _accounted_for(signals, normal, faulty),
+    )
     weights = []
     for signal, right, share in zip(signals, normal, by_skill, strict=True):
         prior = PRIORS[type(signal)]
@@ -98,7 +101,7 @@ def _accounted_for(signals: list[Signal], normal: list[np.ndarray], faulty: list
         touched = right.any(0) | wrong.any(0)
         if isinstance(signal, Consensus):
             found[0] = np.maximum(found[0], touched)
-        elif isinstance(signal, Amounts) and signal.groupings:
+        elif isinstance(signal, Amounts) and signal.model.groupings:
             found[1] = np.maximum(found[1], touched * signal.share)
     return found
 

@@ -1,0 +1,118 @@
+"""How far a number lies from what its own item, party, currency and time of year usually have."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from anollm_pipeline.evidence import wording
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.signals.amounts.choice import choose_model
+from anollm_pipeline.evidence.signals.amounts.grouping import candidate_groupings
+from anollm_pipeline.evidence.signals.amounts.model import AmountModel, surprise
+from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal
+
+_NARROW = 12  # numbers, up to which their ratios are tried. Twice as many are modelled at most
+_FEWEST_VALUES = 10  # a number with fewer is a rating or a code
+_CHOICE_ROWS = 30_000
+_GAINS = 0.1, 0.6  # nats a row, between which a model goes from no weight to its full one
+_FEW, _PLAIN_SHARE = 3, 0.3  # among so few numbers, one that no group explains is still judged by its log
+_BASE_SHARE = 0.15  # a wrong base already shows in its ratio, so its own size matters little
+_TAIL_ROWS, _WIDEST_TAIL = 200, 1.7  # a tail that seems wider still is made of faults
+_MISMATCH = 4  # of score, from which a row is taken to be in the wrong group
+_REACH = 1.28  # spreads, to either side of a normal distribution's middle 80%
+
+
+@dataclass(frozen=True, eq=False)
+class Amounts(Signal):
+    model: AmountModel
+    share: float  # of its full weight, by how much the groups and the ratio tell of held-out rows
+    tails: list[float]  # how much wider the low and the high tail are than the spread suggests
+
+    @classmethod
+    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+        rows, groupings = training.cells.sample(_CHOICE_ROWS), list(candidate_groupings(training))
+        numbers = [name for name in training.of_kind("number") if rows[name].nunique() >= _FEWEST_VALUES]
+        numbers.sort(key=lambda name: -np.nanmean(np.abs(rows.numbers(name))))
+        are_few = len(numbers) <= _FEW
+        found: list[Self] = []
+        for column in numbers[: 2 * _NARROW] if groupings or are_few else ():
+            divides = {signal.model.column for signal in found if signal.model.base == column}
+            bases = [name for name in numbers if name not in {column, *divides} and len(numbers) <= _NARROW]
+            if not (chosen := choose_model(column, bases, groupings, rows, held_out.cells)):
+                continue
+            model, gain = chosen
+            share = max(float(np.interp(gain, _GAINS, [0, 1])), _PLAIN_SHARE * (are_few and model.on_logs))
+            if share > 0 and (model.groupings or are_few):
+                signal = cls(model, share * (_BASE_SHARE if divides else 1), []).refit(training)
+                found.append(replace(signal, tails=_tails(signal.model, held_out.cells)))
+        return found
+
+    @property
+    def explained(self) -> list[str]:
+        """The columns that need no other signal to tell their size."""
+        model = self.model
+        return [name for name in (model.column, model.base) if name and self.share == 1 and model.groupings]
+
+    def refit(self, normal: EncodedRows) -> Self:
+        return replace(
+            self, model=self.model.fitted(normal.cells, rounds=3 if len(self.model.groupings) > 1 else 1)
+        )
+
+    def measure(self, rows: EncodedRows) -> np.ndarray:
+        residuals, scales = self.model.residuals(rows.cells)
+        evidence = np.nan_to_num(surprise(residuals / scales / np.where(residuals < 0, *self.tails)))
+        found, fields = rows.zeros(), rows.of_kind("number")
+        own, base = fields[self.model.column], fields[self.model.base or self.model.column]
+        # An odd ratio is the base's fault if that is far further out in its own column.
+        by_base = (base in rows.vocabulary.numbers) & (
+            abs(rows.targets[:, base]) > abs(rows.targets[:, own]) + 2
+        )
+        found[np.arange(len(rows)), np.where(by_base, base, own)] = evidence
+        return found
+
+    def blamed(self, rows: EncodedRows, own: np.ndarray, mismatches: np.ndarray) -> np.ndarray:
+        """A fuel bill that is booked as a hotel is cheap for a hotel, but its amount is not what is wrong."""
+        groupings = self.model.groupings
+        group = rows.of_kind("category").get(groupings[0].column) if groupings else None
+        if group is None:
+            return own
+        moved = own * (mismatches[:, [group]] > _MISMATCH)
+        found = own - moved
+        found[:, group] += moved.sum(1)
+        return found
+
+    def summarize(self, rows: Cells) -> list[Counts]:
+        return self.model.summarize(rows)
+
+    def with_context(self, context: Counts, includes_rows: bool) -> Self:
+        return replace(self, model=replace(self.model, recent=context, own=includes_rows))
+
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
+        """The middle 80% of what such a row has, and which rows those are."""
+        model, bins = self.model, rows.fields[field].bins
+        if rows.fields[field].column != model.column or bins is None:
+            return None
+        cells = rows.cells.take(positions)
+        values, ends = cells.numbers(model.column), model.expected(cells, _REACH)
+        # A range that was scaled by a base may rightly lie beyond all that the history had.
+        ends = ends if model.base else ends.clip(bins.low, bins.high)
+        given = np.full(len(cells), f" and {model.base}" if model.base else "", dtype=object)
+        for grouping in model.groupings[:2]:
+            given += np.where(grouping.look_up(cells)[0] > 0, f" and {grouping.part or grouping.column}", "")
+        expected = wording.ranges(ends, bins.whole, values)
+        remarks = pd.DataFrame(
+            {"expected": expected, "given": pd.Series(given, dtype="str").str[len(" and ") :]}
+        )
+        return remarks[(values < ends[:, 0]) | (values > ends[:, 1])]
+
+
+def _tails(model: AmountModel, held_out: Cells) -> list[float]:
+    """Small change and part refunds make the low tail of money the longer one."""
+    residuals, scales = model.residuals(held_out)
+    deviations = (residuals / scales)[~np.isnan(residuals)]
+    if len(deviations) < _TAIL_ROWS:
+        return [1, 1]
+    return (np.abs(np.quantile(deviations, [0.01, 0.99])) / 2.33).clip(1, _WIDEST_TAIL).tolist()
