@@ -83,11 +83,12 @@ def odds(name, data, fit, seed):
     split = Protocol(max_train=10_000, max_test=5000).split(rows, seed, 0, "normal")
     model, test = fit(rows.features.iloc[split.train]), rows.features.iloc[split.test]
     truth = rows.is_anomaly[split.test]
-    multiple = np.mean(model.predict(test)[~truth]) / model.settings.alert_rate
-    return {
-        f"odds/{name}": by_row(roc_auc_score, truth, model, test)
-        | {"flags": multiple, "rows": len(split.train)}
-    }
+    found = explanations(model, test)
+    failed = np.isin(np.arange(len(test)), model.checklist_.failures(Cells(model._typed(test)))["row"])
+    flags = (found["all"].sum(axis=1) > model.threshold_) | failed
+    figures = {name: roc_auc_score(truth, cells.sum(axis=1)) for name, cells in found.items()}
+    multiple = np.mean(flags[~truth]) / model.settings.alert_rate
+    return {f"odds/{name}": figures | {"flags": multiple, "rows": len(split.train)}}
 
 
 def report(results):

@@ -4,6 +4,7 @@ A fiscal year, a period, a running total or an odometer says when a row was writ
 A model that learned one would flag every row of the next period. They are told by their cells, not their names.
 """
 
+import calendar
 import re
 from collections.abc import Mapping
 
@@ -18,6 +19,7 @@ _ROWS = 20_000
 _SURE = 0.97  # of the rows or the steps, which leaves room for faults in the history
 _FEWEST_DAYS = 5
 _FEWEST_STEPS = 10  # that all go one way by chance once in 500
+_MONTHS = [spelling.lower() for spelling in (*calendar.month_name[1:], *calendar.month_abbr[1:], "sept")]
 _PARTIES = 8  # categories within which growth is looked for
 
 
@@ -26,6 +28,11 @@ def drifting_columns(history: Cells, roles: Mapping[str, Role]) -> dict[str, str
     found = {check.column: "it is a running balance" for check in find_balances(history, roles)}
     history = history.sample(_ROWS)
     categories = [name for name, role in roles.items() if role == "category"]
+    for name in categories:
+        if 0 < len(months := history.labels(name).distinct) < 12 and months.isin(_MONTHS).all():
+            found[name] = "it names months, and has not had them all"
+    if len(found) == len(roles):
+        return {}
     for time in (name for name, role in roles.items() if role == "time"):
         dated = history.take(np.argsort(history.numbers(time), kind="stable")[: history[time].count()])
         days = np.floor(dated.numbers(time))
@@ -55,6 +62,8 @@ def _follows_the_calendar(rows: Cells, column: str, time: str, days: np.ndarray)
         return False
     codes = by_day["code"].to_numpy()
     changes = np.count_nonzero(np.diff(codes))
+    if not _is_text(rows, column) and not _counts_periods(labels.distinct[codes].astype(float).to_numpy()):
+        return False
     shares = np.bincount(codes) / len(codes)
     by_chance = (1 - shares @ shares) * len(codes)
     # Months and weeks come round again, but once a year at most.
@@ -62,6 +71,13 @@ def _follows_the_calendar(rows: Cells, column: str, time: str, days: np.ndarray)
     in_turn = 0 < changes <= 1.2 * years * np.count_nonzero(shares)
     several_rows_a_day = filled.sum() >= 2 * len(codes)
     return bool(in_turn and (changes <= by_chance / 3 or (several_rows_a_day and _is_text(rows, column))))
+
+
+def _counts_periods(by_day: np.ndarray) -> bool:
+    """Periods go up by one, start again, or jump as 202512 does to 202601. A fee that was raised does not."""
+    steps = np.diff(by_day)
+    steps = steps[steps != 0]
+    return bool(np.all(by_day % 1 == 0) and np.sum((steps == 1) | (by_day.min() > 1900)) >= len(steps) / 2)
 
 
 def _is_text(rows: Cells, column: str) -> bool:
@@ -80,9 +96,11 @@ def _names_the_period(label: str, times: pd.Series) -> bool:
         rf"^({years})[-/]\d\d$",
     ]
     if (last - first).days <= 184:
-        patterns.append(r"^(q[1-4]|h[12]|p ?\d\d?)$")
+        patterns.append(r"\b(q|qtr ?|quarter ?)[1-4]\b|^[1-4]q|^(h[12]|(p|period) ?\d\d?)$")
+    if first.quarter == last.quarter and 31 < (last - first).days <= 92:
+        patterns.append(f"^{last.quarter}$")
     if (last - first).days <= 31:
-        patterns += [rf"^{last.month_name().lower()[:3]}[a-z]*$", rf"^0?{last.month}$"]
+        patterns.append(f"^0?{last.month}$")
     return re.search("|".join(patterns), label) is not None
 
 
@@ -94,7 +112,8 @@ def _only_grows(rows: Cells, column: str, days: np.ndarray, parties: list[str]) 
         order = np.argsort(groups, kind="stable")
         steps = np.diff(values[order])[(np.diff(groups[order]) == 0) & (np.diff(days[order]) > 0)]
         ups, downs = np.sum(steps > 0), np.sum(steps < 0)
-        if max(ups, downs) >= max(_FEWEST_STEPS, _SURE * (ups + downs)):
+        # A counter moves at most steps. A salary that rises once a year does not.
+        if max(ups, downs) >= max(_FEWEST_STEPS, _SURE * (ups + downs), len(steps) / 2):
             return True
     # A counter whose rows arrive a little out of order.
     ranks = pd.DataFrame({"value": values, "day": days}).dropna().rank()

@@ -1,38 +1,37 @@
 """Finds slipped decimal points in the history itself, so that a model does not learn them as normal.
 
 Such rows form a second hump on a log scale, a power of ten from where they belong, with a valley between. A long
-tail has no valley, and a dear kind of item or another currency is accounted for by one of the row's categories.
+tail has no valley, and a dear kind of item or another currency is accounted for by the row's other cells.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.signals.amounts.grouping import CALENDAR
 from anollm_pipeline.settings import Role
 
 _FACTORS = (1000, 100, 0.001, 0.01)
 _FEWEST_ROWS, _LARGEST_SHARE = 5, 0.12  # of the hump. A larger one is a second kind of normal row
 _VALLEY = 0.5  # the most rows that the valley may hold, for each one in as wide a stretch of the hump
-_MOST_CATEGORIES = 12
+_MOST_COLUMNS = 24
+_FEWEST_VALUES = 50  # of a number that is an amount and not a kind
 _FEWEST_IN_GROUP = 3
 
 
 def slipped_points(history: Cells, roles: Mapping[str, Role]) -> pd.DataFrame:
     """The `row` and a `clause` for each such cell."""
-    categories = [name for name, role in roles.items() if role == "category"][:_MOST_CATEGORIES]
+    groups = list(_groups(history, roles))
     found = [pd.DataFrame({"row": np.arange(0), "clause": pd.Series(dtype="str")})]
     for column in (name for name, role in roles.items() if role == "number"):
         values = history.numbers(column)
         logs = pd.Series(np.log(np.where(values != 0, np.abs(values), np.nan)))
-        if logs.nunique() < 10 * _FEWEST_ROWS or np.ptp(logs.dropna()) < np.log(100):
+        if logs.nunique() < _FEWEST_VALUES or np.ptp(logs.dropna()) < np.log(100):
             continue
-        departures = [
-            logs - logs.median(),
-            *(_from_group(logs, history.labels(name).codes) for name in categories),
-        ]
+        departures = [logs - logs.median(), *(_from_group(logs, codes) for codes in groups)]
         best = min(departures, key=lambda part: part.fillna(departures[0]).abs().quantile(0.75))
         best = best.fillna(departures[0])
         for factor in _FACTORS:
@@ -49,6 +48,15 @@ def slipped_points(history: Cells, roles: Mapping[str, Role]) -> pd.DataFrame:
                 clause = f"{column} is " + wording.shown(history, column, wrong) + f" (about {times})"
                 found.append(pd.DataFrame({"row": wrong, "clause": clause}))
     return pd.concat(found).drop_duplicates("row", keep="last")
+
+
+def _groups(rows: Cells, roles: Mapping[str, Role]) -> Iterator[np.ndarray]:
+    """The ways in which rows fall into kinds: by a category, a number with few values, or the calendar."""
+    for name, role in list(roles.items())[:_MOST_COLUMNS]:
+        if role == "category" or (role == "number" and rows[name].nunique() < _FEWEST_VALUES):
+            yield rows.labels(name).codes
+        elif role == "time":
+            yield from (part(rows[name]).fillna(99).to_numpy() for part in CALENDAR.values())
 
 
 def _from_group(logs: pd.Series, codes: np.ndarray) -> pd.Series:

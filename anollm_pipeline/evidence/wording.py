@@ -50,7 +50,8 @@ def ranges(ends: np.ndarray, whole: bool, values: np.ndarray | None = None) -> p
     rounded = _rounded(ends, whole)
     if values is not None:
         swallowed = (rounded[:, 0] <= values) & (values <= rounded[:, 1])
-        rounded = np.where(swallowed[:, None], _rounded(ends, whole, digits=5), rounded)
+        inwards = np.sort(np.column_stack([np.ceil(ends[:, 0]), np.floor(ends[:, 1])]) + 0.0)
+        rounded = np.where(swallowed[:, None], inwards if whole else _rounded(ends, whole, digits=5), rounded)
     low, high = (numbers(end, whole=True) if whole else each(end, "{:,.12g}".format) for end in rounded.T)
     return (low + " to " + high).mask(low == high, numbers(rounded[:, 0], whole))
 

@@ -117,3 +117,14 @@ def test_a_wrong_balance_is_one_failure_in_any_order_of_rows(accounts):
     assert sentence.endswith(f" = {checked.later['balance'][50]:,.2f})")
     shuffled = rows.sample(frac=1, random_state=0)
     assert shuffled.index[checked.failures(shuffled)["row"]].tolist() == [50]
+
+
+def test_a_total_may_start_again_each_month_and_an_opening_balance_is_not_tested_backwards():
+    table = ledger()
+    so_far = table.groupby(table["day"].dt.to_period("M"))["net"].cumsum().round(2)
+    assert Checked(table.assign(so_far=so_far)).passes_later_rows()
+    closing = (9000 + table["net"].cumsum()).round(2)
+    checked = Checked(table.assign(opening=(closing - table["net"]).round(2), closing=closing))
+    rows = checked.later.copy()
+    rows.loc[50, "opening"] += 900
+    assert set(checked.failures(rows)["row"]) == {50}

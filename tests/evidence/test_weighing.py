@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from anollm_pipeline import AnoLLM
+from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
 from anollm_pipeline.evidence.weighing import PRIORS, weigh
@@ -125,3 +126,13 @@ def test_on_real_cards_no_reason_puts_a_value_inside_its_own_range(shared_data):
     value, low, high = said.apply(lambda texts: texts.str.replace(",", "").astype(float)).to_numpy().T
     assert len(said) > 50 and not np.any((low <= value) & (value <= high))
     assert said.groupby([1, 2]).size().max() < len(said) / 4
+
+
+@pytest.mark.parametrize("is_a_season", [True, False])
+def test_a_season_is_learned_and_a_price_rise_is_not_taken_for_one(is_a_season):
+    table = ledger(1000, days=370)
+    year = (table["day"] - table["day"][0]).dt.days / 365
+    level = 2 + np.cos(2 * np.pi * year) if is_a_season else np.where(year > 0.5, 1.4, 1)
+    model = quick(table.assign(net=100 * level * RNG.normal(1, 0.05, 1000)), steps=5)
+    amounts = [signal.model for signal in model.scorer_.combiner.signals if isinstance(signal, Amounts)]
+    assert any(g.part == "time of year" for each in amounts for g in each.groupings) == is_a_season

@@ -142,3 +142,47 @@ def test_a_dear_kind_of_row_is_no_slipped_point():
     table = ledger()
     table.loc[::20, ["kind", "net"]] = table[::20].assign(kind="Rent", net=lambda rows: rows["net"] * 100)
     assert make_detector(ModelSettings(detector="knn")).fit(table).suspects_.empty
+
+
+COUNTERS = {
+    "before its year": [f"{n}/2025" for n in range(301, 1101)],
+    "in steps": [f"INV{70_000 + 45 * n}" for n in range(800)],
+    "after its month": [f"2025-{1 + n // 70}-{n:04}" for n in range(800)],
+}
+
+
+@pytest.mark.parametrize("name", COUNTERS)
+def test_any_counter_may_gain_a_digit_but_not_many(name):
+    checked = Checked(ledger().assign(number=COUNTERS[name]), number="id")
+    assert checked.passes_later_rows() and checked.says(number=COUNTERS[name][0] + "12345")
+
+
+def test_a_salary_or_a_fee_that_rises_now_and_then_is_still_learned():
+    table = ledger(days=900).assign(person=RNG.integers(40, size=800))
+    table["salary"] = (2000 + 50 * table["person"]) * 1.03 ** (table["day"].dt.year - 2025)
+    table = table.assign(person="P" + table["person"].astype(str), fee=np.where(table.index < 300, 20, 25))
+    assert not Checked(table).checklist.drifting
+
+
+def test_a_rare_habit_a_new_supplier_and_another_way_to_number_weeks_pass():
+    table = ledger(2000, days=480).assign(
+        mail=[f"u{n}@x.{'co.uk' if n % 50 == 0 else 'org'}" for n in range(2000)],
+        firm=RNG.choice([f"{letter * 5} Ltd" for letter in "abcdefghijklmnopqrstuvwx"], 2000),
+    )
+    table["day"] -= pd.Timedelta(days=366)
+    checked = Checked(table.assign(week=table["day"].dt.strftime("%W").astype(int)))
+    assert checked.passes_later_rows() and not checked.says(firm="Northgate Ltd")
+
+
+def test_a_sign_on_a_few_numbers_fails_where_the_history_had_none(checked):
+    rows = checked.later.astype({"net": str})
+    assert checked.failures(rows.assign(net="$" + rows["net"])).empty
+    rows.loc[3, "net"] = "$45.00"
+    assert checked.failures(rows)["clause"].tolist() == ["net is in $ (expected no sign)"]
+
+
+def test_a_months_end_or_a_bulk_order_is_no_slipped_point():
+    table = ledger(1500).assign(qty=RNG.choice([1, 2, 100], 1500, p=[0.5, 0.45, 0.05]))
+    at_end = table["day"].dt.days_in_month - table["day"].dt.day < 3
+    for net in (table["net"] * table["qty"], table["net"] * np.where(at_end, 100, 1)):
+        assert make_detector(ModelSettings(detector="knn")).fit(table.assign(net=net)).suspects_.empty

@@ -61,7 +61,7 @@ class Arithmetic(Check, frozen=True):
         kept = np.column_stack([formula.outcomes(rows)[0] for formula in self.formulas])
         values, (low, high) = rows.matrix(columns), np.array(list(self.ranges.values())).T
         margin = (high - low) / 4
-        unusual = (values < low - margin) | (values > high + margin) | ((values == 0) & (low > 0))
+        unusual = (values < low - margin) | (values > high + margin) | ((values < low / 2) & (low > 0))
         unusual |= np.column_stack(
             [np.isnan(values[:, i]) & ~rows.blank(name) for i, name in enumerate(columns)]
         )

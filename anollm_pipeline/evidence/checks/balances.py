@@ -19,6 +19,7 @@ from anollm_pipeline.settings import Role
 _ROWS = 20_000  # the last of the history
 _PROBES = 16
 _MOST_PAIRED = 16  # columns, for trying one in and one out
+_FEW_BREAKS = 25
 _MOST_BREAKS = 1000  # whose successors are looked for
 
 
@@ -34,23 +35,29 @@ class Balance(Check, frozen=True):
     account: str | None = None
     time: str | None = None
     newest_first: bool = False
+    tested: bool = True
 
     @classmethod
     def find(cls, history: History) -> Iterator[Self]:
         yield from find_balances(history.cells, history.roles)  # type: ignore[misc]
 
     def test(self, rows: Cells) -> Iterator[Failure]:
+        if not self.tested or (self.account and self.account not in rows):
+            return
         closing, move, accounts = self._figures(rows)
         linked = self._linked(closing, move, accounts) | np.isnan(closing)
         when = rows.numbers(self.time) if self.time else np.zeros(len(rows))
         order = np.lexsort((np.arange(len(rows)) * (-1 if self.newest_first else 1), when, accounts))
         breaks = order[~linked[order]]
         breaks = breaks[pd.Series(accounts[breaks]).duplicated().to_numpy()]  # an account's first has no link
-        if not len(breaks) or len(breaks) > len(rows) / 2:  # a selection of rows, not a ledger
+        if not len(breaks) or len(breaks) > min(
+            len(rows) / 2, max(_FEW_BREAKS, len(rows) / 10)
+        ):  # a selection of rows, not a ledger
             return
         # The row after a wrong balance has no link either, but it follows from what that should have been.
         before = np.empty(len(rows), dtype=int)
         before[order] = np.roll(order, 1)
+        breaks = breaks[~np.isnan(closing[before[breaks]])]
         ends = closing[np.union1d(before[breaks], np.flatnonzero(~np.isin(closing, closing - move)))]
         if len(breaks) <= _MOST_BREAKS and len(ends) <= 3 * _MOST_BREAKS:
             moves = np.append(move[breaks], -move[breaks]) if self.either_way else move[breaks]
@@ -78,13 +85,17 @@ class Balance(Check, frozen=True):
         return np.rint(rows.numbers(self.column) / self.step), np.rint(move / self.step), accounts
 
     def _linked(self, closing: np.ndarray, move: np.ndarray, accounts: np.ndarray) -> np.ndarray:
-        """Whether each row opens where a row of its account closes."""
+        """Whether each row opens where a row of its account closes, or at zero as a monthly total does."""
         known = closing + 1j * accounts
-        return np.isin(known - move, known) | (self.either_way & np.isin(known + move, known))
+        return (
+            (closing == move)
+            | np.isin(known - move, known)
+            | (self.either_way & np.isin(known + move, known))
+        )
 
     def _holds(self, rows: Cells) -> bool:
         closing, move, accounts = self._figures(rows)
-        moving = (move != 0) & ~np.isnan(closing)
+        moving = (move != 0) & (closing != move) & ~np.isnan(closing)
         if moving.sum() < max(MIN_SUPPORT, len(rows) / 2):
             return False
         breaks = np.sum(~self._linked(closing, move, accounts)[moving]) - (np.ptp(accounts) + 1)
@@ -94,7 +105,9 @@ class Balance(Check, frozen=True):
 
 def find_balances(history: Cells, roles: Mapping[str, Role]) -> Iterator[Balance]:
     rows = history.take(slice(-_ROWS, None)) if len(history) > _ROWS else history
-    named = {role: [name for name in roles if roles[name] == role] for role in ("number", "category", "time")}
+    named = {
+        role: [name for name in roles if roles[name] == role] for role in ("number", "category", "id", "time")
+    }
     numbers = [name for name in named["number"] if rows.step(name)]
     choices = [{name: sign} for name in numbers for sign in (1, -1)]
     choices += [{a: 1, b: -1} for a, b in permutations(numbers, 2)] if len(numbers) <= _MOST_PAIRED else []
@@ -114,12 +127,22 @@ def find_balances(history: Cells, roles: Mapping[str, Role]) -> Iterator[Balance
             for either_way in (False, True)
             for i in likeliest
             if column not in choices[i]
-            for account in [*sorted(named["category"], key=lambda name: -rows[name].nunique()), None]
+            for account in [
+                *sorted([*named["category"], *named["id"]], key=lambda name: -rows[name].nunique()),
+                None,
+            ]
             if account is None or rows[account].nunique() <= len(rows) / 3
         )
         if found := next((check for check in candidates if check._holds(rows)), None):
             closing, move, _ = found._figures(rows)
             newest_first = np.sum(np.diff(closing) == -move[:-1]) > np.sum(np.diff(closing) == move[1:])
+            # An opening balance follows from the row after it. The closing one is the one to test.
+            days = np.diff(rows.numbers(named["time"][0])) if named["time"] else np.ones(1)
+            runs_backwards = newest_first != (np.sum(days < 0) > np.sum(days > 0))
+            has_a_twin = any(
+                np.mean(np.isin(rows.numbers(n), rows.numbers(column))) > 0.9 for n in numbers if n != column
+            )
+            found = found.model_copy(update={"tested": not (runs_backwards and has_a_twin)})
             yield found.model_copy(
                 update={"time": next(iter(named["time"]), None), "newest_first": bool(newest_first)}
             )

@@ -47,7 +47,7 @@ class OneOfTwo(Check, frozen=True):
         filled = np.column_stack([_filled(rows, name) for name in columns] or [np.zeros(len(rows))])
         both = filled.T.astype(np.float32) @ filled.astype(np.float32)
         each = both.diagonal()
-        exceptions = len(rows) - each[:, None] - each + 3 * both  # the rows with neither, and those with both
+        exceptions = len(rows) - each[:, None] - each + 2 * both  # the rows with neither, and those with both
         rarer = np.minimum(each[:, None], each)
         allowed = np.minimum(RELATION_EXCEPTIONS * len(rows), rarer / 10)
         for first, second in np.argwhere(np.triu((rarer >= MIN_SUPPORT) & (exceptions <= allowed), 1)):

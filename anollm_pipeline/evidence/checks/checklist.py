@@ -13,7 +13,7 @@ from anollm_pipeline.evidence.checks.blanks import Filled, OneOfTwo
 from anollm_pipeline.evidence.checks.check import History
 from anollm_pipeline.evidence.checks.dates import CalendarPart, DateOrder, PossibleDate
 from anollm_pipeline.evidence.checks.fixed_values import FixedByCategory
-from anollm_pipeline.evidence.checks.formats import Shape, Unit
+from anollm_pipeline.evidence.checks.formats import Shape, StrayUnit, Unit
 from anollm_pipeline.evidence.checks.known_values import Constant, KnownValues
 from anollm_pipeline.evidence.checks.ranges import Range, Sign
 from anollm_pipeline.evidence.checks.unreadable import SpreadsheetError, Unreadable
@@ -27,6 +27,7 @@ _Kinds = (
     | Filled
     | PossibleDate
     | Unit
+    | StrayUnit
     | Arithmetic
     | Balance
     | OneOfTwo

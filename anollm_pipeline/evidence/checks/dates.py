@@ -115,12 +115,15 @@ class CalendarPart(Check, frozen=True):
     def find(cls, history: History) -> Iterator[Self]:
         rows = history.cells.sample(500)
         columns = [
-            name for name in history.columns("number", "category", drifting=True) if rows[name].nunique() > 2
+            name
+            for name in history.columns("number", "category", drifting=True)
+            if name in history.drifting or rows[name].nunique() > 2
         ]
         for time in history.columns("time")[:_MOST_TIMES] if columns else ():
             for part, write in _PARTS.items():
                 written = fold(write(rows[time].dropna())).reindex(rows[time].index)
-                for column in columns:
+                # A part that never changed in the history matches a fiscal one by chance.
+                for column in columns if written.nunique() > 1 else ():
                     if np.mean(_differs(rows, column, written) | written.isna()) <= RELATION_EXCEPTIONS:
                         yield cls(column=column, time=time, part=part)
 
@@ -130,6 +133,10 @@ class CalendarPart(Check, frozen=True):
         wrong = (
             _differs(rows, self.column, fold(written)) & written.notna().to_numpy() & ~rows.blank(self.column)
         )
+        if (
+            self.part == "week" and rows[self.column].dtype.kind == "f"
+        ):  # the ways to number weeks differ by one
+            wrong &= np.abs((rows.numbers(self.column) - written.astype(float).to_numpy() + 26) % 52 - 26) > 1
         if wrong.any():
             of = f", the {self.part.split(chr(39))[0]} of {self.time}"
             yield Failure(self.column, np.flatnonzero(wrong), written[wrong].reset_index(drop=True) + of)

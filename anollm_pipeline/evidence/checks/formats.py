@@ -1,7 +1,7 @@
 """How a code, an id or an address is written: its shape, and the currency sign beside a number."""
 
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.cells import Cells, Labels
 from anollm_pipeline.evidence.checks.check import (
     HABIT_EXCEPTIONS,
     MIN_SUPPORT,
@@ -28,6 +28,7 @@ _SHAPES = {
     "parts": [(f"{_EITHER}+", "x")],
     "marks": [(rf"{_EITHER}|[._+'-]", "")],
 }
+_LOOSE, _HABIT = ("runs", "parts", "marks"), 5  # distinct values, from which a loose shape is a habit
 _MOST_SHAPES = 12
 _COMMON = 0.03  # of the distinct values, for a shape to be one of the column's own
 _SAMPLE_ROWS = 20_000
@@ -37,30 +38,41 @@ class Shape(Check, frozen=True):
     kind: Literal["shape"] = "shape"
     column: str
     shapes: dict[str, list[str]]  # the known ones, for each strictness that the history bears out
+    lengths: tuple[int, int] | None = None  # of a counter, whose next number may be longer
     example: str
 
     @classmethod
     def find(cls, history: History) -> Iterator[Self]:
         rows = history.cells.sample(_SAMPLE_ROWS)
-        for column in history.columns("category", "id"):
-            labels = rows.labels(column)
-            if len(labels.distinct) < MIN_SUPPORT:
+        if times := history.columns("time"):
+            rows = rows.take(np.argsort(rows.numbers(times[0]), kind="stable"))
+        for column in history.columns("category", "id", drifting=True):
+            labels, lengths = rows.labels(column), None
+            if column in history.drifting:
+                shapes = {"runs": _shapes(labels.distinct, "runs").unique().tolist()}
+            elif len(labels.distinct) < MIN_SUPPORT:
                 continue
-            # The next number of a counter may be a digit longer.
-            levels = list(_SHAPES)[2:] if _is_a_counter(labels.distinct) else list(_SHAPES)
-            found = {level: _own_shapes(_shapes(labels.distinct, level), labels.counts) for level in levels}
-            # Names have few shapes too, but nothing keeps the next one to them.
-            is_code = history.roles[column] == "id" or labels.distinct.str.contains(r"[\d@]").mean() > 0.9
-            same_length = len(found.get("lengths") or ()) == 1 and " " not in found["lengths"][0]
-            if (is_code or same_length) and (shapes := {level: own for level, own in found.items() if own}):
+            else:
+                levels = list(_SHAPES)
+                if _is_a_counter(labels.distinct):
+                    sizes = labels.distinct.str.len()
+                    levels, lengths = levels[2:], (sizes.min(), sizes.max() + 2)
+                found = {level: _own_shapes(level, labels) for level in levels}
+                # Names have few shapes too, but nothing keeps the next one to them.
+                is_code = history.roles[column] == "id" or labels.distinct.str.contains(r"[\d@]").mean() > 0.9
+                same_length = len(found.get("lengths") or ()) == 1 and " " not in found["lengths"][0]
+                shapes = {level: own for level, own in found.items() if own and (is_code or same_length)}
+            if shapes:
                 example = rows[column].iloc[np.argmax(labels.codes == labels.counts.argmax())]
-                yield cls(column=column, shapes=shapes, example=example.strip()[:60])
+                yield cls(column=column, shapes=shapes, lengths=lengths, example=example.strip()[:60])
 
     def test(self, rows: Cells) -> Iterator[Failure]:
         if self.column not in rows:
             return
         labels = rows.labels(self.column)
         fits = [_shapes(labels.distinct, level).isin(known) for level, known in self.shapes.items()]
+        if self.lengths:
+            fits.append(labels.distinct.str.len().to_series().between(*self.lengths))
         if len(positions := np.flatnonzero(labels.for_rows(~np.all(fits, axis=0), False))):
             yield Failure(self.column, positions, f"one written like {wording.quoted(self.example)}")
 
@@ -82,9 +94,34 @@ class Unit(Check, frozen=True):
     def test(self, rows: Cells) -> Iterator[Failure]:
         units = rows.rows.units.get(self.column, pd.Series(dtype="str"))
         if len(wrong := units[~units.isin(self.units)]):
-            positions = wrong.index.to_numpy()
-            value = "in " + wrong.reset_index(drop=True).astype("str")
-            yield Failure(self.column, positions, " or ".join(self.units), value)
+            yield _in_units(self.column, wrong, " or ".join(self.units))
+
+
+class StrayUnit(Check, frozen=True):
+    """A sign on a few numbers of a column that had none. On most of them, it is only how the file was saved."""
+
+    adds_to_score: ClassVar[bool] = False
+    needs_context: ClassVar[bool] = True
+
+    kind: Literal["stray_unit"] = "stray_unit"
+    columns: list[str]
+
+    @classmethod
+    def find(cls, history: History) -> Iterator[Self]:
+        yield cls(
+            columns=[name for name in history.columns("number") if name not in history.cells.rows.units]
+        )
+
+    def test(self, rows: Cells) -> Iterator[Failure]:
+        for column, units in rows.rows.units.items():
+            if column in self.columns and len(units) < rows[column].count() / 4:
+                yield _in_units(column, units, "no sign")
+
+
+def _in_units(column: str, units: pd.Series, expected: str) -> Failure:
+    return Failure(
+        column, units.index.to_numpy(), expected, "in " + units.reset_index(drop=True).astype("str")
+    )
 
 
 def _shapes(labels: pd.Index, level: str) -> pd.Series:
@@ -94,13 +131,16 @@ def _shapes(labels: pd.Index, level: str) -> pd.Series:
     return texts.to_pandas()
 
 
-def _own_shapes(shapes: pd.Series, counts: np.ndarray) -> list[str]:
+def _own_shapes(level: str, labels: Labels) -> list[str]:
     """The shapes that a column keeps to, or none if the next right value may well have another."""
+    shapes, counts = _shapes(labels.distinct, level), labels.counts
     table = pd.DataFrame({"shape": shapes, "rows": counts}).groupby("shape")["rows"].agg(["size", "sum"])
     common = table["size"] >= max(_COMMON * len(shapes), 2)
     # Beside one shape, a few others are faults. Beside several, they are the tail of a longer list.
     allowed = RELATION_EXCEPTIONS if common.sum() == 1 else HABIT_EXCEPTIONS
     own = common | (table["sum"] > max(allowed * counts.sum(), 2))
+    if level in _LOOSE:  # a few addresses that end in .co.uk are no faults
+        own |= table["size"] >= _HABIT
     if not common.any() or own.sum() > _MOST_SHAPES or table["sum"][~own].sum() > allowed * counts.sum():
         return []
     # One shape needs few values to be believed. Each further one makes yet another likelier.
@@ -108,13 +148,16 @@ def _own_shapes(shapes: pd.Series, counts: np.ndarray) -> list[str]:
 
 
 def _is_a_counter(labels: pd.Index) -> bool:
-    """Whether the values end in numbers with no padding that lie close together, or that vary in length."""
-    digits = labels.to_series().str.extract(r"(\d+)\D*$", expand=False).dropna()
-    if len(digits) < len(labels) / 2 or digits.str.startswith("0").mean() > 0.02:
-        return False
-    numbers = digits.str[:18].astype(float)
-    low, high = numbers.quantile([0.05, 0.95])
-    lengths = digits.str.len()
-    near_a_new_digit = high + 10 * (high - low) >= 10.0 ** lengths.median()
-    varies = (lengths != lengths.median()).mean() > RELATION_EXCEPTIONS
-    return bool(varies or (near_a_new_digit and high - low <= 20 * len(numbers)))
+    """Whether some run of digits with no padding rises as the values come, is dense, or varies in length."""
+    runs = labels.to_series(index=range(len(labels))).str.extract(r"^\D*(\d+)\D*(\d+)?\D*(\d+)?\D*(\d+)?\D*$")
+    for digits in (runs[place].dropna() for place in runs):
+        if len(digits) < len(labels) / 2 or digits.nunique() < 2 or digits.str.startswith("0").mean() > 0.02:
+            continue
+        numbers, lengths = digits.str[:18].astype(float), digits.str.len()
+        rises = (
+            abs(np.corrcoef(numbers.rank(), numbers.index)[0, 1]) > 0.8 if numbers.nunique() > 1 else False
+        )
+        is_dense = numbers.quantile(0.95) - numbers.quantile(0.05) <= 2 * numbers.nunique() > MIN_SUPPORT
+        if rises or is_dense or (lengths != lengths.median()).mean() > RELATION_EXCEPTIONS:
+            return True
+    return False

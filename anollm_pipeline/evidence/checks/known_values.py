@@ -16,6 +16,7 @@ from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, MIN_SUPPORT,
 _NEW_RATE = 0.0005  # of values met once, which tells how often a new one will come (Good and Turing)
 _MOST_VALUES = 50  # in a longer list, such as of cards, new values come in bursts and are no surprise
 _FEWEST_ROWS = 200
+_CLOSED = 15  # values. In a longer list, such as of suppliers, only a misspelt one fails
 _LISTED = 4
 _SLIP = 0.3  # edits for each character, up to which a new value is taken for a known one misspelt
 
@@ -41,16 +42,20 @@ class KnownValues(Check, frozen=True):
 
     def test(self, rows: Cells) -> Iterator[Failure]:
         labels, known = rows.labels(self.column), fold(pd.Series(self.values, dtype="str")).tolist()
-        positions = np.flatnonzero(labels.for_rows(~labels.distinct.isin(known), False))
-        if len(positions):
-            new = labels.distinct[labels.codes[positions]]
+        new = labels.distinct[~labels.distinct.isin(known)]
+        expected = pd.Series([self._expected(label, known) for label in new], new, dtype="str").dropna()
+        if len(positions := np.flatnonzero(labels.for_rows(labels.distinct.isin(expected.index), False))):
             yield Failure(
-                self.column, positions, wording.each(new, lambda label: self._expected(label, known))
+                self.column,
+                positions,
+                expected[labels.distinct[labels.codes[positions]]].reset_index(drop=True),
             )
 
-    def _expected(self, label: str, known: list[str]) -> str:
+    def _expected(self, label: str, known: list[str]) -> str | None:
         if meant := process.extractOne(label, known, scorer=OSA.normalized_distance, score_cutoff=_SLIP):
             return wording.quoted(self.values[meant[2]])
+        if len(self.values) > _CLOSED:
+            return None
         if len(self.values) > _LISTED:
             return f"one of the {len(self.values)} known values"
         return " or ".join(wording.quoted(wording.cut(pd.Series(self.values, dtype="str")))) or "no value"

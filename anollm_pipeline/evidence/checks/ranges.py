@@ -27,7 +27,6 @@ class Range(Check, frozen=True):
     def find(cls, history: History) -> Iterator[Self]:
         for column in history.columns("number", drifting=True):
             values = history.cells.numbers(column)
-            # A short history of a wild column has not shown its range.
             if len(values := values[~np.isnan(values)]) and values.min() < values.max():
                 margin = _DRIFTING_MARGIN if column in history.drifting else _MARGIN
                 yield cls(column=column, low=values.min(), high=values.max(), margin=margin)

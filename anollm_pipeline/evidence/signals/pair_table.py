@@ -57,6 +57,6 @@ class PairTable:
         """
         together, totals, partners = self.seen(first, second, own)
         novelty = _NOVELTY * (partners + 1)
-        as_partner = partners[::-1].clip(min=1) / max(len(self._keys), 1)
+        as_partner = partners[::-1].clip(min=1) / (len(self._keys) - own * (together == 0)).clip(min=1)
         chance = (together + novelty * as_partner) / (totals + novelty)
-        return np.log(totals[::-1].clip(min=1) / max(self.rows, 1) / chance) * (totals > 0).all(0)
+        return np.log(totals[::-1].clip(min=1) / max(self.rows - own, 1) / chance) * (totals > 0).all(0)

@@ -14,7 +14,7 @@ from anollm_pipeline.evidence.signals.signal import EncodedRows
 
 MAD = 1.4826  # a normal distribution's deviation over its median absolute one
 _MOST_CATEGORIES = 24
-_CALENDAR: dict[str, Callable[[pd.Series], pd.Series]] = {
+CALENDAR: dict[str, Callable[[pd.Series], pd.Series]] = {
     "time of month": lambda times: (times.dt.day - times.dt.days_in_month - 1).where(
         times.dt.days_in_month - times.dt.day < 5, times.dt.day.clip(upper=4)
     ),
@@ -36,7 +36,7 @@ class Grouping:
     def keys_of(self, rows: Cells) -> np.ndarray:
         if self.part is None:
             return rows.labels(self.column).keys
-        return (_CALENDAR[self.part](rows[self.column]).fillna(99) + 100).to_numpy(np.uint64)
+        return (CALENDAR[self.part](rows[self.column]).fillna(99) + 100).to_numpy(np.uint64)
 
     def fitted(self, rows: Cells, residuals: np.ndarray) -> Self:
         usable = ~np.isnan(residuals)
@@ -47,6 +47,17 @@ class Grouping:
         spreads = MAD * deviations.groupby(groups.ngroup()).median().to_numpy() * count / (count - 0.9)
         table = np.column_stack([count, medians * count / (count + self.prior_rows), spreads])
         return replace(self, keys=sizes.index.to_numpy(np.uint64), table=table)
+
+    def repeats(self, rows: Cells, residuals: np.ndarray) -> bool:
+        """Whether the history ends as the same time a year before was. A price rise is no season."""
+        if self.part != "time of year":
+            return True
+        ago = np.nanquantile(rows.numbers(self.column), 0.99) - rows.numbers(self.column)
+        latest, year_before = (
+            pd.Series(residuals[when]).median() for when in (ago <= 30, abs(ago - 355) <= 35)
+        )
+        monthly_step = np.median(np.abs(np.diff(self.table[:, 1])))
+        return bool(abs(latest - year_before) <= 2.5 * monthly_step + np.median(self.table[:, 2]) / 2)
 
     def look_up(self, rows: Cells) -> np.ndarray:
         """[3, rows]. A group that is new has zeros."""

@@ -61,8 +61,11 @@ class AmountModel:
         ]
 
     def grouped_by(self, grouping: Grouping, rows: Cells) -> Self:
+        """With one more grouping, unless that is a season which the history does not bear out."""
         residuals = self._values(rows) - self.centre - sum(g.look_up(rows)[1] for g in self.groupings)
         grouping = grouping.fitted(rows, residuals)
+        if not grouping.repeats(rows, residuals):
+            return self
         count, effect, _ = grouping.look_up(rows)
         return replace(self, groupings=(*self.groupings, grouping))._scaled(residuals - effect, count)
 
