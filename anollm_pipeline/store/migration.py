@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from anollm_pipeline.store import shapes, sql, verdict_log, versions
+from anollm_pipeline.store import headers, shapes, sql, verdict_log, versions
 from anollm_pipeline.store.layout import EMPTY, FORMAT_VERSION, REMOVED
 from anollm_pipeline.store.records import Alerted, Batch, DriftChecked
 from anollm_pipeline.store.table import Table
@@ -107,14 +107,15 @@ def _list_what_was_alerted(table: Table) -> None:
 def _complete_batches(table: Table) -> None:
     """List the rows that were deleted from each file.
 
-    Format 1 does not say which settings a file was read with. So under any, the next run compares it anew.
+    Format 1 does not say which settings a file was read with. The present ones stand for them, or the
+    next run would read it again and replace its scores.
     """
     last: dict[tuple[str, str], Batch] = {}
     with table.work.scratch() as scratch, sql.connect(spill=scratch) as db:
         for batch in table.batches():
             previous = last.get((batch.source, batch.file))
             if batch.read_with is None:
-                batch = batch.but(read_with={})
+                batch = batch.but(read_with=headers.reading_settings(table.settings))
                 if previous and batch.in_raw and not batch.from_query:
                     folder = table.layout.batch(batch.id)
                     with table.work.scratch() as draft:

@@ -158,8 +158,8 @@ def note_removed(table: Table, batch: Batch, folder: Path, previous: Batch, db: 
     if not previous.in_raw or not (grown or batch.source == "normal"):
         return batch
     layout = table.layout
-    stored = [other for other in table.stored(batch.source) if other.seq <= previous.seq and other.rows]
-    if not stored:
+    stored = [other for other in table.stored(batch.source) if other.seq < batch.seq]
+    if not any(other.rows for other in stored):
         return batch
     every = f"(SELECT _row_id, _seq, _line FROM {sql.parquet(layout.raw(other.id) for other in stored)})"
     db.execute(f"""
@@ -169,12 +169,19 @@ def note_removed(table: Table, batch: Batch, folder: Path, previous: Batch, db: 
         FROM ({_content(previous, layout.batch(previous.id), every)})
     """)
     rolled = "false" if grown else _rolled_off(table, stored, previous, db)
-    removed = f"SELECT _row_id FROM was_listed WHERE NOT kept AND NOT coalesce({rolled}, false)"
-    count = sql.value(db, f"SELECT count(*) FROM ({removed})")
-    if count:
-        sql.write(db, removed, folder / REMOVED)
+    db.execute(f"""
+        CREATE OR REPLACE TABLE removed AS
+        SELECT _row_id FROM was_listed WHERE NOT kept AND NOT coalesce({rolled}, false)
+    """)
+    deleted = sql.value(db, "SELECT count(*) FROM removed")
+    others = {other.file: other for other in stored if other.file != batch.file}  # each in its newest version
+    if deleted and others and not grown:  # a row that was moved to another file is still there
+        contents = " UNION ALL ".join(_content(b, layout.batch(b.id), every) for b in others.values())
+        db.execute(f"DELETE FROM removed WHERE _row_id IN (SELECT _row_id FROM ({contents}))")
+    if count := sql.value(db, "SELECT count(*) FROM removed"):
+        sql.write(db, "FROM removed", folder / REMOVED)
     missing = sql.value(db, "SELECT count(*) FROM was_listed WHERE NOT kept")
-    return batch.but(rows_removed=count, rolling=previous.rolling or missing > count)
+    return batch.but(rows_removed=count, rolling=previous.rolling or missing > deleted)
 
 
 def _content(batch: Batch, folder: Path, every: str) -> str:

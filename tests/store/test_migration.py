@@ -95,6 +95,11 @@ def test_its_old_model_scores_the_next_night(released, old):
     assert set(contents(released)[4]) < set(contents(old)[4])
 
 
+def test_it_reads_no_file_again(old):
+    old.set(files={"encoding": "cp1252"}).cli("queue", "spend")
+    assert [batch.read_with for batch in old.table.stored()] == [{"encoding": "cp1252"}] * 5
+
+
 def test_the_upgrade_makes_a_retrain_due(old):
     old.cli("rollback", "spend", "--release")
     assert policy.retrain_due(old.table) == "the model is from an earlier release"

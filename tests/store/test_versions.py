@@ -161,6 +161,18 @@ def test_a_row_that_is_deleted_from_a_normal_file_stops_training(new, key, posit
     assert policy.retrain_due(new.table) is None
 
 
+@pytest.mark.parametrize("key", [["id"], None])
+@pytest.mark.parametrize("order", [1, -1])
+def test_rows_that_move_to_another_normal_file_still_train(new, key, order):
+    rows = spending(100)
+    new.set(key=key, columns=ROLES | {"id": "ignore"}).land("normal/history.csv", rows)
+    new.run()
+    for name, part in [("2025", rows[:40]), ("history", rows[40:].drop(50))][::order]:
+        new.land(f"normal/{name}.csv", part)
+    new.run()
+    assert new.learned_as_normal() == set(rows["id"]) - {"R50"}
+
+
 def test_a_deleted_row_that_is_put_back_trains_again(trained):
     for rows in spending(300).drop(7), spending(300):
         trained.land("normal/history.csv", rows)
