@@ -3,10 +3,10 @@
 import dagster as dg
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.orchestration import metadata
+from anollm_pipeline.orchestration import checks, metadata
 from anollm_pipeline.orchestration.names import BY_SENSOR, FORCE, IF_DUE, Names
 from anollm_pipeline.orchestration.refresh import materialized
-from anollm_pipeline.orchestration.table_asset import Results, check_result, table_asset
+from anollm_pipeline.orchestration.table_asset import Results, table_asset
 from anollm_pipeline.pipeline.report.health import CheckResult
 from anollm_pipeline.pipeline.train import policy, promotion
 from anollm_pipeline.store.records import Plan
@@ -67,7 +67,7 @@ def model_assets(names: Names) -> list[dg.AssetsDefinition]:
             raise UserError(f"{table.name} has nothing to train on. Materialize binned and shards first.")
         yield _result(card.plan, metadata.model(table, card))
         compared = metadata.comparison(card) if plan else "There is no new candidate."
-        yield check_result(no_worse.name, CheckResult(not objection, objection or compared))
+        yield checks.result(no_worse.name, CheckResult(not objection, objection or compared))
 
     @table_asset(names, {"python"})
     def live_model(context: dg.AssetExecutionContext, table: Table) -> Results:

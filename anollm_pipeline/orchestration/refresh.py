@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import dagster as dg
 
-from anollm_pipeline.orchestration import metadata
+from anollm_pipeline.orchestration import checks, metadata
 from anollm_pipeline.orchestration.names import UNFINISHED, Names
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.records import digest
@@ -26,7 +26,7 @@ class _Page(NamedTuple):
 
 
 def _batches(table: Table) -> list[tuple[str, int]]:
-    return [(batch.event, batch.rows) for batch in table.batches() if batch.in_raw]
+    return [(batch.event, batch.rows) for batch in table.batches() if not batch.dropped]
 
 
 def _queue(table: Table) -> object:
@@ -71,6 +71,7 @@ def refresh(instance: dg.DagsterInstance, names: Names, table: Table, but: str |
             tags = {_VERSION_TAG: digest(content)}
             event = dg.AssetMaterialization(names.key(asset), metadata=page.metadata(table), tags=tags)
             instance.report_runless_asset_event(event)
+            checks.report(instance, names, table, asset)
 
 
 def outdated_partitions(

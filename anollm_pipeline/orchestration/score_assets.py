@@ -3,7 +3,7 @@
 import dagster as dg
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.orchestration import metadata
+from anollm_pipeline.orchestration import checks, metadata
 from anollm_pipeline.orchestration.names import RESCORE, Names
 from anollm_pipeline.orchestration.refresh import (
     NO_BATCH_YET,
@@ -11,7 +11,7 @@ from anollm_pipeline.orchestration.refresh import (
     materialized,
     outdated_partitions,
 )
-from anollm_pipeline.orchestration.table_asset import Results, check_result, check_specs, table_asset
+from anollm_pipeline.orchestration.table_asset import Results, table_asset
 from anollm_pipeline.pipeline.report import health
 from anollm_pipeline.store.records import digest
 from anollm_pipeline.store.table import Table
@@ -24,8 +24,8 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
     def scores(context: dg.AssetExecutionContext, table: Table) -> Results:
         """Each incoming row with its score, percentile, flag and reason. A partition is a batch that arrived.
 
-        Materializing it scores all that waits, with one load of the model, and leaves old scores as they are.
-        To score a batch again with the live model, materialize its partition alone.
+        With other assets or in a backfill, it scores all that waits and leaves old scores as they are.
+        One partition that is materialized alone is scored again, by the live model.
         """
         key = context.partition_key if context.has_partition_key else None
         alone = key if key != NO_BATCH_YET and _is_chosen_alone(context) else None
@@ -49,17 +49,12 @@ def score_assets(names: Names) -> list[dg.AssetsDefinition]:
         """What a reviewer decides on: one row, or many with one cause, with the state that verdicts give it."""
         yield materialized(table, "findings")
 
-    queue_checks = {
-        "rows_add_up": "In every scored batch, rows read = rows scored + rows rejected + rows repeated.",
-        "no_drift": "Not far more rows are flagged than `alert_rate` allows. A drift never starts a retrain.",
-    }
-
-    @table_asset(names, {"duckdb"}, check_specs=check_specs(names, "review_queue", queue_checks))
+    @table_asset(names, {"duckdb"}, check_specs=checks.specs(names, "review_queue"))
     def review_queue(context: dg.AssetExecutionContext, table: Table) -> Results:
         """The flagged rows that have no verdict yet, worst first."""
         yield materialized(table, "review_queue")
-        yield check_result("rows_add_up", health.rows_add_up(table))
-        yield check_result("no_drift", health.no_drift(table), warn=True)
+        yield from checks.results(table, "review_queue")
+        health.note_drift_checked(table)
 
     return [scores, findings, review_queue]
 

@@ -7,10 +7,8 @@ from typing import Any
 import dagster as dg
 
 from anollm_pipeline.orchestration.failures import explained
-from anollm_pipeline.orchestration.markdown import literal
 from anollm_pipeline.orchestration.names import Names
 from anollm_pipeline.orchestration.steps import STEPS
-from anollm_pipeline.pipeline.report.health import CheckResult
 from anollm_pipeline.store.table import Table
 
 Results = Iterator[dg.MaterializeResult | dg.AssetCheckResult]
@@ -43,19 +41,3 @@ def table_asset(
         return compute
 
     return define
-
-
-def check_specs(names: Names, asset: str, descriptions: dict[str, str]) -> list[dg.AssetCheckSpec]:
-    return [
-        dg.AssetCheckSpec(name, asset=names.key(asset), description=text)
-        for name, text in descriptions.items()
-    ]
-
-
-def check_result(name: str, result: CheckResult, warn: bool = False) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        check_name=name,
-        passed=result.passed,
-        description="\n\n".join(map(literal, result.message.splitlines())),
-        severity=dg.AssetCheckSeverity.WARN if warn else dg.AssetCheckSeverity.ERROR,
-    )

@@ -46,10 +46,17 @@ def rows_add_up(table: Table) -> CheckResult:
 
 def no_drift(table: Table) -> CheckResult:
     """Of all that was scored since the last check, or else of the same as then: a quiet night ends no drift."""
-    checked = DriftChecked.read(table.layout.drift_check) or DriftChecked()
-    scorings = [scoring for scoring in table.scorings() if scoring.rows]
-    if scorings and scorings[-1].sequence > checked.last:
-        checked = DriftChecked(after=checked.last, last=scorings[-1].sequence)
-        table.save(checked, table.layout.drift_check)
-    drifts = [f"{s.batch}: {s.drift}" for s in scorings if s.sequence > checked.after and s.drift]
+    after = _drift_window(table).after
+    drifts = [f"{s.batch}: {s.drift}" for s in table.scorings() if s.sequence > after and s.drift]
     return CheckResult(not drifts, "\n".join(drifts[:10]) or "The flagged share is near what was expected.")
+
+
+def note_drift_checked(table: Table) -> None:
+    if (window := _drift_window(table)) != DriftChecked.read(table.layout.drift_check):
+        table.save(window, table.layout.drift_check)
+
+
+def _drift_window(table: Table) -> DriftChecked:
+    checked = DriftChecked.read(table.layout.drift_check) or DriftChecked()
+    last = max((scoring.sequence for scoring in table.scorings() if scoring.rows), default=0)
+    return DriftChecked(after=checked.last, last=last) if last > checked.last else checked
