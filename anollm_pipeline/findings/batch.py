@@ -25,9 +25,10 @@ class Findings:
     found: list[Finding]  # worst first
     rows: pd.DataFrame  # by position: anomaly_flag, priority, and a reason where the row's own will not do
     tail: Tail
+    threshold: float
 
     @classmethod
-    def of(cls, found: list[Finding], marked: Marked) -> "Findings":
+    def of(cls, found: list[Finding], marked: Marked, threshold: float) -> "Findings":
         found = sorted(
             found, key=lambda finding: (-finding.priority, finding.kind, finding.cause, finding.reason)
         )
@@ -45,8 +46,7 @@ class Findings:
             "priority": ranks,
             "reason": (own + ". " + told).fillna(own).fillna(told),
         }
-        unusual = marked.marks["row"][marked.marks["kind"].isin(["change", "check"])]
-        return cls(found, pd.DataFrame(rows), Tail.of(np.delete(marked.scores, unusual)))
+        return cls(found, pd.DataFrame(rows), Tail.of(marked.ordinary_scores), threshold)
 
     def frame(self) -> pd.DataFrame:
         """As `Detector.findings` gives them."""

@@ -24,7 +24,7 @@ from anollm_pipeline.findings.grouping import group_marks
 from anollm_pipeline.findings.marks import Marked, mark_rows
 from anollm_pipeline.findings.rules import apply_rules, rule_table
 from anollm_pipeline.findings.schemes import find_schemes
-from anollm_pipeline.findings.thresholds import Tail, refitted
+from anollm_pipeline.findings.thresholds import Tail, refitted, stretched
 from anollm_pipeline.settings import FindingSettings
 
 
@@ -79,7 +79,12 @@ class Finder:
         known = self.baseline.sample.get(self.columns.amount) if self.baseline else None
         typical = typical_amount((batch["amount"] if known is None else known).to_numpy())
         bar = self.threshold if threshold is None else threshold
+        if self.settings.context and self.columns.time:
+            bar = max(
+                bar,
+                stretched(self.threshold, self.calibration, marked.ordinary_scores, self.settings.alert_rate),
+            )
         found = list(group_marks(marked, batch, events, bar, self.calibration.spread, typical))
         if self.finds_schemes:
             found += find_schemes(batch, past, self.columns, self.settings, typical)
-        return Findings.of(found, marked)
+        return Findings.of(found, marked, bar)

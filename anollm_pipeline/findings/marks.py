@@ -37,6 +37,11 @@ class Marked:
     scores: np.ndarray  # of each row on its other cells, if it is part of a change or fails a check
     marks: pd.DataFrame  # as in MARK_TYPES
 
+    @property
+    def ordinary_scores(self) -> np.ndarray:
+        """Those that may bear on a threshold: of the rows that are in no change and fail no check."""
+        return np.delete(self.scores, self.marks["row"][self.marks["kind"].isin(["change", "check"])])
+
     @classmethod
     def concat(cls, chunks: Sequence["Marked"]) -> "Marked":
         starts = np.cumsum([0, *(len(chunk.scores) for chunk in chunks[:-1])])

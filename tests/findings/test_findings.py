@@ -6,8 +6,9 @@ from anollm_pipeline import AnoLLM
 from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.findings import entries
+from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.findings.priority import priority
-from anollm_pipeline.findings.thresholds import Tail, refitted
+from anollm_pipeline.findings.thresholds import Tail, refitted, stretched
 from tests.findings.purchases import history, holding, month, plus
 
 
@@ -127,6 +128,15 @@ def test_a_flood_lifts_no_threshold_and_a_lasting_fault_lifts_it_little():
     assert refitted(calibrated, 1, tails(50), 0.005) == calibrated
     assert refitted(calibrated, 1, tails(50, 0, 0), 0.005) == pytest.approx(calibrated, abs=0.4)
     assert refitted(calibrated, 1, tails(50, 50, 50, 50), 0.005) == calibrated + 3
+
+
+def test_a_batch_that_scores_more_widely_stretches_its_threshold_but_a_flood_does_not():
+    calibration, scores = (np.random.default_rng(seed).exponential(size=4000) for seed in range(2))
+    calibration = Calibration.fit(calibration)
+    calibrated = calibration.threshold(0.005)
+    assert (1.4 * scores > stretched(calibrated, calibration, 1.4 * scores, 0.005)).mean() < 0.01
+    for batch in scores, np.r_[scores, scores + 20], 1.4 * scores[:200]:
+        assert stretched(calibrated, calibration, batch, 0.005) == calibrated
 
 
 def test_the_context_stops_growing_whatever_the_order_of_its_rows(monkeypatch, cards):

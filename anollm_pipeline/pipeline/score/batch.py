@@ -68,8 +68,11 @@ class BatchScorer:
                 amounts = entries["amount"].to_numpy()
             else:
                 self._write_chunks([], folder, draft, advance)
-                found, amounts = Findings([], pd.DataFrame({"anomaly_flag": []}), Tail()), np.empty(0)
-            edges = threshold + _BARS * finder.calibration.spread
+                found, amounts = (
+                    Findings([], pd.DataFrame({"anomaly_flag": []}), Tail(), threshold),
+                    np.empty(0),
+                )
+            edges = found.threshold + _BARS * finder.calibration.spread
             bars, causes, unlike = self._write_flags(found, draft, folder, edges)
         flags = np.flatnonzero(found.rows["anomaly_flag"])
         findings = [each._replace(rows=np.searchsorted(flags, each.rows)) for each in found.found]
@@ -81,7 +84,7 @@ class BatchScorer:
             scored_at=now(),
             rows=len(amounts),
             flagged=len(flags),
-            threshold=threshold,
+            threshold=found.threshold,
             alert_rate=table.settings.alert_rate,
             settings=pending.rules_mark(table),
             dropped=pending.dropped_before(table, batch.id) if self._detector.uses_context else None,
