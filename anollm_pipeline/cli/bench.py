@@ -5,6 +5,13 @@ from typing import Any
 
 import click
 
+from anollm_pipeline.bench.compare import Comparison
+from anollm_pipeline.bench.protocol import Protocol
+from anollm_pipeline.bench.report import write_report
+from anollm_pipeline.bench.sets import find_sources
+from anollm_pipeline.bench.specs import parse_specs
+from anollm_pipeline.bench.summary import Summary
+from anollm_pipeline.bench.tables import tables
 from anollm_pipeline.errors import UserError
 
 _PATH = click.Path(path_type=Path)
@@ -70,13 +77,6 @@ def bench(
 
     By default each one trains on half of the normal rows, and is tested on the rest plus the anomalies.
     """
-    from anollm_pipeline.bench.compare import Comparison
-    from anollm_pipeline.bench.protocol import Protocol
-    from anollm_pipeline.bench.report import write_report
-    from anollm_pipeline.bench.sets import find_sources
-    from anollm_pipeline.bench.specs import parse_specs
-    from anollm_pipeline.bench.summary import Summary
-    from anollm_pipeline.bench.tables import tables
 
     folds = 10 if cross_validate and folds is None else folds
     if folds and (train or options["contamination"]):
