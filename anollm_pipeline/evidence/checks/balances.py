@@ -5,7 +5,7 @@ matter, beyond telling which row is an account's first.
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import permutations
+from itertools import permutations, product
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from anollm_pipeline.settings import Role
 _ROWS = 20_000  # the last of the history
 _PROBES = 16
 _MOST_PAIRED = 16  # columns, for trying one in and one out
-_FEW_BREAKS = 25
+_FEW_BREAKS = 25  # with more, and over a tenth of the rows, they are some rows of a ledger and not all
 _MOST_BREAKS = 1000  # whose successors are looked for
 
 
@@ -35,7 +35,7 @@ class Balance(Check, frozen=True):
     account: str | None = None
     time: str | None = None
     newest_first: bool = False
-    tested: bool = True
+    tested: bool = True  # false for an opening balance, whose closing one is tested
 
     @classmethod
     def find(cls, history: History) -> Iterator[Self]:
@@ -50,9 +50,8 @@ class Balance(Check, frozen=True):
         order = np.lexsort((np.arange(len(rows)) * (-1 if self.newest_first else 1), when, accounts))
         breaks = order[~linked[order]]
         breaks = breaks[pd.Series(accounts[breaks]).duplicated().to_numpy()]  # an account's first has no link
-        if not len(breaks) or len(breaks) > min(
-            len(rows) / 2, max(_FEW_BREAKS, len(rows) / 10)
-        ):  # a selection of rows, not a ledger
+        is_a_selection = len(breaks) > min(len(rows) / 2, max(_FEW_BREAKS, len(rows) / 10))
+        if not len(breaks) or is_a_selection:
             return
         # The row after a wrong balance has no link either, but it follows from what that should have been.
         before = np.empty(len(rows), dtype=int)
@@ -102,13 +101,26 @@ class Balance(Check, frozen=True):
         by_chance = self._linked(closing, np.roll(move, len(rows) // 3), accounts)[moving].mean()
         return bool(breaks <= 2 * RELATION_EXCEPTIONS * moving.sum() and by_chance < 0.5)
 
+    def _oriented(self, rows: Cells, others: list[str]) -> Self:
+        """An opening balance runs against the dates, and has the figures of a closing one beside it."""
+        closing, move, _ = self._figures(rows)
+        newest_first = np.sum(np.diff(closing) == -move[:-1]) > np.sum(np.diff(closing) == move[1:])
+        days = np.diff(rows.numbers(self.time)) if self.time else np.ones(1)
+        runs_backwards = newest_first != (np.sum(days < 0) > np.sum(days > 0))
+        has_a_twin = any(
+            np.isin(rows.numbers(name), rows.numbers(self.column)).mean() > 0.9 for name in others
+        )
+        return self.model_copy(
+            update={"newest_first": bool(newest_first), "tested": not (runs_backwards and has_a_twin)}
+        )
+
 
 def find_balances(history: Cells, roles: Mapping[str, Role]) -> Iterator[Balance]:
     rows = history.take(slice(-_ROWS, None)) if len(history) > _ROWS else history
-    named = {
-        role: [name for name in roles if roles[name] == role] for role in ("number", "category", "id", "time")
-    }
-    numbers = [name for name in named["number"] if rows.step(name)]
+    numbers = [name for name, role in roles.items() if role == "number" and rows.step(name)]
+    time = next((name for name, role in roles.items() if role == "time"), None)
+    sizes = {name: rows[name].nunique() for name, role in roles.items() if role in ("category", "id")}
+    accounts = [name for name in sorted(sizes, key=lambda name: -sizes[name]) if sizes[name] <= len(rows) / 3]
     choices = [{name: sign} for name in numbers for sign in (1, -1)]
     choices += [{a: 1, b: -1} for a, b in permutations(numbers, 2)] if len(numbers) <= _MOST_PAIRED else []
     probes = evenly_spaced(len(rows), _PROBES)
@@ -123,26 +135,11 @@ def find_balances(history: Cells, roles: Mapping[str, Role]) -> Iterator[Balance
         hits = (closings[np.searchsorted(closings, openings) % len(closings)] == openings) & (moves != 0)
         likeliest = [i for i in np.argsort(-hits.mean(1), kind="stable")[:3] if hits[i].mean() >= 0.3]
         candidates = (
-            Balance(column=column, moves=choices[i], either_way=either_way, step=step, account=account)
-            for either_way in (False, True)
-            for i in likeliest
+            Balance(
+                column=column, moves=choices[i], either_way=either_way, step=step, account=account, time=time
+            )
+            for either_way, i, account in product((False, True), likeliest, [*accounts, None])
             if column not in choices[i]
-            for account in [
-                *sorted([*named["category"], *named["id"]], key=lambda name: -rows[name].nunique()),
-                None,
-            ]
-            if account is None or rows[account].nunique() <= len(rows) / 3
         )
         if found := next((check for check in candidates if check._holds(rows)), None):
-            closing, move, _ = found._figures(rows)
-            newest_first = np.sum(np.diff(closing) == -move[:-1]) > np.sum(np.diff(closing) == move[1:])
-            # An opening balance follows from the row after it. The closing one is the one to test.
-            days = np.diff(rows.numbers(named["time"][0])) if named["time"] else np.ones(1)
-            runs_backwards = newest_first != (np.sum(days < 0) > np.sum(days > 0))
-            has_a_twin = any(
-                np.mean(np.isin(rows.numbers(n), rows.numbers(column))) > 0.9 for n in numbers if n != column
-            )
-            found = found.model_copy(update={"tested": not (runs_backwards and has_a_twin)})
-            yield found.model_copy(
-                update={"time": next(iter(named["time"]), None), "newest_first": bool(newest_first)}
-            )
+            yield found._oriented(rows, [name for name in numbers if name != column])
