@@ -143,7 +143,12 @@ class Detector(BaseEstimator, ABC):
             if column.role in NOT_LEARNED and name not in given:
                 log.warning('Column "%s" is left out of the model: %s.', name, column.why)
         typed = schema.apply(frame)
-        return self.fit_typed(schema, typed, labels, hold_out(row_hashes(typed.values), labels != ANOMALY))
+        self.fit_typed(schema, typed, labels, hold_out(row_hashes(typed.values), labels != ANOMALY))
+        for name, why in self.checklist_.drifting.items():
+            log.warning('Column "%s" is left out of the model: %s.', name, why)
+        if suspects := len(self.suspects_):
+            log.warning("%d of the normal rows look wrong themselves. They are in `suspects_`.", suspects)
+        return self
 
     def fit_typed(self, schema: Schema, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Self:
         """Train on the rows outside the mask `held_out`, and calibrate on those in it."""
@@ -164,41 +169,40 @@ class Detector(BaseEstimator, ABC):
         train: Callable[[np.ndarray], Trained],
     ) -> Self:
         """Every training passes through here. `train` gets a mask of the rows to use."""
-        started, positions = time.perf_counter(), np.flatnonzero(labels != ANOMALY)
-        slips = slipped_points(
-            Cells(rows.take(positions)), {} if self.settings.preset == "paper" else schema.features
-        )
-        slips = slips.assign(row=positions[slips["row"]])
-        kept = ~np.isin(np.arange(len(rows)), slips["row"])
-        positions = positions[kept[positions]]
-        normal = rows.take(positions)
-        self.schema_ = schema
-        check_rules(self.settings.rules, rule_table(normal.take(slice(0))).schema)
-        self.checklist_ = Checklist.fit(Cells(normal), schema.features | dict.fromkeys(schema.ids, "id"))
-        for name, why in self.checklist_.drifting.items():
-            log.info('Column "%s" is checked, but not learned: %s.', name, why)
-        drifting = self.checklist_.drifting
-        self.finding_columns_ = FindingColumns.draft(schema, normal, self.settings, drifting)
-        self.history_ = History.fit(schema, normal, self.finding_columns_, drifting)
-        failures = self.checklist_.failures(Cells(normal), context=self.settings.context)
-        suspects = pd.concat([slips, failures[["row", "clause"]].assign(row=positions[failures["row"]])])
-        self.suspects_ = suspects.groupby("row")["clause"].agg("; ".join).rename("reason").reset_index()
-        if len(self.suspects_):
-            log.warning(
-                "%d of the normal rows look wrong themselves. Rows like them will be flagged.",
-                len(self.suspects_),
-            )
+        started, self.schema_ = time.perf_counter(), schema
+        kept = self._study_history(rows, labels != ANOMALY)
         trained = train(kept)
         self.calibration_ = Calibration.fit(trained.scores)
         self.report_ = Report(
             training_rows=trained.training_rows,
-            held_out_rows=int(np.sum(held_out[positions])),
+            held_out_rows=int(np.sum(held_out & kept & (labels != ANOMALY))),
             known_anomalies=int(np.sum(labels == ANOMALY)),
             suspect_rows=len(self.suspects_),
             seconds=time.perf_counter() - started,
             loss_curve=trained.loss_curve,
         )
         return self
+
+    def _study_history(self, rows: Typed, is_normal: np.ndarray) -> np.ndarray:
+        """Learn the checks and what findings need. Gives a mask without the normal rows that must not train."""
+        schema, settings, positions = self.schema_, self.settings, np.flatnonzero(is_normal)
+        slips = slipped_points(
+            Cells(rows.take(positions)), {} if settings.preset == "paper" else schema.features
+        )
+        slips = slips.assign(row=positions[slips["row"]])
+        kept = ~np.isin(np.arange(len(rows)), slips["row"])
+        positions = positions[kept[positions]]
+        normal = rows.take(positions)
+
+        check_rules(settings.rules, rule_table(normal.take(slice(0))).schema)
+        self.checklist_ = Checklist.fit(Cells(normal), schema.features | dict.fromkeys(schema.ids, "id"))
+        drifting = self.checklist_.drifting
+        self.finding_columns_ = FindingColumns.draft(schema, normal, settings, drifting)
+        self.history_ = History.fit(schema, normal, self.finding_columns_, drifting)
+        failures = self.checklist_.failures(Cells(normal), context=settings.context)
+        suspects = pd.concat([slips, failures[["row", "clause"]].assign(row=positions[failures["row"]])])
+        self.suspects_ = suspects.groupby("row")["clause"].agg("; ".join).rename("reason").reset_index()
+        return kept
 
     def decision_function(self, rows: Rows, earlier: Rows | None = None) -> np.ndarray:
         """A score for each row. Higher is odder.

@@ -25,6 +25,10 @@ _FARTHEST = 0.4  # edits for each character
 _COMMONER = 3  # how many times as often the value that was meant must have been seen
 _KINDS = 6  # of edit: one, two or more, each in digits alone or not
 _PRIOR_VALUES = 30  # that lie near no other, added to those of the column
+_CROWDED, _NO_ODDS = (
+    0.08,
+    -30,
+)  # the share of known values with a near twin, from which a kind of edit is no evidence
 _QUIET = 2.5  # nats that count for next to nothing
 
 
@@ -108,7 +112,8 @@ def _column(name: str, labels: Labels) -> SpellingColumn | None:
     new_values = np.sum(labels.counts == 1) + 1
     # A slip picks a value by its share of the rows. An honest new value is near any known one alike.
     odds = np.log(known / new_values / near_rate) - np.log(np.tile([1, 3, 9], 2))
-    return SpellingColumn(name, values, counts, odds)
+    # Where values often lie so near, as card numbers do, nearness shows nothing.
+    return SpellingColumn(name, values, counts, np.where(near < _CROWDED * known + 2, odds, _NO_ODDS))
 
 
 def _near(labels: list[str], known: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
