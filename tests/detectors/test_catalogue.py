@@ -49,7 +49,7 @@ def test_finds_outliers_with_scores_that_depend_on_the_row_alone(name, orders, t
     detector.save(tmp_path)
     loaded = load_detector(tmp_path)
     pd.testing.assert_frame_equal(loaded.assess(rows).scores, detector.assess(rows).scores)
-    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".skops"}
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".parquet", ".skops"}
     assert capsys.readouterr() == ("", "")
 
 
