@@ -77,7 +77,9 @@ def test_the_pipeline_finds_what_python_does_in_any_chunks(cards, monkeypatch):
     assert [row[1] for row in stored] == pytest.approx(expected.scores["anomaly_score"].tolist(), rel=1e-4)
     assert [row[2] for row in stored] == expected.scores["anomaly_flag"].tolist()
     newest = "_batch = (SELECT max(_batch) FROM spend.scores)"
-    found = cards.sql(f'SELECT kind, "rows", amount FROM spend.findings WHERE {newest}')
+    found = cards.sql(
+        f'SELECT kind, "rows", amount FROM spend.findings WHERE {newest} ORDER BY priority DESC'
+    )
     assert found == [(f.kind, len(f.rows), pytest.approx(f.amount)) for f in expected.findings.itertuples()]
     assert {"change", "duplicate"} <= {kind for kind, _, _ in found}
     assert '"W0-150"' in cards.one(
