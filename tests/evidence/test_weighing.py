@@ -65,7 +65,8 @@ def test_a_new_card_number_is_no_slip_where_known_ones_lie_as_near():
     cards = [f"****{n:04}" for n in RNG.permutation(10_000)[:300]]
     model = quick(ledger(3000).drop(columns="day").assign(card=RNG.choice(cards, 3000)), steps=5)
     new = sorted({card[:-1] + "7" for card in cards[:20]} - set(cards))
-    assert not model.predict(pd.DataFrame({"kind": "Fuel", "net": 50.0, "card": new})).any()
+    scores = model.decision_function(pd.DataFrame({"kind": "Fuel", "net": 50.0, "card": new}))
+    assert scores.max() < model.threshold_
 
 
 def test_a_new_name_is_read_for_its_meaning_by_the_sentence_model(tiny_base_model, tmp_path):
