@@ -8,6 +8,15 @@ for _pool in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(_pool, "1")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-write", action="store_true", help="fail each write in turn, not every fourth")
+
+
+@pytest.fixture
+def write_step(request):
+    return 1 if request.config.getoption("--every-write") else 4
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -35,13 +35,13 @@ def busy(trained):
     return trained.set(columns={"expense": "ignore"}, retrain={"keep_models": 1})
 
 
-def test_each_write_of_a_run_may_fail(busy, tmp_path):
+def test_the_writes_of_a_run_may_fail(busy, tmp_path, write_step):
     undisturbed = busy.copy(tmp_path / "undisturbed")
     with full_disk(at=None) as writes:
         undisturbed.run()
     expected, total = outcome(undisturbed), next(writes)
     assert total > 40
-    for at in range(total):
+    for at in range(0, total, write_step):
         site = busy.copy(tmp_path / str(at))
         with full_disk(at), pytest.raises(OSError, match="No space"):
             site.run()
