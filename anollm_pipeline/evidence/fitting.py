@@ -12,7 +12,7 @@ from anollm_pipeline.evidence.combiner import Combiner, Weight
 from anollm_pipeline.evidence.corruption import corrupted
 from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.labels import MIN_ANOMALIES, Resemblance
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal
+from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, spread
 from anollm_pipeline.evidence.signals.surprise import Surprise
 from anollm_pipeline.evidence.twins import twin_columns
 from anollm_pipeline.settings import Role
@@ -98,11 +98,12 @@ class Fitting:
         self, combiner: Combiner, evidence: list[np.ndarray], training: EncodedRows, held_out: EncodedRows
     ) -> tuple[Combiner, list[np.ndarray]]:
         known = [signal.measure(self.anomalies.sample(_TRIED_ANOMALIES)) for signal in combiner.signals]
-        combiner = replace(combiner, weights=weighing.taught(combiner.weights, evidence, known))
         wrong, right = (combiner.total(combiner.weigh(parts)).sum(1) for parts in (known, evidence))
-        signal, weight = Resemblance.learn(
-            training, held_out, self.anomalies, np.mean(wrong[:, None] > right), self.seed
-        )
+        unaided_auc = np.mean(wrong[:, None] > right)
+        signal, weight = Resemblance.learn(training, held_out, self.anomalies, unaided_auc, self.seed)
+        combiner = replace(combiner, weights=weighing.taught(combiner.weights, evidence, known))
+        # Resemblance keeps its share of the score as the others gain weight.
+        weight *= spread(combiner.total(combiner.weigh(evidence)).sum(1), 0.1)[1] / spread(right, 0.1)[1]
         if not weight:
             return combiner, evidence
         # The regression has learned from the training rows, so held-out ones stand in for them.

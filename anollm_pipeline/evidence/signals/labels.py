@@ -12,6 +12,9 @@ MIN_ANOMALIES = 5
 _KEPT_ROWS = 5000
 _ENOUGH = 20  # labels. Fewer count for less, and this many give a skill that is only half believed
 _WEIGHTS = 3.0, 10.0  # at full skill, where the other signals find the known anomalies and where they do not
+_LEAST_WEIGHT = (
+    0.35  # labels too few to prove themselves get this much, which costs little if they mean nothing
+)
 _TEXT_SCALE = 3.0  # a text's vector has unit length, and would be held back too much by the penalty
 
 
@@ -67,7 +70,8 @@ def _weight(labels: int, auc: float, unaided_auc: float) -> float:
     error = np.sqrt(1 / (12 * labels))
     belief = np.clip(((auc - 0.5) / error - 1) / 1.5, 0, 1)
     skill = (labels * (2 * auc - 1) + _ENOUGH * missed / 2) / (labels + _ENOUGH)
-    return float(belief * skill * min(labels / _ENOUGH, 1) * np.interp(missed, [0, 1], _WEIGHTS))
+    weight = max(belief * skill * np.interp(missed, [0, 1], _WEIGHTS), _LEAST_WEIGHT * missed)
+    return float(weight * min(labels / _ENOUGH, 1))
 
 
 def _cell_slots(rows: EncodedRows) -> sparse.csr_array:
