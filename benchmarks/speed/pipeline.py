@@ -1,9 +1,7 @@
 """The pipeline through the command line, Dagster and SQL, with the `small` preset."""
 
 import os
-import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -18,59 +16,35 @@ from anollm_pipeline.pipeline.typed.batches import type_batches
 from anollm_pipeline.project import Project
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.write_lock import writing
-from benchmarks.speed.timing import Bench, case, costs, faster, numbers, process, seconds
+from benchmarks.speed.projects import anollm, import_dagster, land, project, run
+from benchmarks.speed.timing import Bench, case, costs, faster, numbers, seconds
 from tests.dask_cluster import dask_cluster
 
 _MILLION = 1_000_000
-_ANOLLM = sys.executable, "-m", "anollm_pipeline.cli"
-
-
-@cache
-def _trained(scratch: Path) -> Path:
-    root = scratch / "trained"
-    (root / "warehouse/landing/t/normal").mkdir(parents=True)
-    (root / "dagster_project.toml").write_text('[tables.t]\nquiet_seconds = 0\nmodel = {preset = "small"}\n')
-    numbers(10_000).to_csv(root / "warehouse/landing/t/normal/history.csv", index=False)
-    _run(root)
-    return root
-
-
-def _project(bench: Bench, name: str) -> Path:
-    return shutil.copytree(_trained(bench.scratch), bench.scratch / name)
-
-
-def _land(root: Path, name: str, rows: pd.DataFrame) -> Path:
-    path = root / "warehouse/landing/t/incoming" / f"{name}.csv"
-    duckdb.from_df(rows).write_csv(str(path))
-    return path
-
-
-def _run(root: Path) -> tuple[float, float]:
-    return process(*_ANOLLM, "--project", root, "run")
 
 
 @cache
 def _million(bench: Bench) -> tuple[Path, float, float]:
-    root = _project(bench, "million")
-    _land(root, "rows", numbers(_MILLION, seed=1))
-    return root, *_run(root)
+    root = project(bench, "million")
+    land(root, "rows", numbers(_MILLION, seed=1))
+    return root, *run(root)
 
 
 @case
 def commands(bench: Bench) -> Iterator[str]:
-    root = _project(bench, "commands")
-    _land(root, "rows", numbers(5000, seed=1))
-    _run(root)
-    dagster = min(process(sys.executable, "-c", "import dagster")[0] for _ in range(3))
+    root = project(bench, "commands")
+    land(root, "rows", numbers(5000, seed=1))
+    run(root)
+    dagster = import_dagster()
     for work, command in (("`run` with nothing new", "run"), ("`queue`", "queue t"), ("`--help`", "--help")):
-        ours = min(process(*_ANOLLM, "--project", root, *command.split())[0] for _ in range(3))
+        ours = min(anollm(root, *command.split())[0] for _ in range(3))
         yield costs(work, ours, "`import dagster`", dagster)
 
 
 @case
 def typing(bench: Bench) -> Iterator[str]:
-    root = _project(bench, "typing")
-    path = _land(root, "rows", numbers(_MILLION, seed=1))
+    root = project(bench, "typing")
+    path = land(root, "rows", numbers(_MILLION, seed=1))
     with writing(Table(Project.load(root), "t")) as table:
         ours = seconds(lambda: (ingest(table), type_batches(table)))
     theirs = seconds(lambda: duckdb.read_csv(str(path)).write_parquet(str(root / "plain.parquet")), repeat=2)
@@ -89,32 +63,32 @@ def batches(bench: Bench) -> Iterator[str]:
     def after(root: Path, seeds: range, together: bool = False) -> float:
         parts = {f"{seed:04}": numbers(100, seed=seed) for seed in seeds}
         for name, rows in {"all": pd.concat(parts.values())}.items() if together else parts.items():
-            _land(root, name, rows)
-        return _run(root)[0]
+            land(root, name, rows)
+        return run(root)[0]
 
-    many, new = _project(bench, "many"), "in a new project"
+    many, new = project(bench, "many"), "in a new project"
     waiting = after(many, range(1, 301))
     yield costs(
-        "300 waiting batches", waiting, f"one batch {new}", after(_project(bench, "one"), range(1, 301), True)
+        "300 waiting batches", waiting, f"one batch {new}", after(project(bench, "one"), range(1, 301), True)
     )
     after(many, range(301, 1001))
     late = range(1001, 1002)
     yield costs(
-        "One batch after 1,000", after(many, late), f"the same {new}", after(_project(bench, "new"), late)
+        "One batch after 1,000", after(many, late), f"the same {new}", after(project(bench, "new"), late)
     )
 
 
 @case
 def ten_million(bench: Bench) -> Iterator[str]:
-    root = _project(bench, "ten_million")
+    root = project(bench, "ten_million")
     path = root / "warehouse/landing/t/incoming/rows.csv"
     with path.open("wb") as whole:
         for seed in range(10):
-            part = _land(root, "part", numbers(_MILLION, seed=seed + 1))
+            part = land(root, "part", numbers(_MILLION, seed=seed + 1))
             whole.write(part.read_bytes().split(b"\n", 1)[1] if seed else part.read_bytes())
             part.unlink()
     yield costs(
-        "Peak memory of `run` on 10 million rows", _run(root)[1], "on one million", _million(bench)[2], "MB"
+        "Peak memory of `run` on 10 million rows", run(root)[1], "on one million", _million(bench)[2], "MB"
     )
 
     with duckdb.connect(root / "warehouse/anollm.duckdb", read_only=True) as db:
@@ -131,19 +105,19 @@ def cluster(bench: Bench) -> Iterator[str]:
     """Scoring alone, by workers that have the model loaded. The scheduler and the driver share their cores."""
     from distributed import Client
 
-    root, count, rates = _project(bench, "cluster"), 600_000, []
+    root, count, rates = project(bench, "cluster"), 600_000, []
     one_core = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
     def scoring(seed: int, rows: int) -> float:
-        _land(root, str(seed), numbers(rows, seed=seed))
+        land(root, str(seed), numbers(rows, seed=seed))
         with writing(Table(Project.load(root), "t")) as table:
             ingest(table)
             type_batches(table)
             return seconds(lambda: list(score(table)))
 
     with dask_cluster(bench.scratch, 1, env=one_core, stderr=subprocess.DEVNULL) as (address, start_worker):
-        with (root / "dagster_project.toml").open("a") as project:
-            project.write(f'scheduler = "{address}"\n')
+        with (root / "dagster_project.toml").open("a") as file:
+            file.write(f'scheduler = "{address}"\n')
         for workers in (1, 2):
             start_worker()
             with Client(address) as client:

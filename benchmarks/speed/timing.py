@@ -14,15 +14,22 @@ import pandas as pd
 _WATCHER = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+ended = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+if ended.returncode:
+    sys.exit(f"It ended with {ended.returncode}: {ended.stderr.decode(errors='replace')[-2000:]}")
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
 @dataclass(frozen=True)
 class Bench:
-    scratch: Path
+    scratch: Path  # shared by the cases of a run
     data: Path
+    scale: float = 1.0
+
+    def scaled(self, count: int, least: int = 1) -> int:
+        """A size, which is smaller when a case is only being tried."""
+        return max(round(count * self.scale), least)
 
 
 Case = Callable[[Bench], Iterator[str]]
@@ -30,7 +37,9 @@ CASES: dict[str, Case] = {}
 
 
 def case(function: Case) -> Case:
-    CASES[function.__name__] = function
+    """Registers a function that yields lines of the table. Any module of this folder may have some."""
+    if CASES.setdefault(function.__name__, function) is not function:
+        raise ValueError(f"Two cases are named {function.__name__}.")
     return function
 
 
