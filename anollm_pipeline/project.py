@@ -4,10 +4,11 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -24,6 +25,17 @@ from anollm_pipeline.settings import NEED_NO_TRAINING, FindingSettings, ModelSet
 FILE_NAME = "dagster_project.toml"
 # A table is a schema in anollm.duckdb, where these names are taken.
 _TAKEN_NAMES = {"anollm", "information_schema", "main", "memory", "pg_catalog", "system", "temp"}
+
+
+def _names_a_variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):  # it may be the secret itself, so it is not quoted
+        raise ValueError(
+            'write the name of an environment variable, such as "ERP_URL", and put the URL in that.'
+        )
+    return name
+
+
+VariableName = Annotated[str, AfterValidator(_names_a_variable)]
 
 
 class SourceSettings(Settings):

@@ -1,0 +1,125 @@
+"""Opens a connection with time limits, and turns whatever goes wrong on it into one clear error."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from anollm_pipeline.database import failures, urls
+from anollm_pipeline.database.watchdog import Watchdog
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.redaction import raise_unchained, redacted_logs
+
+_CONNECT_SECONDS = 10
+_LOCK_SECONDS = 30
+_GRACE = 1.2  # times the limit, so that a server that still answers ends the statement itself
+
+
+@contextmanager
+def connect(
+    url_env: str, root: Path, *, read_only: bool, timeout_seconds: float, task: str = ""
+) -> Iterator[sa.Connection]:
+    """A connection to the database whose URL is in the environment variable `url_env`.
+
+    Nothing is committed unless the caller commits it. A `read_only` connection starts inside a read-only
+    transaction. Each statement has `timeout_seconds`, which run until the next one or the block's end.
+
+    An error of SQLAlchemy or of the driver in the block becomes a `DatabaseError` that has no other chained to
+    it. Its message starts with `task`, a sentence such as "The normal_query of cards failed."
+    """
+    secrets: list[str] = []
+    driver_errors: list[type[Exception]] = [sa.exc.SQLAlchemyError]
+    watchdog = None
+    try:
+        with ExitStack() as stack:
+            url = urls.read_url(url_env, root)
+            secrets = urls.secrets_of(url, url_env)
+            urls.check_driver(url, url_env)
+            engine = _engine(url, read_only, timeout_seconds)
+            driver = engine.dialect.loaded_dbapi
+            driver_errors.append(driver.Error)
+            stack.enter_context(redacted_logs(["sqlalchemy", driver.__name__.split(".")[0]], secrets))
+            connection = engine.connect()
+            watchdog = Watchdog(connection.connection.driver_connection, timeout_seconds * _GRACE)
+            stack.enter_context(watchdog)
+            stack.callback(_close, connection)
+            sa.event.listen(connection, "before_cursor_execute", watchdog.restart)
+            if read_only:
+                connection.begin()
+            yield connection
+    except Exception as error:
+        if watchdog and not isinstance(error, tuple(driver_errors)):
+            raise
+        if isinstance(error, UserError):
+            why = str(error)
+        elif watchdog and (watchdog.fired or failures.is_timeout(error)):
+            why = (
+                f"The database in {url_env} took over {timeout_seconds:g} seconds for one statement. See what "
+                "holds it up, or raise timeout_seconds."
+            )
+        else:
+            why = failures.explain(error, url_env, secrets, connected=watchdog is not None)
+        raise_unchained(failures.DatabaseError(f"{task} {why}".strip()))
+
+
+def _close(connection: sa.Connection) -> None:
+    """A rollback that fails on a dead connection must not hide the error that came first."""
+    with suppress(Exception):
+        connection.close()
+
+
+def _engine(url: sa.URL, read_only: bool, seconds: float) -> sa.Engine:
+    is_file = url.get_backend_name() == "sqlite" and "uri" not in url.query
+    if read_only and is_file and not Path(url.database or "").is_file():  # which SQLite would create
+        raise UserError(f"The SQLite file {url.database} does not exist.")
+    options = {name: value for name, value in _driver_options(url, seconds).items() if name not in url.query}
+    engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True, connect_args=options)
+    statements = _opening_statements(engine.dialect.name, read_only, seconds)
+
+    @sa.event.listens_for(engine, "begin")
+    def open_transaction(connection: sa.Connection) -> None:
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+
+    return engine
+
+
+def _driver_options(url: sa.URL, seconds: float) -> dict[str, Any]:
+    whole = math.ceil(seconds)
+    connecting = min(_CONNECT_SECONDS, whole)
+    match url.get_driver_name():
+        case "psycopg" | "psycopg2" as driver:
+            named = {"connect_timeout": connecting, "fallback_application_name": "anollm"}
+            alive = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+            pooled = {"prepare_threshold": None} if driver == "psycopg" else {}  # for PgBouncer
+            return named | alive | pooled | {"client_encoding": "utf8"}
+        case "pymysql" | "mysqldb":
+            limit = math.ceil(seconds * _GRACE) + 1  # after the watchdog, which then names the cause
+            return {"connect_timeout": connecting, "read_timeout": limit, "write_timeout": limit}
+        case "pysqlite":  # whose own transactions would leave out CREATE TABLE
+            return {"timeout": min(_LOCK_SECONDS, seconds), "isolation_level": None}
+        case "pyodbc":
+            return {"timeout": connecting}
+        case "pymssql":
+            return {"login_timeout": connecting, "timeout": whole}
+    return {}
+
+
+def _opening_statements(dialect: str, read_only: bool, seconds: float) -> list[str]:
+    """For each transaction, since behind a connection pooler a session's settings would pass to other clients."""
+    match dialect:
+        case "postgresql":
+            limits = [f"SET LOCAL statement_timeout = {math.ceil(seconds * 1000)}"]
+            if read_only:
+                return ["SET TRANSACTION READ ONLY", *limits]
+            return [*limits, f"SET LOCAL lock_timeout = {_LOCK_SECONDS * 1000}"]
+        case "sqlite":
+            return ["PRAGMA query_only = ON", "BEGIN"] if read_only else ["BEGIN IMMEDIATE"]
+        case "mysql" | "mariadb" if read_only:
+            return ["START TRANSACTION READ ONLY"]
+        case "oracle" if read_only:
+            return ["SET TRANSACTION READ ONLY"]
+    return []
