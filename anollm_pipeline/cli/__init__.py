@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from anollm_pipeline.cli.collector import collect_less_often
 from anollm_pipeline.cli.environment import project_environment
 from anollm_pipeline.cli.terminal import printable
 from anollm_pipeline.errors import UserError
@@ -74,6 +75,7 @@ _HANDLER = _ToStderr()
 @click.pass_context
 def main(context: click.Context, project: Path) -> None:
     """Learn a table's normal rows, then say which new rows look wrong and why."""
+    collect_less_often()
     context.obj = project
     context.with_resource(project_environment(project))
     log = logging.getLogger("anollm_pipeline")
