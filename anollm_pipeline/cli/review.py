@@ -12,6 +12,7 @@ from anollm_pipeline.orchestration.instance import tell_dagster
 from anollm_pipeline.pipeline.report.run_summary import count
 from anollm_pipeline.pipeline.review import verdicts as steps
 from anollm_pipeline.pipeline.review.queue import read_queue
+from anollm_pipeline.pipeline.review.verdict_file import record_file
 from anollm_pipeline.store.records import now
 from anollm_pipeline.store.table import Table
 
@@ -31,7 +32,9 @@ from anollm_pipeline.store.table import Table
 @click.option(
     "--until", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="The last day on which it stands."
 )
-@click.option("--from", "file", type=click.Path(path_type=Path), help="A file of ids and verdicts.")
+@click.option(
+    "--from", "file", type=click.Path(path_type=Path), help="A filled-in workbook, or ids and verdicts."
+)
 @click.pass_obj
 def review(
     folder: Path,
@@ -65,19 +68,23 @@ def review(
         )
 
     opened = open_table(folder, table)
+    last_day, notes = until.date() if until else None, list[str]()
     if file:
-        verdicts = [given._replace(note=given.note or note) for given in steps.read_verdicts(opened, file)]
+        recorded, notes = record_file(
+            opened, file, reviewer, note=note, owner=owner, standing=standing, until=last_day
+        )
     else:
         named = [*ids, *(_matching(opened, where, everywhere) if where else [])]
-        verdicts = [steps.Verdict(name, verdict or "", note) for name in named]
-    verdicts = [given._replace(owner=owner or given.owner) for given in verdicts]
-    recorded = steps.record(opened, verdicts, reviewer, standing, until.date() if until else None)
+        verdicts = [steps.Verdict(name, verdict or "", note, owner=owner) for name in named]
+        recorded = steps.record(opened, verdicts, reviewer, standing, last_day)
     tell_dagster(opened)
     left = read_queue(opened, 0)
     within = f", in {count(left.findings, 'finding')}" if left.rows else ""
     say(
         f"Recorded {count(recorded.verdicts, 'verdict')}. The queue has {count(left.rows, 'row')} left{within}."
     )
+    for sentence in notes:
+        say(sentence)
     if until and until.date() < now().date():
         say(f"{until:%F} has passed, so it stands for no finding that is made from now on.")
     if recorded.outdated:

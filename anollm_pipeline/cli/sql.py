@@ -20,7 +20,9 @@ from anollm_pipeline.store.sql import retried
 
 @click.command()
 @click.argument("query")
-@click.option("--out", type=click.Path(path_type=Path), help="Write the rows to a CSV or Parquet file.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="Write the rows to a .csv, .parquet or .xlsx file."
+)
 @click.pass_obj
 def sql(folder: Path, query: str, out: Path | None) -> None:
     """Query the warehouse, as in "FROM expenses.scores LIMIT 5". A QUERY of - is read from stdin."""

@@ -20,7 +20,7 @@ from anollm_pipeline.files.delimited import read_delimited
 from anollm_pipeline.files.jsonlines import read_json
 from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.parquet import read_parquet
-from anollm_pipeline.files.workbook import read_workbook
+from anollm_pipeline.files.workbook import read_workbook, workbook_heads
 
 _BY_CONTENT = {b"PAR1\x15": read_parquet, b"PK\x03\x04": read_workbook, b"\xd0\xcf\x11\xe0": read_workbook}
 _BY_SUFFIX = {
@@ -56,6 +56,12 @@ def read_frame(path: str | Path, options: ReadOptions = _DEFAULTS) -> pd.DataFra
     frame, _, rejects = read_file(path, options).collect()
     report_rejects(Path(path).name, rejects)
     return frame.set_axis(renamed(frame.columns, options.aliases), axis=1)
+
+
+def sheet_heads(path: Path) -> dict[str, list[str]]:
+    """By a sheet's name, the texts in the lines that may be its header. Empty for a file that is no workbook."""
+    with _explained(path.name):
+        return workbook_heads(path) if _reader(path) is read_workbook else {}
 
 
 def report_rejects(name: str, rejects: list[Reject]) -> None:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from itertools import chain, islice
 from pathlib import Path
@@ -28,14 +29,9 @@ _NOTES = 10  # a sheet of no more rows than this may be a cover or a note
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Content:
-    # Given a file and not a name, calamine goes by the content, so a misnamed workbook opens too.
-    with path.open("rb") as file, TemporaryFile() as copy:
-        zipped = file.peek(2).startswith(b"PK")
-        moved, in_ods = mend(file, copy) if zipped else ({}, [])
-        copy.seek(0)
-        with calamine.CalamineWorkbook.from_filelike(copy if zipped else file) as book:
-            sheet = _choose(book, options.sheet, load_merged=not in_ods)
-            merged = in_ods[book.sheet_names.index(sheet.name)] if in_ods else sheet.merged_cell_ranges
+    with _opened(path) as (book, moved, in_ods):
+        sheet = _choose(book, options.sheet, load_merged=not in_ods)
+        merged = in_ods[book.sheet_names.index(sheet.name)] if in_ods else sheet.merged_cell_ranges
     check_width(sheet.width)
     check_sheet(sheet.height, sheet.width)
     records = _records(sheet, merged, moved)
@@ -44,6 +40,30 @@ def read_workbook(path: Path, options: ReadOptions) -> Content:
     return Content.of(
         grid.names, map(_calculated, grid.only_rows(_chunks(chain(head, records), grid))), sheet=sheet.name
     )
+
+
+def workbook_heads(path: Path) -> dict[str, list[str]]:
+    with _opened(path) as (book, _, _):
+        names = [s.name for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        heads = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=HEAD)
+            for name in names
+        }
+    return {
+        name: [cell for cell in chain(*rows) if cell and isinstance(cell, str)]
+        for name, rows in heads.items()
+    }
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[calamine.CalamineWorkbook, dict[int, int], list[Merged]]]:
+    # Given a file and not a name, calamine goes by the content, so a misnamed workbook opens too.
+    with path.open("rb") as file, TemporaryFile() as copy:
+        zipped = file.peek(2).startswith(b"PK")
+        moved, in_ods = mend(file, copy) if zipped else ({}, [])
+        copy.seek(0)
+        with calamine.CalamineWorkbook.from_filelike(copy if zipped else file) as book:
+            yield book, moved, in_ods
 
 
 def _choose(book: calamine.CalamineWorkbook, wanted: str | int | None, load_merged: bool) -> Sheet:

@@ -110,6 +110,11 @@ class Layout:
         return self.path / "alerted.json"
 
     @property
+    def nights(self) -> Path:
+        """A file for each month, with a line for each scoring run that ended."""
+        return self.path / "nights"
+
+    @property
     def drift_check(self) -> Path:
         return self.path / "drift_check.json"
 

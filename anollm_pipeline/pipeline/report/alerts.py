@@ -19,6 +19,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.report import problems, run_summary
 from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.project import TableSettings
+from anollm_pipeline.store import nights
 from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.layout import Layout
 from anollm_pipeline.store.records import Alerted, digest, now
@@ -52,6 +53,10 @@ def _send(table: Table, failures: Mapping[str, str] | None, night: bool) -> Outc
     state = before = Alerted.read(table.layout.alerted) or Alerted()
     lasting = problems.standing(table)
     failed = {_name_of(cause, text, lasting): text for cause, text in (failures or {}).items()}
+    if night:
+        nights.record(
+            table.layout, failed.values(), (lasting[name] for name in lasting if name not in failed)
+        )
     current = failed | lasting
     if night and table.settings.all_is_well and not current:
         current[_WELL] = f"All is well. {run_summary.queue_sentence(table)}"

@@ -3,15 +3,12 @@
 import getpass
 from collections.abc import Sequence
 from datetime import date
-from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
 
-from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.files import ReadOptions, read_file
 from anollm_pipeline.pipeline.review.binding import bind
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.records import now
@@ -21,18 +18,6 @@ from anollm_pipeline.store.views import Views
 
 VERDICTS = ("normal", "anomaly", "accepted", "pending")
 _LISTED = "normal, anomaly, accepted or pending"
-_EXPORTED = {
-    "row_id": "_row_id",
-    "verdict": "verdict",
-    "note": "note",
-    "reviewer": "reviewer",
-    "batch": "_batch",
-    "model": "_model",
-    "finding": "_finding",
-    "owner": "owner",
-    "score": "anomaly_score",
-    "reason": "anomaly_reason",
-}
 
 
 class Verdict(NamedTuple):
@@ -74,40 +59,6 @@ def matching(table: Table, condition: str, everywhere: bool = False) -> list[str
     return found
 
 
-def read_verdicts(table: Table, path: Path) -> list[Verdict]:
-    """A blank verdict is passed over, so that an export of the queue can be filled in by degrees."""
-    frame, lines, rejects = read_file(path, ReadOptions()).collect()
-    if rejects:
-        raise UserError(f"Line {rejects[0].line} of {path.name} cannot be read: {rejects[0].reason}.")
-    found = match_names(_EXPORTED.values(), frame.columns)
-    if found.keys().isdisjoint(["_row_id", "_finding"]) or "verdict" not in found:
-        raise UserError(
-            f"{path.name} needs the columns verdict and _row_id or _finding, and may have note and reviewer."
-        )
-    if "_row_id" in found:  # of rows, whose owner would be a cell of the table's
-        found.pop("owner", None)
-    typing = table.typing()
-    # In an export, the table's own column named reviewer is a cell of the row, unless another stands beside it.
-    if (
-        typing
-        and match_names(["reviewer"], typing.columns)
-        and not match_names(["reviewer_1"], frame.columns)
-    ):
-        found = {
-            name: header for name, header in found.items() if name != "reviewer" or "_batch" not in found
-        }
-    verdicts = []
-    for line, row in zip(lines, frame.fillna("").to_dict("records"), strict=True):
-        cells = {field: row.get(found.get(name), "").strip() or None for field, name in _EXPORTED.items()}
-        if verdict := cells.pop("verdict"):
-            if verdict.lower() not in VERDICTS:
-                raise UserError(f"The verdict on line {line} of {path.name} must be {_LISTED}.")
-            row_id, finding = cells.pop("row_id"), cells.pop("finding")
-            verdicts.append(Verdict(row_id or finding or "", verdict, **cells))
-    _check_versions(table, [verdict.row_id for verdict in verdicts if not verdict.batch], path)
-    return verdicts
-
-
 @sql.retried
 def record(
     table: Table,
@@ -145,7 +96,7 @@ def record(
         lasts = f"{standing} OR is_whole"
         signed = f"""
             SELECT row_id AS _row_id, verdict, note,
-                coalesce(reviewer, {sql.text(reviewer or _user())}) AS signature,
+                coalesce(reviewer, {sql.text(reviewer or user_name())}) AS signature,
                 coalesce(owner, if({standing} OR verdict = 'pending', signature, NULL)) AS owner,
                 TIMESTAMP '{now():%F %T.%f}' AS reviewed_at, {standing} AS standing,
                 {f"DATE '{until}'" if until else "NULL"} AS "until",
@@ -172,28 +123,6 @@ def _refuse_unknown(table: Table, db: sql.Connection) -> None:
     )
 
 
-def _check_versions(table: Table, row_ids: list[str], path: Path) -> None:
-    """Refuse to guess which version a file means, where an older one was in the queue and got no verdict."""
-    if not row_ids:
-        return
-    views = Views(table.layout)
-    with sql.connect() as db:
-        db.register("given", pa.table({"_row_id": row_ids}))
-        doubtful = db.sql(f"""
-            SELECT _row_id FROM (SELECT _row_id, _cells FROM ({views.every("flagged")}))
-            SEMI JOIN given USING (_row_id)
-            ANTI JOIN (FROM ({views.findings.row_verdicts()}) WHERE is_decided) USING (_row_id, _cells)
-            ANTI JOIN (SELECT _row_id, _cells FROM ({views.newest("scores")})) USING (_row_id, _cells)
-            ORDER BY ALL LIMIT 1
-        """).fetchall()
-    if doubtful:
-        raise UserError(
-            f"Row {doubtful[0][0]} has been corrected since it was flagged, and {path.name} does not say which "
-            "version was seen. Nothing was recorded. Keep the queue's column _batch in the file, or review "
-            "that row by its id."
-        )
-
-
 def _reviewable(views: Views) -> str:
     """One version of each row: the scored one that reviewers see, or else the newest from normal/."""
     return f"""
@@ -204,7 +133,7 @@ def _reviewable(views: Views) -> str:
         QUALIFY row_number() OVER (PARTITION BY _row_id ORDER BY _model IS NULL, _seq DESC) = 1"""
 
 
-def _user() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user often has no name
