@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from anollm_pipeline.columns.schema import NOT_LEARNED, Schema, Typed, as_frame
 from anollm_pipeline.detectors.manifest import Manifest, Report
-from anollm_pipeline.detectors.split import ANOMALY, NORMAL, UNKNOWN, hold_out, row_hashes
+from anollm_pipeline.detectors.split import ANOMALY, CLEARED, NORMAL, UNKNOWN, hold_out, row_hashes
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.checklist import Checklist
@@ -27,7 +27,7 @@ from anollm_pipeline.evidence.checks.format_1 import read_format_1_checks
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.reasons import no_parts, write_reasons
 from anollm_pipeline.evidence.scored import Scored
-from anollm_pipeline.evidence.slips import slipped_points
+from anollm_pipeline.evidence.suspects import faults_in
 from anollm_pipeline.findings.batch import Findings
 from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.findings.changes.baseline import sample_of
@@ -170,7 +170,7 @@ class Detector(BaseEstimator, ABC):
     ) -> Self:
         """Every training passes through here. `train` gets a mask of the rows to use."""
         started, self.schema_ = time.perf_counter(), schema
-        kept = self._study_history(rows, labels != ANOMALY)
+        kept = self._study_history(rows, labels)
         trained = train(kept)
         self.calibration_ = Calibration.fit(trained.scores)
         self.report_ = Report(
@@ -183,14 +183,13 @@ class Detector(BaseEstimator, ABC):
         )
         return self
 
-    def _study_history(self, rows: Typed, is_normal: np.ndarray) -> np.ndarray:
+    def _study_history(self, rows: Typed, labels: np.ndarray) -> np.ndarray:
         """Learn the checks and what findings need. Gives a mask without the normal rows that must not train."""
-        schema, settings, positions = self.schema_, self.settings, np.flatnonzero(is_normal)
-        slips = slipped_points(
-            Cells(rows.take(positions)), {} if settings.preset == "paper" else schema.features
-        )
-        slips = slips.assign(row=positions[slips["row"]])
-        kept = ~np.isin(np.arange(len(rows)), slips["row"])
+        schema, settings, positions = self.schema_, self.settings, np.flatnonzero(labels != ANOMALY)
+        roles = {} if settings.preset == "paper" else schema.features
+        faults = faults_in(Cells(rows.take(positions)), roles, labels[positions] == CLEARED)
+        faults = faults.assign(row=positions[faults["row"]])
+        kept = ~np.isin(np.arange(len(rows)), faults["row"])
         positions = positions[kept[positions]]
         normal = rows.take(positions)
 
@@ -200,7 +199,7 @@ class Detector(BaseEstimator, ABC):
         self.finding_columns_ = FindingColumns.draft(schema, normal, settings, drifting)
         self.history_ = History.fit(schema, normal, self.finding_columns_, drifting)
         failures = self.checklist_.failures(Cells(normal), context=settings.context)
-        suspects = pd.concat([slips, failures[["row", "clause"]].assign(row=positions[failures["row"]])])
+        suspects = pd.concat([faults, failures[["row", "clause"]].assign(row=positions[failures["row"]])])
         self.suspects_ = suspects.groupby("row")["clause"].agg("; ".join).rename("reason").reset_index()
         return kept
 

@@ -6,6 +6,7 @@ import pandas as pd
 from anollm_pipeline.errors import UserError
 
 ANOMALY, NORMAL, UNKNOWN = 1, 0, -1
+CLEARED = 2  # normal, by a reviewer's verdict
 MIN_ROWS = 20
 MAX_HELD_OUT = 4000
 

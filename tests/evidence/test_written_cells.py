@@ -144,6 +144,31 @@ def test_a_dear_kind_of_row_is_no_slipped_point():
     assert make_detector(ModelSettings(detector="knn")).fit(table).suspects_.empty
 
 
+def readings(count, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        rng.normal([20, 50, 7], [2, 5, 1], (count, 3)).round(2), columns=["heat", "damp", "wind"]
+    )
+
+
+def test_a_group_far_from_the_rest_of_the_history_is_reported_and_hides_none_like_it():
+    history, rows = readings(1000), readings(200, seed=1)
+    for table in history, rows:
+        table.loc[::20, "heat"] = (table["heat"] * 1.8 + 32).round(2)
+    detector = make_detector(ModelSettings(detector="knn")).fit(history)
+    assert detector.suspects_["row"].tolist() == list(range(0, 1000, 20))
+    assert detector.suspects_["reason"].str.fullmatch(r"heat is [\d.]+ \(far above most rows\)").all()
+    assert detector.predict(rows)[::20].all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_long_tails_refunds_and_unused_columns_are_no_faults_in_the_history(seed):
+    rng = np.random.default_rng(seed)
+    net = rng.lognormal(4, 1.5, 2000) * rng.choice([1, -1], 2000, p=[0.96, 0.04])
+    table = pd.DataFrame({"net": net, "discount": rng.uniform(5, 20, 2000) * (rng.random(2000) < 0.05)})
+    assert make_detector(ModelSettings(detector="knn")).fit(table.round(2)).suspects_.empty
+
+
 COUNTERS = {
     "before its year": [f"{n}/2025" for n in range(301, 1101)],
     "in steps": [f"INV{70_000 + 45 * n}" for n in range(800)],

@@ -31,6 +31,23 @@ def test_another_detector_runs_a_table(tmp_path, detector, baseline):
     assert found == (detector, baseline, "known anomalies", True, True)
 
 
+def test_a_rare_kind_of_row_in_the_history_costs_one_finding_and_one_verdict(new):
+    def with_bulk_orders(count, first):
+        rows = spending(count, first).assign(department="Sales", expense="Hotels")
+        bulk = rows.index % 20 == 0
+        return rows.assign(amount=(100 + rows["amount"] % 20 + 1000 * bulk).round(2))
+
+    new.land("normal/history.csv", with_bulk_orders(400, 0))
+    new.land("incoming/first.csv", with_bulk_orders(200, 1000))
+    assert "look wrong themselves: 20." in new.cli("run")
+    [(finding,)] = new.sql("SELECT _finding FROM spend.findings WHERE amount > 1000")
+    new.cli("review", "spend", "normal", finding)
+    new.land("incoming/second.csv", with_bulk_orders(200, 2000))
+    new.cli("run")
+    assert new.sql("FROM spend.findings WHERE amount > 1000 AND state = 'open'") == []
+    assert "It is live." in (summary := new.cli("run", "--retrain")) and "look wrong" not in summary
+
+
 def test_training_names_the_normal_rows_that_look_wrong(new):
     new.land("normal/history.csv", spending(300))
     new.land("normal/dirty.csv", spending(2, first=518).assign(amount=["#REF!", "60"]))

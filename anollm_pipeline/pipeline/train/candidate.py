@@ -10,7 +10,7 @@ import pyarrow as pa
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors import load_detector, make_detector, quality
 from anollm_pipeline.detectors.base import Detector
-from anollm_pipeline.detectors.split import ANOMALY, NORMAL
+from anollm_pipeline.detectors.split import ANOMALY, CLEARED, NORMAL
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.pipeline.score.chunk import loaded
@@ -43,7 +43,7 @@ def train(table: Table, plan: Plan) -> Card:
     anomalous, held_out = stored["_is_anomaly"].to_numpy(), stored["_held_out"].to_numpy()
 
     started = time.perf_counter()
-    detector = _fit(table, plan, schema, rows, anomalous, held_out)
+    detector = _fit(table, plan, schema, rows, stored)
     seconds = time.perf_counter() - started
     with table.work.folder(table.layout.model(plan.model)) as folder:
         detector.save(folder / "detector")
@@ -65,12 +65,11 @@ def train(table: Table, plan: Plan) -> Card:
     return card
 
 
-def _fit(
-    table: Table, plan: Plan, schema: Schema, rows: Typed, anomalous: np.ndarray, held_out: np.ndarray
-) -> Detector:
+def _fit(table: Table, plan: Plan, schema: Schema, rows: Typed, stored: pa.Table) -> Detector:
+    anomalous, cleared, held_out = (stored[n].to_numpy() for n in ("_is_anomaly", "_cleared", "_held_out"))
     detector = make_detector(with_local_paths(table.settings.model, table.project.root))
     shown = ~(anomalous & held_out)
-    labels = np.where(anomalous, ANOMALY, NORMAL)[shown]
+    labels = np.select([anomalous, cleared], [ANOMALY, CLEARED], NORMAL)[shown]
     if table.settings.model.detector != "anollm":
         return detector.fit_typed(schema, rows.take(shown), labels, held_out[shown])
     binner = Binner.model_validate_json((table.layout.training / "bins.json").read_bytes())

@@ -1,4 +1,4 @@
-"""Finds slipped decimal points in the history itself, so that a model does not learn them as normal.
+"""Finds slipped decimal points.
 
 Such rows form a second hump on a log scale, a power of ten from where they belong, with a valley between. A long
 tail has no valley, and a dear kind of item or another currency is accounted for by the row's other cells.
@@ -11,21 +11,18 @@ import pandas as pd
 
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.signals.amounts.grouping import CALENDAR
+from anollm_pipeline.evidence.suspects.groups import FEWEST_IN_GROUP, groups_of
 from anollm_pipeline.settings import Role
 
 _FACTORS = (1000, 100, 0.001, 0.01)
 _FEWEST_ROWS, _LARGEST_SHARE = 5, 0.12  # of the hump. A larger one is a second kind of normal row
 _VALLEY = 0.5  # the most rows that the valley may hold, for each one in as wide a stretch of the hump
-_MOST_COLUMNS = 24
 _FEWEST_VALUES = 50  # of a number that is an amount and not a kind
-_FEWEST_IN_GROUP = 3
 
 
-def slipped_points(history: Cells, roles: Mapping[str, Role]) -> pd.DataFrame:
-    """The `row` and a `clause` for each such cell."""
-    groups = list(_groups(history, roles))
-    found = [pd.DataFrame({"row": np.arange(0), "clause": pd.Series(dtype="str")})]
+def slipped_points(history: Cells, roles: Mapping[str, Role]) -> Iterator[pd.DataFrame]:
+    """The `row`, `kind` and `clause` of each such cell."""
+    groups = list(groups_of(history, roles, _FEWEST_VALUES))
     for column in (name for name, role in roles.items() if role == "number"):
         values = history.numbers(column)
         logs = pd.Series(np.log(np.where(values != 0, np.abs(values), np.nan)))
@@ -46,20 +43,10 @@ def slipped_points(history: Cells, roles: Mapping[str, Role]) -> pd.DataFrame:
             ):
                 times = f"{max(factor, 1 / factor):,.0f} times too {'large' if factor > 1 else 'small'}"
                 clause = f"{column} is " + wording.shown(history, column, wrong) + f" (about {times})"
-                found.append(pd.DataFrame({"row": wrong, "clause": clause}))
-    return pd.concat(found).drop_duplicates("row", keep="last")
-
-
-def _groups(rows: Cells, roles: Mapping[str, Role]) -> Iterator[np.ndarray]:
-    """The ways in which rows fall into kinds: by a category, a number with few values, or the calendar."""
-    for name, role in list(roles.items())[:_MOST_COLUMNS]:
-        if role == "category" or (role == "number" and rows[name].nunique() < _FEWEST_VALUES):
-            yield rows.labels(name).codes
-        elif role == "time":
-            yield from (part(rows[name]).fillna(99).to_numpy() for part in CALENDAR.values())
+                yield pd.DataFrame({"row": wrong, "kind": f"{column} {times}", "clause": clause})
 
 
 def _from_group(logs: pd.Series, codes: np.ndarray) -> pd.Series:
     """NaN in a group that is too small for its median to mean anything."""
     groups = logs.groupby(codes)
-    return (logs - groups.transform("median")).where(groups.transform("count") >= _FEWEST_IN_GROUP)
+    return (logs - groups.transform("median")).where(groups.transform("count") >= FEWEST_IN_GROUP)
