@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.evidence.cells import Cells, evenly_spaced
-from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, MIN_SUPPORT, RELATION_EXCEPTIONS
+from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS
 from anollm_pipeline.evidence.checks.formulas import FORMS, Form, Formula, Term, evaluate
 
 _ROWS = 3000
@@ -22,6 +22,7 @@ _NEAR = 0.02  # how far a probe's result may lie from the target's, relatively
 _MOST_TRIED = 150
 _MOST_GROUPS = 50
 _FEWEST_IN_GROUP = 5
+_FEWEST_EXCEPTIONS = 4  # rows, for a category to account for them by more than chance
 _TELLING_ROWS = 10  # in which each operand makes a difference
 
 
@@ -164,7 +165,8 @@ class _Search:
         if (exceptions := self._exceptions(everywhere)) <= fewest:
             best, fewest = everywhere, exceptions / 2
         kept = everywhere.outcomes(self.rows)[0].mean()
-        for by in self.groups if fewest > HABIT_EXCEPTIONS and (free_rate or kept >= 0.5) else ():
+        has_exceptions = exceptions * len(self.rows) >= _FEWEST_EXCEPTIONS
+        for by in self.groups if has_exceptions and (free_rate or kept >= 0.5) else ():
             labels, rates = self.rows.labels(by), {}
             for code in np.flatnonzero(labels.counts >= _FEWEST_IN_GROUP):
                 group = self.rows.take(labels.codes == code)

@@ -51,7 +51,7 @@ def outlying_rows(history: Cells, roles: Mapping[str, Role]) -> Iterator[pd.Data
 
 
 def _symmetric(values: np.ndarray) -> np.ndarray | None:
-    """The values or the logs of their sizes, whichever is less skewed. None for a flag, or a column that is mostly unused."""
+    """The values or the logs of their sizes, whichever is less skewed. None for a flag, or for mostly zeros."""
     known = values[~np.isnan(values)][:: len(values) // _STUDIED_ROWS + 1]
     distinct = len(np.unique(known))
     if distinct < _FEWEST_VALUES or np.count_nonzero(known) < len(known) / 2:
