@@ -98,7 +98,7 @@ class ModelSettings(FindingSettings):
     layers: PositiveInt | None = 2  # None, in `paper`: all of the base model's
     lora: bool = True
     lora_rank: PositiveInt = 16
-    lora_alpha: PositiveInt = 4
+    lora_alpha: PositiveInt = 16
     steps: PositiveInt | None = None  # None: set by the table's size, and cut short once learning stalls
     batch_size: PositiveInt | None = None  # None: set by the table's width
     learning_rate: PositiveFloat = 8e-3

@@ -75,5 +75,6 @@ def inference(device: torch.device) -> Iterator[None]:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed PyTorch, and give the caller's own random state back afterwards."""
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        torch.manual_seed(seed)
+        # `torch.manual_seed` seeds every kind of device, which takes longer than a small training step.
+        (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
         yield

@@ -60,11 +60,12 @@ class BaseModelFiles:
         flat = torch.tensor(list(chain.from_iterable(tokens)), dtype=torch.long)
         return functional.embedding_bag(flat, self._embeddings, starts, include_last_offset=True)
 
-    def fill(self, body: Body) -> None:
-        """Copy in the first layers, pruned to the heads and feed-forward units whose weights are largest.
+    def first_layers(self, count: int | None) -> Body:
+        """Pruned to the heads and feed-forward units whose weights are largest.
 
         A row is a few dozen cells, not an essay. The pruned layers fit it as well, for a sixth of the arithmetic.
         """
+        body = Body(self.shape(count))
         for index, layer in enumerate(body):
             names = [f"self_attn.{part}_proj" for part in "qkvo"]
             names += [f"mlp.{part}_proj" for part in ("gate", "up", "down")]
@@ -90,6 +91,7 @@ class BaseModelFiles:
                 "down.weight": down[:, kept],
             }
             layer.load_state_dict(weights)
+        return body
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

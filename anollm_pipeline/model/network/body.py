@@ -1,5 +1,7 @@
 """A few Llama layers with no position ids. The `fast` preset fills them from a pretrained model."""
 
+from collections.abc import Iterator
+
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
@@ -42,11 +44,15 @@ class Body(nn.ModuleList):
         self.shape = shape
 
     def forward(self, states: Tensor) -> Tensor:
+        *_, last = self.each_layer(states)
+        return last
+
+    def each_layer(self, states: Tensor) -> Iterator[Tensor]:
         later = states.new_full((states.shape[1],) * 2, -torch.inf).tril(-1)  # [keys, queries]
         mask = later.repeat_interleave(self.shape.heads, dim=1)
         for layer in self:
             states = layer(states, mask)
-        return states
+            yield states
 
 
 def normalize(states: Tensor) -> Tensor:

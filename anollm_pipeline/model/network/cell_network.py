@@ -16,6 +16,11 @@ RANK = 64  # of a cell's learned offset, and of the state that the heads read
 _DROPOUT = 0.2
 
 
+def input_gain(width: int) -> float:
+    """Pretrained layers write far louder than their inputs, and a wide layer learns faster than a narrow one."""
+    return width / RANK
+
+
 class CellNetwork(nn.Module):
     def __init__(self, vocabulary: Vocabulary, shape: Shape) -> None:
         super().__init__()
@@ -62,8 +67,7 @@ class CellNetwork(nn.Module):
         offsets, inputs = (
             functional.pad(functional.embedding(cells[:, order[:-1]], part), (0, 0, 1, 0)) for part in vectors
         )
-        # Pretrained layers write far louder than their inputs, and a wide layer learns faster than a narrow one.
-        gain = inputs.shape[-1] / RANK
+        gain = input_gain(inputs.shape[-1])
         inputs = gain * (inputs + self.queries[order])
         with mixed_precision(cells.device, enabled=self.training and gain > 1):
             if torch.is_autocast_enabled(cells.device.type):  # or sums and norms would stay in fp32

@@ -11,14 +11,16 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from anollm_pipeline.evidence.cells import evenly_spaced
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.device import inference, pick_device, seeded
 from anollm_pipeline.model.hub import Pretrained
-from anollm_pipeline.model.lora import tuning
 from anollm_pipeline.model.network.base_model import BaseModelFiles
 from anollm_pipeline.model.network.body import Shape
 from anollm_pipeline.model.network.cell_network import CellNetwork
+from anollm_pipeline.model.network.low_rank import low_rank_tuning
+from anollm_pipeline.model.network.narrowing import narrow, narrow_shape
 from anollm_pipeline.model.network.vocabulary import OTHER, Encoded, Vocabulary
 from anollm_pipeline.model.orders import scoring_orders
 from anollm_pipeline.model.scorer import Expectation
@@ -28,8 +30,11 @@ from anollm_pipeline.settings import ModelSettings, Settings
 
 _SMALL = Shape(layers=2, width=64, heads=2, head_width=32, inner_width=96)
 _STEP_POSITIONS = 1024
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 16, 150, 1000
+_EPOCHS, _FEWEST_STEPS = 16, 150
+# The most steps, by the number of learned vectors. A few numbers are soon learned, and many merchants are not.
+_MOST_STEPS = {300: 600, 500: 1000}
 _CHECK_POSITIONS = 4096  # of held-out rows, for each point of the loss curve
+_SAMPLE_POSITIONS = 2048  # of training rows, by which the pretrained layers are narrowed
 _VAGUE = 0.6  # the chance of the likeliest label, below which a reason does not offer it
 _WILD_LOSS = 15  # nats
 _PASS_NUMBERS = 500_000  # positions times width in one pass, which keeps it within the processor's cache
@@ -59,13 +64,15 @@ class Predictor:
         self.device = pick_device(settings.device)
         with seeded(settings.random_state, self.device):
             self.network = CellNetwork(stored.vocabulary, stored.shape).eval()
+        # [the base model's width, the body's], where the body is the narrower
+        self._projection: Tensor | None = None
 
     @classmethod
     def build(cls, binner: Binner, settings: ModelSettings, training: pd.DataFrame) -> Self:
         source, shape = None, _SMALL.model_copy(update={"layers": settings.layers or _SMALL.layers})
         if settings.preset == "fast":
             source = Pretrained.pin(settings.base_model, "base_model")
-            shape = BaseModelFiles(source).shape(settings.layers)
+            shape = narrow_shape(BaseModelFiles(source).shape(settings.layers))
         stored = _Stored(
             base_model=source if settings.pretrained else None,
             shape=shape,
@@ -74,30 +81,42 @@ class Predictor:
         )
         predictor = cls(stored, settings)
         if predictor._base:
-            predictor._base.fill(predictor.network.body)
-            predictor.network.queries.data += predictor._base.embed([subject(name) for name in training])
+            predictor._start_from(predictor._base, training)
         return predictor
+
+    def _start_from(self, base: BaseModelFiles, training: pd.DataFrame) -> None:
+        queries = base.embed([subject(name) for name in training])
+        sample = self.encode(
+            training.iloc[evenly_spaced(len(training), _SAMPLE_POSITIONS // len(queries) + 1)]
+        )
+        with seeded(self._settings.random_state, self.device):
+            wide = base.first_layers(self._settings.layers)
+        inputs = sample.words[sample.cells] + queries.roll(-1, 0)
+        self._projection = narrow(wide, inputs, into=self.network.body)
+        self.network.queries.data += queries @ self._projection
 
     @classmethod
     def load(cls, settings: ModelSettings, folder: Path) -> Self:
         stored = _Stored.model_validate_json((folder / "network.json").read_bytes())
         base_model = stored.base_model and stored.base_model.near(folder)
         predictor = cls(stored.model_copy(update={"base_model": base_model}), settings)
-        predictor.network.load_state_dict(load_file(folder / "network.safetensors"))
+        weights = load_file(folder / "network.safetensors")
+        predictor._projection = weights.pop("projection", None)
+        predictor.network.load_state_dict(weights)
         predictor.network.to(predictor.device)
         return predictor
 
     def save(self, folder: Path) -> None:
         (folder / "network.json").write_text(self._stored.model_dump_json(), encoding="utf-8")
-        save_file(self.network.state_dict(), folder / "network.safetensors")
+        projection = {} if self._projection is None else {"projection": self._projection}
+        save_file(self.network.state_dict() | projection, folder / "network.safetensors")
 
     def encode(self, cells: pd.DataFrame) -> Encoded:
         table, distinct = self.vocabulary.encode(cells)
         if self._base is None:
             return table
-        return replace(
-            table, words=self._base.embed([subject(name) + predicate(label) for name, label in distinct])
-        )
+        words = self._base.embed([subject(name) + predicate(label) for name, label in distinct])
+        return replace(table, words=words if self._projection is None else words @ self._projection)
 
     def train(self, training: Encoded, held_out: Encoded, checkpoint: Checkpoint | None) -> Curve:
         network, settings = self.network, self._settings
@@ -115,13 +134,14 @@ class Predictor:
             yield _tempered_mean(network.losses(states, table.targets[distinct][cells.T]))
 
         batch_size = settings.batch_size or min(max(_STEP_POSITIONS // fields, 8), 256)
-        steps = settings.steps or min(max(_EPOCHS * rows // batch_size, _FEWEST_STEPS), _MOST_STEPS)
+        most = int(np.interp(len(network.offsets), list(_MOST_STEPS), list(_MOST_STEPS.values())))
+        steps = settings.steps or min(max(_EPOCHS * rows // batch_size, _FEWEST_STEPS), most)
 
         def held_out_loss() -> float:
             return float(_tempered_mean(torch.from_numpy(self.read(check).losses)))
 
         loop = TrainingLoop(network, rows, fields, steps, batch_size, losses, held_out_loss, adaptive=True)
-        with seeded(settings.random_state, self.device), tuning(network.body, settings):
+        with seeded(settings.random_state, self.device), low_rank_tuning(network.body, settings):
             return train(loop, settings, checkpoint)
 
     def read(self, table: Encoded) -> Prediction:
