@@ -38,19 +38,49 @@ def _names_a_variable(name: str) -> str:
 VariableName = Annotated[str, AfterValidator(_names_a_variable)]
 
 
+def is_url(place: str) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9+]*://", place))
+
+
 class SourceSettings(Settings):
     """Where rows come from, in place of the landing folders. Paths are relative to the project."""
 
-    normal: Names = ()  # folders, files or globs
+    normal: Names = ()  # folders, files or globs, on this machine or at a URL
     incoming: Names = ()
-    database: str | None = None
+    database: str | None = None  # a DuckDB file
+    url_env: VariableName | None = None
     normal_query: str | None = None
     incoming_query: str | None = None
+    changed: str | None = None
+    overlap_hours: PositiveFloat = 24
+    full_read_days: PositiveFloat = 7
+    timeout_seconds: PositiveFloat = 3600
+
+    def query(self, source: str) -> str | None:
+        return getattr(self, f"{source}_query")
+
+    @field_validator("normal", "incoming")
+    @classmethod
+    def _hold_no_password(cls, places: tuple[str, ...]) -> tuple[str, ...]:
+        if any(re.search(r"://[^/]*:[^/]*@|[?&][\w-]+=", place) for place in filter(is_url, places)):
+            raise ValueError(
+                "a URL here must hold no password or signature. A bucket's keys come from the environment, and "
+                "a database's URL from the variable that url_env names."
+            )
+        return places
 
     @model_validator(mode="after")
     def _queries_need_a_database(self) -> Self:
-        if bool(self.database) != bool(self.normal_query or self.incoming_query):
-            raise ValueError("set database together with normal_query or incoming_query.")
+        if is_url(self.database or "") or (self.database and self.url_env):
+            raise ValueError(
+                "database names a DuckDB file. For any other, set url_env in its place, and put the URL in "
+                "that environment variable."
+            )
+        has_query = bool(self.normal_query or self.incoming_query)
+        if bool(self.database or self.url_env) != has_query:
+            raise ValueError("set database or url_env together with normal_query or incoming_query.")
+        if self.changed and not has_query:
+            raise ValueError("changed is for a table that comes from a query.")
         return self
 
 
@@ -126,7 +156,7 @@ class TableSettings(FindingSettings):
 
     @model_validator(mode="after")
     def _queries_need_a_key(self) -> Self:
-        if self.source.database and not self.key:
+        if (self.source.database or self.source.url_env) and not self.key:
             raise ValueError("a table that comes from a query needs a key, to tell which rows are new.")
         return self
 

@@ -14,7 +14,7 @@ from anollm_pipeline.demo_data import expenses, schemes
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake.new_table import add_table, land
 from anollm_pipeline.project import Project, SourceSettings, project_file
-from anollm_pipeline.sources import folders
+from anollm_pipeline.sources import feeds
 from anollm_pipeline.store import sql
 from anollm_pipeline.store.records import SOURCES
 from anollm_pipeline.store.table import Table
@@ -58,7 +58,7 @@ def demo(folder: Path, preset: str | None) -> None:
 
 def _refuse_real_table(table: Table) -> None:
     files = {batch.file for batch in table.batches()}
-    files |= {arrival.name for source in SOURCES for arrival in folders.listing(table, source)}
+    files |= {arrival.name for source in SOURCES for arrival in feeds.listing(table, source)}
     if table.settings.source != SourceSettings() or (files and _NORMAL not in files):
         raise UserError(
             f'This project has a table "{_TABLE}" of its own, which synthetic rows would spoil. '

@@ -16,7 +16,7 @@ from anollm_pipeline.pipeline.report import alerts, run_summary
 from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import project_file
-from anollm_pipeline.sources import folders, queries
+from anollm_pipeline.sources import feeds, queries
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.write_lock import writing
 
@@ -50,6 +50,7 @@ def run(folder: Path, table: str | None, retrain: bool, strict: bool) -> None:
 def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) -> bool:
     """Says what it found, and returns whether a problem lasts. Raises UserError at the end if a step failed."""
     with ExitStack() as stack:
+        stack.enter_context(queries.each_run_once())
         with alerts.on_project_error(table.project.file):
             stack.enter_context(writing(table))
             before = run_summary.events(table)
@@ -99,11 +100,7 @@ def _report(table: Table, found: run_summary.RunSummary, lasting: list[str], fai
             f"{ledger.live} is held live by a rollback. To end that: {anollm} rollback {table.name} --release"
         )
     if not (failed or lasting or found.scorings):
-        where = ", ".join(map(shown, folders.places(table, "incoming")))
-        by_query = queries.query_of(table, "incoming")
-        lines.append(
-            f"Nothing new to score. {'The incoming_query has no new rows.' if by_query else f'Put files in {where}.'}"
-        )
+        lines.append(f"Nothing new to score. {feeds.advice(table, 'incoming', shown)}")
     if tally(table).rows:
         lines.append(f"{run_summary.queue_sentence(table)} To see them: {anollm} queue {table.name}")
     for line in lines:

@@ -53,12 +53,20 @@ def as_text(cells: pd.Series | pa.Array | pa.ChunkedArray, *, exact: bool = Fals
         return as_text(cells.dictionary, exact=exact).take(cells.indices)
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         text = _spell_fractions(cells)
-        return pc.replace_substring_regex(text, _LIKE_THOUSANDS, r"\10") if exact else text
+        return unlike_thousands(text) if exact else text
     if pa.types.is_timestamp(kind):
         return _spell_times(cells)
     if kind in (TEXT, pa.string(), pa.string_view(), pa.bool_(), pa.date32()) or pa.types.is_integer(kind):
         return cells.cast(TEXT)
     return pa.array([spell(cell, exact=exact) for cell in cells.to_pylist()], TEXT)
+
+
+def unlike_thousands(numbers: pa.Array) -> pa.Array:
+    """Numbers as text, with 1.2340 for 1.234."""
+    decimals = pc.subtract(pc.binary_length(numbers), pc.find_substring(numbers, "."))
+    if not pc.any(pc.and_(pc.equal(decimals, 4), pc.greater(pc.binary_length(numbers), 4))).as_py():
+        return numbers
+    return pc.replace_substring_regex(numbers, _LIKE_THOUSANDS, r"\10")
 
 
 def spell(cell: Any, *, exact: bool = False) -> str | None:

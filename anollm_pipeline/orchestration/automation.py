@@ -17,7 +17,7 @@ from anollm_pipeline.pipeline import night, pending
 from anollm_pipeline.pipeline.report import alerts
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import TableSettings
-from anollm_pipeline.sources import folders
+from anollm_pipeline.sources import feeds
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.records import digest, now
 from anollm_pipeline.store.table import Table
@@ -34,7 +34,7 @@ def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
     def intake_on_arrival(context: dg.SensorEvaluationContext, table: Table) -> _Tick:
         """Takes in files as they come, so none is overwritten unread and a held one is known before night."""
         quiet = table.settings.quiet_seconds
-        ready = [arrival.mark for arrival in folders.unseen(table, "incoming") if arrival.is_ready(quiet)]
+        ready = [arrival.mark for arrival in feeds.unseen(table, "incoming") if arrival.is_ready(quiet)]
         if not ready and not pending.may_release(table, "incoming"):
             return dg.SkipReason("No new file is in incoming/.")
         edited = table.project.file.stat().st_mtime_ns

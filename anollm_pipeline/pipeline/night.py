@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from anollm_pipeline.sources import folders
+from anollm_pipeline.sources import feeds
 from anollm_pipeline.store.layout import Layout
 from anollm_pipeline.store.records import SOURCES, digest
 from anollm_pipeline.store.table import Table
@@ -17,7 +17,7 @@ def owe(project_file: Path, table: str) -> None:
 
 def settle(table: Table) -> None:
     """After scoring that did not fail."""
-    if table.ledger().live and not table.waiting() and not folders.missing_folders(table):
+    if table.ledger().live and not table.waiting() and not feeds.problems(table):
         table.layout.night_owed.unlink(missing_ok=True)
 
 
@@ -25,5 +25,5 @@ def occasion(table: Table) -> str | None:
     """None if no night is owed. It changes with anything that might let the next try succeed."""
     if not table.layout.night_owed.exists() or not (live := table.ledger().live):
         return None
-    files = [arrival.mark for source in SOURCES for arrival in folders.listing(table, source)]
+    files = [arrival.mark for source in SOURCES for arrival in feeds.listing(table, source)]
     return digest(table.layout.night_owed.stat().st_mtime_ns, table.settings.model_dump(), live, files)

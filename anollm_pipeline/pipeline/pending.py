@@ -3,7 +3,8 @@
 from itertools import takewhile
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.sources import folders, queries
+from anollm_pipeline.sources import feeds
+from anollm_pipeline.sources.seen import Seen, intake_settings
 from anollm_pipeline.store import headers
 from anollm_pipeline.store.records import Batch, Source, digest
 from anollm_pipeline.store.table import Table
@@ -11,15 +12,15 @@ from anollm_pipeline.store.table import Table
 
 def has_intake(table: Table, source: Source) -> bool:
     """Whether `raw` or `typed` may have something to do for a source."""
-    if queries.query_of(table, source) or any(batch.source == source for batch in table.held()):
+    if any(batch.source == source for batch in table.held()):
         return True
-    return bool(folders.unseen(table, source)) or has_typing(table, source)
+    return feeds.may_have_news(table, source) or has_typing(table, source)
 
 
 def may_release(table: Table, source: Source) -> bool:
     """Whether the settings have changed since the source's held files were last tried."""
     held = any(batch.source == source for batch in table.held())
-    return held and folders.seen(table).held_under != folders.intake_settings(table)
+    return held and Seen.of(table).held_under != intake_settings(table)
 
 
 def has_typing(table: Table, source: Source) -> bool:

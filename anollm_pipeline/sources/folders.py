@@ -1,4 +1,4 @@
-"""Which files lie in a table's folders, which of them are new, and whether they are whole yet."""
+"""A folder, file or glob on this machine: which files lie there, and whether they are whole yet."""
 
 import fcntl
 import glob
@@ -7,108 +7,99 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import takewhile
-from pathlib import Path
-from typing import Any
-
-from pydantic import Field
+from pathlib import Path, PurePath
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.options import is_junk
-from anollm_pipeline.store import headers
-from anollm_pipeline.store.records import SOURCES, Record, Source, digest
+from anollm_pipeline.sources.protocol import Arrival, Delivery, Problems, StillChanging, Unreadable
+from anollm_pipeline.store.records import Source
 from anollm_pipeline.store.table import Table
 
 
-class Seen(Record, frozen=True):
-    """The files already dealt with, which spares a run from reading them again."""
-
-    marks: frozenset[str] = frozenset()
-    contents: dict[str, str] = Field(default_factory=dict)  # the digest of each file, by its `Arrival.key`
-    read_with: dict[str, Any] = Field(default_factory=dict)  # under others, every file is looked at again
-    held_under: str = ""  # the `intake_settings` with which held files were last tried
-
-    def unseen(self, table: Table, listed: "list[Arrival]") -> "list[Arrival]":
-        marks = self.marks if self.read_with == headers.reading_settings(table.settings) else ()
-        return [arrival for arrival in listed if arrival.mark not in marks]
-
-
 @dataclass(frozen=True)
-class Arrival:
-    source: Source
-    path: Path
-    name: str  # below the folder that was searched
+class File(Arrival):
     size: int
-    modified_ns: int
+    path: Path
     changed_ns: int  # a copy or a move may keep the time of modification, but sets this one
 
     @classmethod
-    def of(cls, source: Source, path: Path, name: str) -> "Arrival":
+    def of(cls, source: Source, path: Path, name: str) -> "File":
         stat = path.stat()
-        return cls(source, path, name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        return cls(source, name, stat.st_size, stat.st_mtime_ns, path, stat.st_ctime_ns)
 
-    @cached_property
-    def mark(self) -> str:
-        return digest(self.source, self.name, self.size, self.modified_ns, self.changed_ns)
+    def __str__(self) -> str:
+        return str(self.path)
 
-    @property
-    def key(self) -> str:
-        return f"{self.source}/{self.name}"
+    def version(self) -> tuple[object, ...]:
+        return self.modified_ns, self.changed_ns
 
     def quiet_seconds(self) -> float:
         return max(time.time() - self.changed_ns / 1e9, 0)
 
-    def is_ready(self, quiet_seconds: float) -> bool:
-        return self.quiet_seconds() >= quiet_seconds and self.is_whole()
-
     def is_whole(self) -> bool:
         """Whether it is as it was when listed, and no program has it open for writing."""
         try:
-            return self == Arrival.of(self.source, self.path, self.name) and not _being_written(self.path)
+            return self == File.of(self.source, self.path, self.name) and not _being_written(self.path)
         except FileNotFoundError:
             return False
 
+    @contextmanager
+    def fetch(self, folder: Path) -> Iterator[Delivery]:
+        """It is read where it lies."""
+        if not self.is_whole():
+            raise StillChanging
+        try:
+            yield Delivery(self.path, self.size, content_digest(self.path, self.size))
+        except (PermissionError, FileNotFoundError) as error:
+            if error.filename != str(self.path):
+                raise
+            if isinstance(error, FileNotFoundError):
+                raise StillChanging from None
+            raise Unreadable(f"{self.key} cannot be opened. Check its permissions.") from None
 
-def places(table: Table, source: Source) -> list[Path]:
-    """The folders, files and globs that a source's files come from."""
-    given = getattr(table.settings.source, source)
-    return [table.project.root / Path(place).expanduser() for place in given] or [table.landing(source)]
 
+@dataclass(frozen=True, eq=False)
+class Folder:
+    table: Table
+    source: Source
+    place: Path
+    others: list[Path]  # the places of the table's other source
 
-def listing(table: Table, source: Source) -> list[Arrival]:
-    """Oldest first, so that of two versions of a row the one saved later wins."""
-    found: dict[Path, Arrival] = {}
-    for place in places(table, source):
-        for path, name in _own_files(table, source, place):
+    def listing(self) -> list[Arrival]:
+        found: list[Arrival] = []
+        for path, name in self._own_files():
             if not any(map(is_junk, name)) and path.is_file():
                 printable = "/".join(name).encode(errors="replace").decode()
-                try:
-                    found[path] = Arrival.of(source, path, printable)
-                except FileNotFoundError:  # moved away since it was listed
-                    continue
-    return sorted(found.values(), key=lambda arrival: (arrival.modified_ns, arrival.name))
+                with suppress(FileNotFoundError):  # moved away since it was listed
+                    found.append(File.of(self.source, path, printable))
+        return found
+
+    quick_listing = listing
+
+    def problems(self) -> Problems:
+        """A folder that the settings name must exist. A file, which has a suffix, may be yet to come."""
+        if self.place == self.table.landing(self.source) or self.place.exists():
+            return {}
+        if (path := _fixed_part(self.place)).exists() or path.suffix:
+            return {}
+        return {
+            f"missing {path}": f"The source folder {path} does not exist. Check the table's source settings."
+        }
+
+    def _own_files(self) -> Iterator[tuple[Path, tuple[str, ...]]]:
+        """Without the warehouse or the other source, if they lie inside it: new rows would be learned as normal."""
+        project = self.table.project
+        inner = [other for other in [*self.others, project.warehouse] if lies_inside(other, self.place)]
+        theirs = {path for other in inner for path, _ in _files(other, project.root)}
+        return ((path, name) for path, name in _files(self.place, project.root) if path not in theirs)
 
 
-def missing_folders(table: Table) -> list[Path]:
-    """Those that the settings name. A file, which has a suffix, may be yet to come."""
-    named = [place for source in SOURCES for place in places(table, source) if place != table.landing(source)]
-    fixed = (place if place.exists() else _fixed_part(place) for place in named)
-    return [path for path in fixed if not path.exists() and not path.suffix]
-
-
-def seen(table: Table) -> Seen:
-    return Seen.read(table.layout.seen) or Seen()
-
-
-def unseen(table: Table, source: Source) -> list[Arrival]:
-    return seen(table).unseen(table, listing(table, source))
-
-
-def intake_settings(table: Table) -> str:
-    """Changes with any setting that might release a held file."""
-    return digest(table.settings.model_dump(include={"key", "time", "label", "columns", "files"}))
+def lies_inside(inner: PurePath, outer: PurePath) -> bool:
+    """Of two folders or globs."""
+    return outer in inner.parents or (inner != outer and inner.match(str(outer)))
 
 
 def content_digest(path: Path, size: int) -> str:
@@ -118,17 +109,6 @@ def content_digest(path: Path, size: int) -> str:
         while block := file.read(min(size - file.tell(), 1 << 20)):
             hashed.update(block)
     return hashed.hexdigest()
-
-
-def _own_files(table: Table, source: Source, place: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """Without the warehouse or the other source, if they lie inside it: new rows would be learned as normal."""
-    root = table.project.root
-    others = [*places(table, "incoming" if source == "normal" else "normal"), table.project.warehouse]
-    inner = [
-        other for other in others if place in other.parents or (other != place and other.match(str(place)))
-    ]
-    theirs = {path for other in inner for path, _ in _files(other, root)}
-    return ((path, name) for path, name in _files(place, root) if path not in theirs)
 
 
 def _files(place: Path, project: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:

@@ -48,6 +48,7 @@ class Batch(Record, frozen=True):
     size: int
     arrived_at: datetime
     modified_ns: int | None = None  # the file's
+    mark: str | None = None  # the version of the file or object, as `Arrival.mark` names it
     read_with: dict[str, Any] | None = None  # the settings that decide how bytes become cells
     encoding: str | None = None
     sheet: str | None = None
@@ -56,6 +57,8 @@ class Batch(Record, frozen=True):
     in_raw: bool = False  # False if it was held before its rows could be read, and after a drop
     columns: list[str] = []
     usual_decimal: Literal["."] | None = "."
+    # For a query: "integer", "decimal", "uuid", "date", "timestamp" or "timestamptz", by column.
+    source_types: dict[str, str] = {}
     new_columns: list[str] = []
     rows_read: int = 0
     rows_rejected: int = 0
@@ -84,6 +87,10 @@ class Batch(Record, frozen=True):
     @property
     def event(self) -> str:
         return f"{self.id} {digest(self.held)}" if self.held else self.id
+
+
+def next_seq(batches: list[Batch]) -> int:
+    return batches[-1].seq + 1 if batches else 1
 
 
 class Typing(Record, frozen=True):

@@ -1,7 +1,7 @@
 """What a landed file has to do with the batches before it: the same content, or a file that has grown."""
 
-from anollm_pipeline.sources import folders
-from anollm_pipeline.sources.folders import Arrival
+from anollm_pipeline.sources.folders import content_digest
+from anollm_pipeline.sources.protocol import Arrival, Delivery
 from anollm_pipeline.store.records import Batch
 
 
@@ -27,12 +27,12 @@ def last_namesake(source: str, file: str, batches: list[Batch]) -> Batch | None:
     return next((b for b in reversed(batches) if (b.source, b.file) == (source, file)), None)
 
 
-def start_of(arrival: Arrival, batches: list[Batch]) -> Batch | None:
+def start_of(arrival: Arrival, delivery: Delivery, batches: list[Batch]) -> Batch | None:
     """The last batch of this name, if the file has only grown since."""
     last = last_namesake(arrival.source, arrival.name, batches)
-    if last is None or last.size >= arrival.size:
+    if last is None or last.size >= delivery.size:
         return None
-    return last if folders.content_digest(arrival.path, last.size) == last.digest else None
+    return last if content_digest(delivery.path, last.size) == last.digest else None
 
 
 def dropped_records(batch: Batch, batches: list[Batch]) -> list[range]:

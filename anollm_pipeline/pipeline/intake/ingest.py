@@ -1,18 +1,21 @@
-"""Takes in new files and query rows, and tries held files again."""
+"""Takes in what is new in a table's feeds, and tries held files again."""
 
 import logging
 import re
 import time
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake import history
-from anollm_pipeline.sources import folders, queries
-from anollm_pipeline.sources.folders import Arrival
+from anollm_pipeline.sources import feeds
+from anollm_pipeline.sources.protocol import Arrival, Delivery, Feed, StillChanging, Unreadable
+from anollm_pipeline.sources.seen import Seen, intake_settings
 from anollm_pipeline.store import headers, sql
 from anollm_pipeline.store.layout import QUERY_KEYS
-from anollm_pipeline.store.records import SOURCES, Batch, Source, digest, now
+from anollm_pipeline.store.records import SOURCES, Batch, digest, next_seq, now
 from anollm_pipeline.store.table import Table
 
 if TYPE_CHECKING:
@@ -21,27 +24,28 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class _StillChanging(Exception):
-    pass
-
-
 def ingest(table: Table) -> list[Batch]:
-    """Returns the batches that are new, or that were held and now are not."""
+    """Returns the batches that are new, or that were held and now are not.
+
+    A feed that fails stops no other. Its error is raised once they have been taken in.
+    """
     with table.work.scratch() as scratch, sql.connect(spill=scratch) as db:
         intake = _Intake(table, db)
         intake.retry_held()
-        intake.take_files()
-        for source in SOURCES:
-            intake.take_query(source, scratch / source)
+        intake.take_new()
+    if intake.failures:
+        raise UserError("\n".join(intake.failures.values()))
     return list(filter(None, intake.taken))
 
 
 class _Intake:
     def __init__(self, table: Table, db: sql.Connection) -> None:
         self.table, self.db = table, db
-        self.batches, self.seen = table.batches(), folders.seen(table)
+        self.batches, self.seen = table.batches(), Seen.of(table)
         self.read_with = headers.reading_settings(table.settings)
         self.taken: list[Batch | None] = []
+        self.failures: dict[Feed, str] = {}
+        self.unreadable: dict[str, str] = {}
 
     @cached_property
     def publisher(self) -> "Publisher":
@@ -58,90 +62,111 @@ class _Intake:
             file, batch = next((folder / "held").iterdir()), batch.but(read_with=self.read_with)
             self.taken.append(self.publisher.publish(batch, file, keys=folder / QUERY_KEYS))
 
-    def take_files(self) -> None:
-        listed = [arrival for source in SOURCES for arrival in folders.listing(self.table, source)]
+    def take_new(self) -> None:
+        listed: list[Arrival] = []
+        feed_of: dict[str, Feed] = {}  # by an arrival's mark
+        for source in SOURCES:
+            found = (self._list(feed, feed_of) for feed in feeds.of(self.table, source))
+            listed += feeds.in_order(chain.from_iterable(found))
         new = self.seen.unseen(self.table, listed)
         if new:
             quiet = min(arrival.quiet_seconds() for arrival in new)
             time.sleep(max(self.table.settings.quiet_seconds - quiet, 0))
-        contents = {arrival.key: self.seen.contents.get(arrival.key) for arrival in listed}
-        left = set()
+        marks = {arrival.mark for arrival in listed} - {arrival.mark for arrival in new}
+        contents = {arrival.key: self.seen.contents.get(arrival.key, "") for arrival in listed}
+        if self.failures:  # what could not be listed is not gone
+            marks, contents = marks | self.seen.valid_marks(self.table), contents | self.seen.contents
         for arrival in new:
-            if (content := self._take_if_whole(arrival)) is None:
-                left.add(arrival.mark)
-            else:
+            if (feed := feed_of[arrival.mark]) in self.failures:
+                continue
+            try:
+                content = self._take_if_whole(arrival)
+            except UserError as error:
+                self.failures[feed] = str(error)
+                continue
+            if content is not None and arrival.size is not None:
+                marks.add(arrival.mark)
                 contents[arrival.key] = content
-        seen = folders.Seen(
-            marks=frozenset(arrival.mark for arrival in listed) - left,
+        seen = Seen(
+            marks=frozenset(marks),
             contents={key: content for key, content in contents.items() if content},
+            unreadable=self.unreadable,
             read_with=self.read_with,
-            held_under=folders.intake_settings(self.table),
+            held_under=intake_settings(self.table),
         )
         if seen != self.seen:
             self.table.save(seen, self.table.layout.seen)
 
-    def take_query(self, source: Source, folder: Path) -> None:
-        if rows := queries.changed_rows(self.table, source, self._next_seq(), folder, self.db):
-            content = digest(self._next_seq())  # the same rows are news again once they have changed back
-            batch = self._new_batch(source, f"{source}_query", content, rows.stat().st_size)
-            self.taken.append(self.publisher.publish(batch, rows, keys=folder / QUERY_KEYS))
+    def _list(self, feed: Feed, feed_of: dict[str, Feed]) -> list[Arrival]:
+        try:
+            arrivals = feed.listing()
+        except UserError as error:
+            self.failures[feed] = str(error)
+            return []
+        feed_of.update((arrival.mark, feed) for arrival in arrivals)
+        return arrivals
 
     def _take_if_whole(self, arrival: Arrival) -> str | None:
-        """Returns the digest of the file's content, or None if a later run must take it."""
+        """Returns the digest of its content, or None if a later run must take it."""
         if arrival.size == 0:
             return ""  # `problems` reports it for as long as it lies there
+        last = history.last_namesake(arrival.source, arrival.name, self.batches)
+        if last and (last.mark, last.read_with) == (arrival.mark, self.read_with):
+            return last.digest  # by a run that was killed before it could say so in `Seen`
         try:
-            _check_whole(arrival)
-            content = folders.content_digest(arrival.path, arrival.size)
-            self._take(arrival, content)
-        except _StillChanging:
-            log.warning("%s is still being written. A later run will take it.", arrival.path)
+            with self.table.work.scratch() as folder, arrival.fetch(folder) as delivery:
+                if delivery:
+                    self._take(arrival, delivery)
+        except StillChanging:
+            log.warning("%s is still being written. A later run will take it.", arrival)
             return None
-        except (PermissionError, FileNotFoundError) as error:
-            if error.filename != str(arrival.path):
-                raise
-            log.warning("%s cannot be opened: %s. A later run will try again.", arrival.path, error.strerror)
+        except Unreadable as error:
+            log.warning("%s A later run will try again.", error)
+            self.unreadable[arrival.key] = str(error)
             return None
-        return content
+        return delivery.digest if delivery else ""
 
-    def _take(self, arrival: Arrival, content: str) -> None:
-        twin = history.same_content(arrival, content, self.batches)
-        batch = self._new_batch(arrival.source, arrival.name, content, arrival.size)
-        batch = batch.but(modified_ns=arrival.modified_ns)
+    def _take(self, arrival: Arrival, delivery: Delivery) -> None:
+        twin = history.same_content(arrival, delivery.digest, self.batches)
+        batch = self._new_batch(arrival, delivery)
         if twin:
-            changed = self.seen.contents.get(arrival.key) != content
+            changed = self.seen.contents.get(arrival.key) != delivery.digest
             if changed and history.is_back(arrival, twin, self.batches, bool(self.table.settings.key)):
                 batch = batch.but(id=_batch_id(arrival.name, twin.id, batch.seq))
             else:
                 if twin.in_raw and twin.read_with != self.read_with:
-                    self._read_again(twin, batch, arrival)
+                    self._read_again(twin, batch, delivery.path)
                 return
-        start = history.start_of(arrival, self.batches)
+        start = None if batch.from_query else history.start_of(arrival, delivery, self.batches)
         stalled = start if start and start.held and not start.in_raw else None  # nothing of it could be read
         batch = batch.but(extends=stalled.extends if stalled else start and start.id)
-        self.taken.append(self.publisher.publish(batch, arrival.path, check=lambda: _check_whole(arrival)))
+        self.taken.append(
+            self.publisher.publish(batch, delivery.path, delivery.keys, check=lambda: _check_whole(arrival))
+        )
         if stalled:
             self.table.work.remove(self.table.layout.batch(stalled.id))
             self.batches[:] = [other for other in self.batches if other.id != stalled.id]
 
-    def _read_again(self, old: Batch, blank: Batch, arrival: Arrival) -> None:
+    def _read_again(self, old: Batch, blank: Batch, file: Path) -> None:
         kept = {name: getattr(old, name) for name in ("seq", "file", "arrived_at", "extends")}
         new = blank.but(id=_batch_id(old.file, old.id, self.read_with), replaces=old.id, **kept)
-        self.taken.append(self.publisher.read_again(old, new, arrival.path))
+        self.taken.append(self.publisher.read_again(old, new, file))
 
-    def _next_seq(self) -> int:
-        return self.batches[-1].seq + 1 if self.batches else 1
-
-    def _new_batch(self, source: Source, file: str, content: str, size: int) -> Batch:
+    def _new_batch(self, arrival: Arrival, delivery: Delivery) -> Batch:
+        types = delivery.types or {}
+        names = headers.spelled(types, self.table.settings.key, self.table.settings.files.aliases)
         return Batch(
-            id=_batch_id(file, source, content),
-            seq=self._next_seq(),
-            source=source,
-            file=file,
-            digest=content,
-            size=size,
+            id=_batch_id(arrival.name, arrival.source, delivery.digest),
+            seq=next_seq(self.batches),
+            source=arrival.source,
+            file=arrival.name,
+            digest=delivery.digest,
+            size=delivery.size,
             arrived_at=now(),
+            modified_ns=arrival.modified_ns,
+            mark=arrival.mark,
             read_with=self.read_with,
+            source_types=dict(zip(names, types.values(), strict=True)),
         )
 
 
@@ -152,4 +177,4 @@ def _batch_id(file: str, *facts: object) -> str:
 
 def _check_whole(arrival: Arrival) -> None:
     if not arrival.is_whole():
-        raise _StillChanging
+        raise StillChanging

@@ -1,16 +1,14 @@
 """Whatever keeps a table's rows from being scored, for as long as it lasts. Each sentence has its fix."""
 
-import os
-
 from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.report import health
 from anollm_pipeline.pipeline.report.run_summary import count, held_sentence
-from anollm_pipeline.sources import folders, queries
+from anollm_pipeline.sources import feeds
+from anollm_pipeline.sources.protocol import Problems
+from anollm_pipeline.sources.seen import Seen
 from anollm_pipeline.store.records import SOURCES
 from anollm_pipeline.store.table import Table
-
-Problems = dict[str, str]  # a sentence, by a name that stays the same while the problem lasts
 
 
 def standing(table: Table) -> Problems:
@@ -26,23 +24,18 @@ def standing(table: Table) -> Problems:
 
 
 def _of_sources(table: Table) -> Problems:
-    found = {
-        f"missing {path}": f"The source folder {path} does not exist. Check the table's source settings."
-        for path in folders.missing_folders(table)
-    }
+    found, unreadable = feeds.problems(table), Seen.of(table).unreadable
     incoming = [batch for batch in table.batches() if batch.source == "incoming" and not batch.dropped]
     if incoming and incoming[-1].stored and not incoming[-1].rows_read:
         last = incoming[-1]
         found[f"empty {last.id}"] = f"{last.file}, the newest file, has a header and no rows. Check the feed."
     for source in SOURCES:
-        listed = folders.listing(table, source)
+        listed = feeds.listing(table, source)
         if listed and not (newest := listed[-1]).size and newest.is_ready(table.settings.quiet_seconds):
             found[f"empty {newest.key}"] = (
                 f"{newest.key}, the newest file, is empty. Export it again, or delete it."
             )
-        for arrival in listed:
-            if not os.access(arrival.path, os.R_OK):
-                found[f"locked {arrival.key}"] = f"{arrival.key} cannot be opened. Check its permissions."
+        found |= {f"locked {each.key}": unreadable[each.key] for each in listed if each.key in unreadable}
     return found
 
 
@@ -53,13 +46,9 @@ def _of_model(table: Table) -> Problems:
     if table.ledger().live:
         stuck = f"{batches} could not be scored. `anollm run {table.name}` says why."
         return {"waiting": stuck} if missed and waiting else {}
-    fed = table.stored("normal") or folders.listing(table, "normal") or queries.query_of(table, "normal")
+    fed = table.stored("normal") or feeds.listing(table, "normal") or table.settings.source.normal_query
     if not missed and (fed or not waiting):
         return {}
-    fix = (
-        f"`anollm run {table.name}` says why."
-        if fed
-        else f"Put files in {folders.places(table, 'normal')[0]}."
-    )
+    fix = f"`anollm run {table.name}` says why." if fed else feeds.advice(table, "normal")
     start = f"{batches} cannot be scored until a model is trained." if waiting else "There is no model yet."
     return {"no model": f"{start} {fix}"}

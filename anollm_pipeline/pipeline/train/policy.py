@@ -6,7 +6,7 @@ from datetime import timedelta
 from anollm_pipeline.pipeline import pending
 from anollm_pipeline.pipeline.train import promotion
 from anollm_pipeline.settings import NEED_NO_TRAINING
-from anollm_pipeline.sources import folders
+from anollm_pipeline.sources import feeds
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.layout import FORMAT_VERSION
 from anollm_pipeline.store.records import Plan, digest, now
@@ -72,7 +72,7 @@ def sensor_objection(table: Table) -> str | None:
     rules, ledger = table.settings.retrain, table.ledger()
     if ledger.pinned:
         return f"{ledger.live} is held live by a rollback."
-    unseen = folders.unseen(table, "normal")
+    unseen = feeds.unseen(table, "normal")
     if not (
         unseen
         or pending.may_release(table, "normal")
@@ -80,7 +80,7 @@ def sensor_objection(table: Table) -> str | None:
         or retrain_due(table)
     ):
         return "No retrain is due."
-    quiet = min((arrival.quiet_seconds() for arrival in folders.listing(table, "normal")), default=math.inf)
+    quiet = min((arrival.quiet_seconds() for arrival in feeds.listing(table, "normal")), default=math.inf)
     if quiet < rules.settle_minutes * 60 or not all(arrival.is_whole() for arrival in unseen):
         return f"Waiting for normal/ to be quiet for {rules.settle_minutes:g} minutes."
     plans = (table.card(decision.model).plan for decision in reversed(ledger.decisions))
@@ -92,7 +92,7 @@ def sensor_objection(table: Table) -> str | None:
 
 def occasion(table: Table) -> str:
     """Stays the same while the sensor retries one retrain, and changes with anything that might mend it."""
-    files = [arrival.mark for arrival in folders.listing(table, "normal")]
+    files = [arrival.mark for arrival in feeds.listing(table, "normal")]
     # Files are counted as they lie and not as batches, since the first attempt turns them into batches.
     others = [b.id for b in table.batches() if b.dropped or (b.from_query and b.source == "normal")]
     verdicts = verdict_log.last_sequence(table)

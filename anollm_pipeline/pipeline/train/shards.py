@@ -14,7 +14,7 @@ from anollm_pipeline.pipeline.intake.row_ids import id_numbers
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.pipeline.train.selection import for_detector, training_rows
 from anollm_pipeline.pipeline.typed import chunks
-from anollm_pipeline.sources import folders
+from anollm_pipeline.sources import feeds
 from anollm_pipeline.store import parquet, shapes, sql, verdict_log, warehouse
 from anollm_pipeline.store.records import Plan, now
 from anollm_pipeline.store.table import Table
@@ -28,8 +28,7 @@ def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
     typing, ledger = table.typing(), table.ledger()
     normal = table.stored("normal")
     if typing is None or not normal:
-        folder = folders.places(table, "normal")[0]
-        raise UserError(f"{table.name} has no normal rows to learn from. Put files in {folder}.")
+        raise UserError(f"{table.name} has no normal rows to learn from. {feeds.advice(table, 'normal')}")
     if plan := policy.plan_to_train(table):
         return plan
 

@@ -1,0 +1,92 @@
+"""A query on the user's own DuckDB file."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.project import SourceSettings
+from anollm_pipeline.redaction import raise_unchained
+from anollm_pipeline.sources.databases.reader import Since
+from anollm_pipeline.store import sql
+
+# Parquet would round these or keep their bytes, so they travel as the text that the database shows.
+WIDE_INTEGERS = {"HUGEINT", "UHUGEINT"}
+_AS_TEXT = WIDE_INTEGERS | {"INTERVAL", "BIGNUM", "BIT", "TIME WITH TIME ZONE"}
+_KEY_TYPES = {
+    r"U?(TINY|SMALL|BIG)INT|U?INTEGER": "integer",
+    r"DECIMAL\(.*\)|U?HUGEINT": "decimal",
+    "UUID": "uuid",
+    "DATE": "date",
+    r"TIMESTAMP(_\w+)?": "timestamp",
+    "TIMESTAMP WITH TIME ZONE": "timestamptz",
+}
+
+
+class DuckDBReader:
+    def __init__(self, relation: duckdb.DuckDBPyRelation, database: str) -> None:
+        self._relation, self.database = relation, database
+        self.columns, self.types = relation.columns, list(map(str, relation.types))
+
+    def key_types(self) -> list[str | None]:
+        return [
+            next((_KEY_TYPES[p] for p in _KEY_TYPES if re.fullmatch(p, kind)), None) for kind in self.types
+        ]
+
+    def open_transactions(self) -> list[str]:
+        return []  # a reader is admitted only while there is no writer
+
+    def write(self, path: Path, since: Since | None = None, limit: int | None = None) -> None:
+        cells = (
+            f"#{number}{'::VARCHAR' * (kind in _AS_TEXT)} AS {sql.name(name)}"
+            for number, (name, kind) in enumerate(zip(self.columns, self.types, strict=True), 1)
+        )
+        rows = self._relation.filter(since.condition(f"#{since.position + 1}")) if since else self._relation
+        (rows.limit(limit) if limit else rows).project(", ".join(cells)).write_parquet(str(path))
+
+
+@contextmanager
+def open_file(
+    settings: SourceSettings, query: str, name: str, root: Path, scratch: Path
+) -> Iterator[DuckDBReader]:
+    file = root / Path(settings.database or "").expanduser()
+    try:
+        connection = duckdb.connect(file, read_only=True, config={"temp_directory": str(scratch)})
+    except duckdb.Error as error:
+        raise UserError(
+            f"{name} failed, since its database cannot be opened. That must exist, and no program may hold it "
+            f"for writing. {error}"
+        ) from None
+    with connection:
+        connection.execute(f"SET file_search_path = {sql.text(f'{root},{file.parent}')}")
+        time_limit = threading.Timer(settings.timeout_seconds, connection.interrupt)
+        time_limit.start()
+        try:
+            yield DuckDBReader(_bound(connection, query, name), settings.database or "")
+        except duckdb.InterruptException:
+            raise UserError(
+                f"{name} took over {settings.timeout_seconds:g} seconds. Mend it, or raise timeout_seconds."
+            ) from None
+        except (duckdb.DataError, duckdb.InvalidInputException) as error:  # whose messages quote cells
+            fault = (
+                f"{name} failed on a row with a {type(error).__name__}. Run it in {file.name} to see which."
+            )
+            raise_unchained(UserError(fault))
+        finally:
+            time_limit.cancel()
+
+
+def _bound(connection: sql.Connection, query: str, name: str) -> duckdb.DuckDBPyRelation:
+    try:
+        relation = connection.sql(query)
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error as error:
+        raise UserError(f"{name} is wrong. {error}") from None
+    if relation is None:
+        raise UserError(f"{name} is wrong. It must be a SELECT.")
+    return relation
