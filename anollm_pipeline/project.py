@@ -4,7 +4,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -84,6 +84,19 @@ class SourceSettings(Settings):
         return self
 
 
+KeyType = Literal["text", "integer", "decimal", "uuid", "date", "timestamp", "timestamptz"]
+
+
+class PublishSettings(Settings):
+    """Where scores and findings are kept in the team's own database."""
+
+    url_env: VariableName
+    schema_name: str | None = Field(default=None, alias="schema", min_length=1)
+    prefix: str | None = Field(default=None, pattern=r"^[A-Za-z]\w{0,49}$")  # of the tables' names
+    key_types: dict[str, KeyType] = Field(default_factory=dict)
+    timeout_seconds: float = Field(default=600, gt=0, le=86_400)
+
+
 class RetrainSettings(Settings):
     min_new_rows: PositiveInt = 500
     settle_minutes: NonNegativeFloat = 10
@@ -111,6 +124,7 @@ class TableSettings(FindingSettings):
     columns: dict[str, Role] = Field(default_factory=dict)
     files: ReadOptions = ReadOptions()
     source: SourceSettings = SourceSettings()
+    publish: PublishSettings | None = None
     model: ModelSettings = ModelSettings()
     retrain: RetrainSettings = RetrainSettings()
 
@@ -144,6 +158,12 @@ class TableSettings(FindingSettings):
     def untrained(self) -> dict[str, Any]:
         """The settings that any live model takes up as it is."""
         return {name: getattr(self, name) for name in NEED_NO_TRAINING}
+
+    @model_validator(mode="after")
+    def _publishing_needs_a_key(self) -> Self:
+        if self.publish and not self.key:
+            raise ValueError("a table that is published needs a key, by which to join its scores.")
+        return self
 
     @field_validator("timezone")
     @classmethod

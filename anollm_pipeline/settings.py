@@ -52,9 +52,10 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f'unknown setting "{key}".{did_you_mean(key, cls.model_fields)}')
+            if key not in known:
+                raise ValueError(f'unknown setting "{key}".{did_you_mean(key, known)}')
         return given
 
     @classmethod

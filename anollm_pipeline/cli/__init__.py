@@ -26,6 +26,7 @@ _COMMANDS = {
     "rollback": "Make an earlier model live.",
     "rescore": "Score batches again with the live model.",
     "backtest": "Show what some settings would have found in the stored rows.",
+    "publish": "Write what has changed to your database.",
     "drop": "Remove a batch for good.",
     "scan": "Score one file, with no project.",
     "bench": "Compare detectors on labelled files.",

@@ -7,6 +7,7 @@ import click
 from anollm_pipeline.cli.projects import command, open_table
 from anollm_pipeline.cli.terminal import say
 from anollm_pipeline.orchestration.instance import tell_dagster
+from anollm_pipeline.pipeline.publish.follow import publish_now
 from anollm_pipeline.pipeline.report.run_summary import count
 from anollm_pipeline.store.drop import drop as drop_batch
 from anollm_pipeline.store.write_lock import writing
@@ -22,6 +23,7 @@ def drop(folder: Path, table: str, batch: str) -> None:
     """Remove a batch from every table and shard, for good. Name it by its id or its file."""
     with writing(open_table(folder, table)) as opened:
         dropped, kept, models = drop_batch(opened, batch)
+        publish_now(opened)
         tell_dagster(opened)
         later = list(
             filter(None, (opened.scoring(b.id) for b in opened.stored("incoming") if b.seq > dropped.seq))

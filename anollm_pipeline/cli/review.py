@@ -9,6 +9,7 @@ from anollm_pipeline.cli.projects import open_table
 from anollm_pipeline.cli.terminal import say
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.orchestration.instance import tell_dagster
+from anollm_pipeline.pipeline.publish.follow import publish_now
 from anollm_pipeline.pipeline.report.run_summary import count
 from anollm_pipeline.pipeline.review import verdicts as steps
 from anollm_pipeline.pipeline.review.queue import read_queue
@@ -77,6 +78,7 @@ def review(
         named = [*ids, *(_matching(opened, where, everywhere) if where else [])]
         verdicts = [steps.Verdict(name, verdict or "", note, owner=owner) for name in named]
         recorded = steps.record(opened, verdicts, reviewer, standing, last_day)
+    publish_now(opened)
     tell_dagster(opened)
     left = read_queue(opened, 0)
     within = f", in {count(left.findings, 'finding')}" if left.rows else ""

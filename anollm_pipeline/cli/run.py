@@ -12,6 +12,7 @@ from anollm_pipeline.cli.terminal import say
 from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline import night, pending
+from anollm_pipeline.pipeline.publish.status import read_status
 from anollm_pipeline.pipeline.report import alerts, run_summary
 from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.pipeline.train import policy
@@ -61,7 +62,7 @@ def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) 
             table.layout.running.unlink(missing_ok=True)
             alerts.send(table, {alerts.brief(error): alerts.brief(error)}, night=True)
             raise
-        if not failures:
+        if not any(failure.stops_scoring for failure in failures):
             night.settle(table)
         lasting, undelivered = alerts.send(
             table, {failure.cause: failure.brief for failure in failures}, night=True
@@ -82,6 +83,8 @@ def _run_jobs(table: Table, retrain: bool, rescore: Sequence[str]) -> "list[Step
     scorable = table.ledger().live and table.waiting()
     if killed or rescore or scorable or pending.has_intake(table, "incoming"):
         failures += _execute(table, "score", rescore=rescore)
+    elif table.settings.publish:
+        failures += _execute(table, "publish")
     table.layout.running.unlink()
     return failures
 
@@ -103,5 +106,7 @@ def _report(table: Table, found: run_summary.RunSummary, lasting: list[str], fai
         lines.append(f"Nothing new to score. {feeds.advice(table, 'incoming', shown)}")
     if tally(table).rows:
         lines.append(f"{run_summary.queue_sentence(table)} To see them: {anollm} queue {table.name}")
+    if (status := read_status(table)) and status.tables and not (failed or status.fault):
+        lines.append(f"Published to {', '.join(status.tables)}.")
     for line in lines:
         say(f"{table.name}: {line}")

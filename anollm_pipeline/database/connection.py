@@ -46,6 +46,7 @@ def connect(
             watchdog = Watchdog(connection.connection.driver_connection, timeout_seconds * _GRACE)
             stack.enter_context(watchdog)
             stack.callback(_close, connection)
+            connection.info["watchdog"] = watchdog
             sa.event.listen(connection, "before_cursor_execute", watchdog.restart)
             if read_only:
                 connection.begin()
@@ -63,6 +64,11 @@ def connect(
         else:
             why = failures.explain(error, url_env, secrets, connected=watchdog is not None)
         raise_unchained(failures.DatabaseError(f"{task} {why}".strip()))
+
+
+def restart_time_limit(connection: sa.Connection) -> None:
+    """Before a statement that goes straight to the driver."""
+    connection.info["watchdog"].restart()
 
 
 def _close(connection: sa.Connection) -> None:

@@ -9,6 +9,7 @@ from anollm_pipeline.orchestration.intake_assets import intake_assets
 from anollm_pipeline.orchestration.jobs import jobs
 from anollm_pipeline.orchestration.model_assets import model_assets
 from anollm_pipeline.orchestration.names import Names
+from anollm_pipeline.orchestration.published_asset import published_asset
 from anollm_pipeline.orchestration.resource import table_resource
 from anollm_pipeline.orchestration.score_assets import score_assets
 from anollm_pipeline.orchestration.verdict_asset import verdict_asset
@@ -32,13 +33,14 @@ def build_definitions(project_file: str | Path = "dagster_project.toml") -> dg.D
 
 def table_definitions(project: Project, table: str) -> dg.Definitions:
     names, settings = Names(project.file, table), project.settings(table)
-    own_jobs = jobs(names)
+    own_jobs = jobs(names, publishes=bool(settings.publish))
     return dg.Definitions(
         assets=[
             *intake_assets(names, settings),
             *model_assets(names),
             *score_assets(names),
             verdict_asset(names),
+            *([published_asset(names)] if settings.publish else []),
         ],
         jobs=list(own_jobs.values()),
         sensors=sensors(names, own_jobs),

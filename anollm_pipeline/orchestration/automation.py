@@ -14,6 +14,7 @@ from anollm_pipeline.orchestration import refresh
 from anollm_pipeline.orchestration.dead_runs import clear_dead_runs
 from anollm_pipeline.orchestration.names import BY_SENSOR, IF_DUE, UNFINISHED, Names
 from anollm_pipeline.pipeline import night, pending
+from anollm_pipeline.pipeline.publish import status as publish_status
 from anollm_pipeline.pipeline.report import alerts
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import TableSettings
@@ -83,7 +84,21 @@ def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
                 return dg.RunRequest()
             return dg.SkipReason(alerts.send(table).undelivered or "No night is to be made up.")
 
-    return [intake_on_arrival, retrain, watch]
+    if "publish" not in jobs:
+        return [intake_on_arrival, retrain, watch]
+
+    @_table_sensor(names, jobs["publish"])
+    def publish_changes(context: dg.SensorEvaluationContext, table: Table) -> _Tick:
+        """Publishes verdicts, rescores and drops as they come, and tries again after a failure."""
+        with table.locked_if_free() as free:
+            if not free or any(_is_under_way(context.instance, names, job) for job in ("publish", "score")):
+                return dg.SkipReason("A run is under way.")
+            if not (occasion := publish_status.occasion(table)):
+                status = publish_status.read_status(table)
+                return dg.SkipReason((status and status.fault) or "Nothing waits to be published.")
+        return dg.RunRequest(run_key=occasion)
+
+    return [intake_on_arrival, retrain, watch, publish_changes]
 
 
 def nightly_schedule(names: Names, settings: TableSettings, job: Any) -> dg.ScheduleDefinition:

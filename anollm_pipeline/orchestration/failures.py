@@ -16,6 +16,12 @@ class StepFailure(NamedTuple):
     cause: str  # the same when the same failure comes again
     brief: str  # fit for an alert: an unforeseen error's own text might quote a cell
     full: str
+    step: str = ""
+
+    @property
+    def stops_scoring(self) -> bool:
+        """Publishing comes after the scores, and catches up by itself."""
+        return not self.step.endswith(".published")
 
 
 @contextmanager
@@ -46,8 +52,10 @@ def step_failures(instance: dg.DagsterInstance, names: Names, run_id: str) -> li
         error = failure.error and (failure.error.cause or failure.error)
         if failure.user_failure_data:
             message = f"{step} failed. {failure.user_failure_data.description}"
-            found.append(StepFailure(message, message, message))
+            found.append(StepFailure(message, message, message, step))
         elif error and error.cls_name != "DagsterAssetCheckFailedError":
             brief = f"{step} failed with {error.cls_name} in the run {run_id[:8]}. See it in Dagster."
-            found.append(StepFailure(f"{step} {error.cls_name}", brief, f"{error.to_string()}\n{brief}"))
+            found.append(
+                StepFailure(f"{step} {error.cls_name}", brief, f"{error.to_string()}\n{brief}", step)
+            )
     return found

@@ -16,9 +16,16 @@ _JOBS = {
     "score": (INTAKE | SCORING, "Take in new files, and score every batch that is waiting."),
     "review": ({"verdicts"}, "Record a verdict. In the launchpad, give `verdict` with `row_ids` or `where`."),
 }
+_PUBLISHING_JOBS = {
+    "score": (
+        INTAKE | SCORING | {"published"},
+        "Take in new files, score every batch that is waiting, and publish the results.",
+    ),
+    "publish": ({"published"}, "Bring the tables in your database up to date."),
+}
 
 
-def jobs(names: Names) -> dict[str, Any]:
+def jobs(names: Names, publishes: bool) -> dict[str, Any]:
     blank_review = {"verdict": "", "row_ids": [], "where": "", "all_rows": False, "note": ""}
     return {
         name: dg.define_asset_job(
@@ -28,5 +35,5 @@ def jobs(names: Names) -> dict[str, Any]:
             description=description,
             executor_def=dg.in_process_executor,
         )
-        for name, (assets, description) in _JOBS.items()
+        for name, (assets, description) in (_JOBS | _PUBLISHING_JOBS if publishes else _JOBS).items()
     }

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from anollm_pipeline.orchestration import markdown
+from anollm_pipeline.pipeline.publish.status import read_status
 from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.store import sql, verdict_log
@@ -176,6 +177,18 @@ def review_queue(table: Table) -> Metadata:
 
 def verdicts(table: Table) -> Metadata:
     return _view(table, "verdicts", verdict_log.last_sequence(table))
+
+
+def published(table: Table) -> Metadata:
+    status = read_status(table)
+    if not (status and status.tables and table.settings.publish):
+        return {"tables": "none yet"}
+    return {
+        "dagster/table_name": status.tables[0],
+        "tables": ", ".join(status.tables),
+        "database": f"the one in {table.settings.publish.url_env}",
+        "batches": len(table.scorings()),
+    }
 
 
 def schema_of(table: Table, view: str) -> dg.TableSchema:

@@ -11,6 +11,7 @@ import dagster as dg
 
 from anollm_pipeline.orchestration import checks, metadata
 from anollm_pipeline.orchestration.names import UNFINISHED, Names
+from anollm_pipeline.pipeline.publish.status import read_status
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.records import digest
 from anollm_pipeline.store.table import Table
@@ -34,12 +35,18 @@ def _queue(table: Table) -> object:
     return table.ledger().live and (scorings, len(table.waiting()), verdict_log.last_sequence(table))
 
 
+def _published(table: Table) -> object:
+    status = read_status(table)
+    return status and status.fingerprint
+
+
 _PAGES = {
     "raw": _Page(_batches, metadata.raw),
     "typed": _Page(lambda table: table.typing() and (table.typing(), _batches(table)), metadata.typed),
     "live_model": _Page(lambda table: table.ledger().live and table.ledger(), metadata.live_model),
     "findings": _Page(_queue, metadata.findings),
     "review_queue": _Page(_queue, metadata.review_queue),
+    "published": _Page(_published, metadata.published),
     "verdicts": _Page(verdict_log.last_sequence, metadata.verdicts),
 }
 

@@ -35,8 +35,12 @@ def table_resource(names: Names) -> dg.ResourceDefinition:
             finally:
                 instance.add_run_tags(run.run_id, {names.lock_tag: "released"})
                 if not by_command:
-                    failures = {f.cause: f.brief for f in step_failures(instance, names, run.run_id)}
-                    if is_night and not failures and _has_scored(instance, names, run.run_id):
+                    failed = step_failures(instance, names, run.run_id)
+                    failures, stopped = (
+                        {f.cause: f.brief for f in failed},
+                        any(f.stops_scoring for f in failed),
+                    )
+                    if is_night and not stopped and _has_scored(instance, names, run.run_id):
                         night.settle(table)
                     if fault := alerts.send(table, died | failures, night=is_night).undelivered:
                         instance.report_engine_event(fault, run)

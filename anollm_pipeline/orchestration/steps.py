@@ -10,6 +10,7 @@ STEPS: dict[str, list[str]] = {
     "live_model": ["model"],
     "scores": ["typed", "live_model"],
     "findings": ["scores"],
+    "published": ["findings"],  # only for a table that has `publish` set
     "review_queue": ["findings"],
     "verdicts": ["review_queue"],
 }

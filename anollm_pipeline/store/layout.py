@@ -115,6 +115,10 @@ class Layout:
         return self.path / "nights"
 
     @property
+    def published(self) -> Path:
+        return self.path / "published.json"
+
+    @property
     def drift_check(self) -> Path:
         return self.path / "drift_check.json"
 

@@ -2,6 +2,7 @@
 
 from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.publish.status import read_status
 from anollm_pipeline.pipeline.report import health
 from anollm_pipeline.pipeline.report.run_summary import count, held_sentence
 from anollm_pipeline.sources import feeds
@@ -18,6 +19,8 @@ def standing(table: Table) -> Problems:
         found |= _of_sources(table) | _of_model(table)
     except UserError as error:
         found[str(error)] = str(error)
+    if (status := read_status(table)) and status.fault:
+        found["unpublished"] = status.fault
     if not (fresh := health.is_fresh(table)).passed:
         found["stale"] = f"{fresh.message} Check the feed, or raise that setting."
     return found
