@@ -50,6 +50,11 @@ def blocks(path: Path, encoding: str, size: int = 1 << 22) -> Iterator[str]:
 
 def lines(block: str) -> list[str]:
     """A block's lines, with their ends."""
+    check_last_line(block)
+    return io.StringIO(block).readlines()
+
+
+def check_last_line(block: str) -> None:
+    """Only a block's last line can be over the limit."""
     if len(block) - block.rfind("\n", 0, -1) > MAX_LINE:
         raise UserError(f"it has a line of over {MAX_LINE:,} characters, which is the limit. Shorten it.")
-    return io.StringIO(block).readlines()

@@ -4,17 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
+from anollm_pipeline.columns.text import matches
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.header import HEAD, find_header, looks_like_data
 from anollm_pipeline.files.limits import check_width
 from anollm_pipeline.files.options import ReadOptions
-from anollm_pipeline.files.parsing import Dialect, parse
+from anollm_pipeline.files.parsing import parse, parse_padded
+from anollm_pipeline.files.quoting import Dialect, records
 from anollm_pipeline.files.records import Record, filled, value_columns
 
 Text = Callable[[], Iterable[str]]  # gives the blocks afresh
 
 _SEPARATORS = "\t;|,"  # the earlier wins a tie, since cells hold commas far more often than tabs
 _ONE_COLUMN = "\x1f"
+_WIDEST = 16_385  # a spreadsheet may write every column that it has, and a separator after the last
 _DECLARED = r'"?sep=(.)"?'  # a first line by which a file tells Excel its separator
 
 
@@ -39,13 +44,24 @@ def find_dialect(text: Text, start: str, options: ReadOptions) -> tuple[Dialect,
 
 def _head(text: Text, dialect: Dialect, header_row: int | None) -> list[Record]:
     head: list[Record] = []
-    for parsed in parse(text(), dialect):
-        for row in (parsed.offsets[1:] > parsed.offsets[:-1]).nonzero()[0].tolist():
-            if filled(cells := parsed.record(row)) and not re.fullmatch(_DECLARED, parsed.text(row)):
+    wanted = HEAD + (header_row or 0)
+    for stretch in records(text(), dialect):
+        rows = np.flatnonzero(~matches(stretch.written, f"^{_DECLARED}$"))[: wanted - len(head)]
+        regular = stretch.regular.take(rows)
+        widths, _ = parse(regular, dialect.separator, 1)
+        if len(rows) and not head and widths[0] > _WIDEST:
+            check_width(int(widths[0]))
+        kept = widths <= _WIDEST
+        table = parse_padded(
+            regular.filter(kept), dialect.separator, widths[kept], widths[kept].max(initial=1)
+        )
+        parsed = zip(*(column.fill_null("").to_pylist() for column in table.columns), strict=True)
+        for line, width, cells in zip(stretch.lines[rows[kept]].tolist(), widths[kept], parsed, strict=True):
+            if filled(cells):
                 check_width(len(filled(cells)) * (not head))
-                head.append((int(parsed.lines[row]), cells))
-            if len(head) == HEAD + (header_row or 0):
-                return head
+                head.append((line, list(cells[:width])))
+        if len(head) == wanted:
+            break
     return head
 
 

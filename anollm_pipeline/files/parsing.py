@@ -1,73 +1,57 @@
-"""Delimited text as numbered records, by Python's csv module."""
-
-import csv
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import chain
-from typing import NamedTuple
+"""Records as cells, by Arrow's CSV parser. It takes one width at a time, and reports the records of any other."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-from anollm_pipeline.files import decoding
-from anollm_pipeline.files.limits import MAX_CELL_BYTES
+from anollm_pipeline.columns.text import TEXT
 
-
-class Dialect(NamedTuple):
-    separator: str
-    padded: bool = False  # a space follows each separator
-
-
-class Parsed(NamedTuple):
-    """A stretch of records. Their cells are in one list, which Arrow takes much faster than many."""
-
-    cells: list[str]
-    offsets: np.ndarray  # of each record's first cell, and of the end
-    starts: list[int]  # of each record in `written`, and of the end
-    lines: np.ndarray  # each record's first, from 1
-    written: list[str]
-
-    def record(self, row: int) -> list[str]:
-        return self.cells[self.offsets[row] : self.offsets[row + 1]]
-
-    def text(self, row: int) -> str:
-        return "".join(self.written[self.starts[row] : self.starts[row + 1]]).rstrip("\n")
+_BLANK = pa.array([""], TEXT)
+_ASCII_SEPARATOR = "\x1f"  # stands in for a separator such as §, which Arrow refuses
 
 
-def parse(blocks: Iterable[str], dialect: Dialect) -> Iterator[Parsed]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
-    lines: list[str] = []
-    first = 1
-    for block in chain(blocks, [""]):
-        lines = lines + decoding.lines(block)
-        cells: list[str] = []
-        offsets, starts = [0], [0]
-        while (start := starts[-1]) < len(lines):
-            rest = map(lines.__getitem__, range(start, len(lines)))
-            reader = csv.reader(
-                rest, delimiter=dialect.separator, skipinitialspace=dialect.padded, strict=True
-            )
-            try:
-                for record in reader:
-                    cells += record
-                    offsets.append(len(cells))
-                    starts.append(start + reader.line_num)
-            except csv.Error:
-                if block and start + reader.line_num == len(lines):
-                    break  # the quote may close in the next block
-                # A stray quote must not swallow the lines after it, so its line is split by itself.
-                cells += _split_alone(lines[starts[-1]].rstrip("\n"), dialect.separator)
-                offsets.append(len(cells))
-                starts.append(starts[-1] + 1)
-        yield Parsed(cells, np.array(offsets), starts, np.array(starts[:-1], np.int64) + first, lines)
-        lines, first = lines[starts[-1] :], first + starts[-1]
+def parse(records: pa.Array, separator: str, width: int) -> tuple[np.ndarray, pa.RecordBatch]:
+    """How many cells each regular record has, and the cells of those that have `width`. An empty cell is null."""
+    if not separator.isascii():
+        widths, rows = parse(_swapped(records, separator), _ASCII_SEPARATOR, width)
+        return widths, pa.record_batch([_swapped(cells, separator) for cells in rows.columns], rows.schema)
+    widths, names = np.full(len(records), width), [str(position) for position in range(width)]
+
+    def note_width(row: csv.InvalidRow) -> str:
+        widths[row.number - 2] = row.actual_columns
+        return "skip"
+
+    # A blank line comes first, as Arrow refuses an empty file and would take off a byte-order mark.
+    lines = pa.LargeListArray.from_arrays([0, len(records) + 2], pa.concat_arrays([_BLANK, records, _BLANK]))
+    text = pc.binary_join(lines, pa.scalar("\n", TEXT))[0].as_buffer()
+    table = csv.read_csv(
+        text,
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+        csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=note_width,
+        ),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, TEXT),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return widths, table.combine_chunks().to_batches()[0][1:]
 
 
-def _split_alone(line: str, separator: str) -> list[str]:
-    if '\\"' in line:  # how MySQL and Spark write a quote inside a cell
-        with suppress(csv.Error):
-            return next(csv.reader([line], delimiter=separator, escapechar="\\", strict=True))
-    quoted = re.compile(r'\s*"(.*)"\s*')
-    return [
-        c[1].replace('""', '"') if (c := quoted.fullmatch(cell)) else cell for cell in line.split(separator)
-    ]
+def parse_padded(records: pa.Array, separator: str, widths: np.ndarray, width: int) -> pa.RecordBatch:
+    """The cells of records that have up to `width`."""
+    padding = pc.binary_repeat(pa.scalar(separator, TEXT), width - widths)
+    return parse(pc.binary_join_element_wise(records, padding, _BLANK[0]), separator, width)[1]
+
+
+def _swapped(text: pa.Array, separator: str) -> pa.Array:
+    """Decoding has left no carriage return, so one can keep the place."""
+    for old, new in ((separator, "\r"), (_ASCII_SEPARATOR, separator), ("\r", _ASCII_SEPARATOR)):
+        text = pc.replace_substring(text, old, new)
+    return text
