@@ -113,6 +113,13 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def lie_between(cells: pa.Array, first: str, last: str) -> bool:
+    """Whether all characters are in this range of ASCII. It is far quicker than a pattern."""
+    whole = pa.LargeListArray.from_arrays([0, len(cells) - cells.null_count], cells.drop_null())
+    codes = np.frombuffer(pc.binary_join(whole, pa.scalar("", cells.type))[0].as_buffer(), np.uint8)
+    return bool(codes.min(initial=255) >= ord(first) and codes.max(initial=0) <= ord(last))
+
+
 def sample(cells: pa.Array, count: int) -> pa.Array:
     """Up to `count` cells, the same ones each time."""
     if len(cells) <= count:

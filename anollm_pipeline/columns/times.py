@@ -55,6 +55,7 @@ _OFFSET = (
     r"(?:(?:utc|gmt)?(?P<hours>[-+][01]?\d):?(?P<minutes>[0-5]\d)?|z|utc|gmt)"
     r"(?: *[a-z]{1,3}t| \(.*\))?(?P<year> \d{4})?\s*$"
 )
+_TO_MINUTES = len("2026-01-31 14:30")
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)"
 _YEAR_FIRST = r"^\s*\d{4}-\d\d-\d\d"
 
@@ -64,6 +65,8 @@ def read_times(cells: pa.Array, order: Order | None = None, date_format: str | N
 
     With no `order`, a date such as 01/02/2026 is read only if its day and month cannot be swapped.
     """
+    if zoned := _read_zoned_iso(cells):
+        return zoned[0]
     if (values := _read_iso(cells)) is None and matches(cells, _OFFSET).any():
         cells = pc.replace_substring_regex(cells, _OFFSET, r"\1\4")
         values = _read_iso(cells)
@@ -76,6 +79,10 @@ def read_times(cells: pa.Array, order: Order | None = None, date_format: str | N
 
 def read_offsets(cells: pa.Array, values: np.ndarray) -> pd.Series:
     """By position, the minutes ahead of UTC of each cell that says so and was read as a time."""
+    if _read_iso(cells) is not None:
+        return pd.Series(dtype=float)
+    if zoned := _read_zoned_iso(cells):
+        return pd.Series(zoned[1]).dropna()
     positions = np.flatnonzero(matches(cells, _OFFSET) & ~np.isnat(values))
     _, hours, minutes, _ = pc.extract_regex(cells.take(positions), _OFFSET).flatten()
     size = 60 * np.abs(np.nan_to_num(read_numbers(hours))) + np.nan_to_num(read_numbers(minutes))
@@ -122,6 +129,21 @@ def _read_iso(cells: pa.Array) -> np.ndarray | None:
         return cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False, writable=True)
     except pa.ArrowInvalid:
         return None
+
+
+def _read_zoned_iso(cells: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
+    """The times and their offsets in minutes, if every cell is as a database writes it: with +02:00, or with Z."""
+    for size, zone in ((6, r"^[-+][01]\d:[0-5]\d$"), (1, "^Z$")):
+        first = pc.utf8_slice_codeunits(cells.drop_null()[:1], -size)
+        if matches(first, zone).any() and pc.min(pc.binary_length(cells)).as_py() >= _TO_MINUTES + size:
+            try:
+                in_utc = cells.cast(pa.timestamp("us", "UTC")).to_numpy(zero_copy_only=False)
+            except pa.ArrowInvalid:
+                return None
+            zones, clocks = pc.utf8_slice_codeunits(cells, -size), pc.utf8_replace_slice(cells, -size, 99, "")
+            if matches(zones.unique().drop_null(), zone).all() and (values := _read_iso(clocks)) is not None:
+                return values, (values - in_utc) / np.timedelta64(1, "m")
+    return None
 
 
 def _spread(values: np.ndarray) -> float:

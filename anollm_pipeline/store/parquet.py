@@ -18,7 +18,8 @@ _ARROW_TYPES = {
     "TIMESTAMP": pa.timestamp("us"),
     "MAP(VARCHAR, VARCHAR)": pa.map_(pa.string(), pa.string()),
 }
-_ALL_DISTINCT = {"_row_id", "_cells", "_line", "_sentence", "anomaly_score", "contribution"}
+_HASHES = {"_row_id", "_cells"}  # which compression hardly shrinks, and is slow on
+_ALL_DISTINCT = {*_HASHES, "_line", "_sentence", "anomaly_score", "contribution"}
 
 
 def arrow_schema(shape: Shape) -> pa.Schema:
@@ -42,7 +43,8 @@ def writer(path: Path, shape: Shape) -> pq.ParquetWriter:
     """Each `write_table` adds one chunk, which is a row group."""
     path.parent.mkdir(parents=True, exist_ok=True)
     repetitive = [name for name in shape if name not in _ALL_DISTINCT]
-    return pq.ParquetWriter(path, arrow_schema(shape), use_dictionary=repetitive)
+    packing = {name: "none" if name in _HASHES else "snappy" for name in shape}
+    return pq.ParquetWriter(path, arrow_schema(shape), use_dictionary=repetitive, compression=packing)
 
 
 def write(path: Path, rows: pa.Table) -> None:

@@ -41,10 +41,15 @@ class StoredRows:
         earlier = [other for other in stored if other.seq < batch.seq]
         if not any(other.rows for other in earlier):
             return Matched(0, corrects=False)
-        db.execute(f"CREATE OR REPLACE TABLE arrived AS {self._hashed([raw], batch.columns)}")
         keyed, everything = bool(self._table.settings.key), self._everything(stored)
         column = "_row_id" if keyed else "content"
+        arrived = self._hashed([raw], batch.columns)
+        if not db.sql(
+            f"SELECT 1 FROM {everything} SEMI JOIN ({arrived}) USING ({column}) LIMIT 1"
+        ).fetchall():
+            return Matched(0, corrects=False)
         db.execute(f"""
+            CREATE OR REPLACE TABLE arrived AS {arrived};
             CREATE OR REPLACE TABLE current AS
             FROM (FROM {everything} WHERE _seq < {batch.seq} AND {column} IN (SELECT {column} FROM arrived))
                 AS old
@@ -130,16 +135,22 @@ class StoredRows:
         known = set(map(fold_name, self._roles)) if self._typed else {name for name, _ in counted}
 
         def hashed(own: bool) -> str:
-            cells = (
-                f"{sql.text(name + '=')} || {sql.name(column)}"
-                for name, column in counted
-                if (name in known) == own
-            )
-            return f"hash(concat_ws(chr(31), {', '.join([*cells, 'NULL'])}))"
+            return _hash_of_cells([(name, column) for name, column in counted if (name in known) == own])
 
         return f"""
             SELECT _row_id, _seq, _line, _cells, {hashed(True)} AS content, {hashed(False)} AS extra
             FROM {sql.parquet(files)}"""
+
+
+def _hash_of_cells(columns: list[tuple[str, str]]) -> str:
+    """SQL for a hash of the filled cells, each under a name. It nests by halves, as DuckDB limits the depth."""
+    if len(columns) > 1:
+        middle = len(columns) // 2
+        return f"xor({_hash_of_cells(columns[:middle])}, {_hash_of_cells(columns[middle:])})"
+    for name, column in columns:
+        cell = sql.name(column)
+        return f"if({cell} IS NULL, 0::UBIGINT, hash(xor(hash({cell}), hash({sql.text(name)}))))"
+    return "0::UBIGINT"
 
 
 def write_unchanged(db: sql.Connection, query: str, folder: Path) -> None:

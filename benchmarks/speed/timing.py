@@ -78,6 +78,31 @@ def _ratio(ratio: float) -> str:
     return f"{ratio:,.{0 if ratio >= 20 else 2}f}"
 
 
+def payments(rows: int, first_day: int, days: int, seed: int = 0) -> pd.DataFrame:
+    """Of 5,000 cards with 2,000 merchants. A card mostly goes to 20 of them. The ids differ from seed to seed."""
+    rng = np.random.default_rng(seed)
+    card = rng.integers(5000, size=rows)
+    merchant = (
+        np.where(rng.random(rows) < 0.95, 7 * card + rng.integers(20, size=rows), rng.zipf(1.3, rows)) % 2000
+    )
+
+    def named(word: str, codes: np.ndarray, count: int) -> pd.Categorical:
+        return pd.Categorical.from_codes(codes, [f"{word} {number}" for number in range(count)])
+
+    day = first_day + np.sort(rng.integers(days, size=rows))
+    return pd.DataFrame(
+        {
+            "id": 10**7 * (seed + 100) + np.arange(rows),
+            "date": np.datetime64("2025-01-01", "s") + day.astype("timedelta64[D]"),
+            "card": named("card", card, 5000),
+            "merchant": named("shop", merchant, 2000),
+            "department": named("department", card % 12, 12),
+            "expense": named("expense", merchant % 30, 30),
+            "amount": (10 * (1 + merchant % 30) * rng.lognormal(0, 0.5, rows)).round(2),
+        }
+    )
+
+
 def numbers(rows: int, columns: int = 10, seed: int = 0) -> pd.DataFrame:
     """Correlated columns, named A to J if there are ten."""
     mixing = np.random.default_rng(0).normal(size=(4, columns))

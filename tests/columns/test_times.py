@@ -1,11 +1,13 @@
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anollm_pipeline.columns.schema import Schema
+from anollm_pipeline.columns.times import read_offsets, read_times
 from anollm_pipeline.errors import UserError
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -163,3 +165,22 @@ def test_a_format_reads_odd_spellings_and_leaves_iso_dates_alone():
         datetime(2026, 2, 1),
         datetime(2026, 1, 2),
     ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "offsets"),
+    [
+        (["2026-06-01 07:00:00+02:00", None, "2026-06-01T07:00:00.000-03:30"], {0: 120, 2: -210}),
+        (["2026-06-01T07:00Z", None, "2026-06-01 07:00:00Z"], {0: 0, 2: 0}),
+        (["2026-06-01 07:00:00+02:00", None, "2026-06-01 07:00:00Z"], {0: 120, 2: 0}),
+        (["2026-06-01 07:00:00+02:00", None, "2026-06-01 07:00:00"], {0: 120}),
+    ],
+)
+def test_times_from_a_database_keep_their_own_clocks_and_offsets(cells, offsets):
+    values = read_times(cells := pa.array(cells, pa.large_string()))
+    assert values.astype("datetime64[m]").astype(str).tolist() == [
+        "2026-06-01T07:00",
+        "NaT",
+        "2026-06-01T07:00",
+    ]
+    assert read_offsets(cells, values).to_dict() == offsets

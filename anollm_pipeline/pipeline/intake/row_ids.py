@@ -55,11 +55,15 @@ class RowNamer:
 
     def _count_earlier(self, numbers: np.ndarray) -> np.ndarray:
         """How many times each number was met before."""
-        order = np.argsort(numbers, kind="stable")
+        order = np.argsort(numbers)
         ranked = numbers[order]
         before = np.searchsorted(self._met, ranked, "right")
-        counts = np.empty(len(numbers), np.int64)
-        counts[order] = before - np.searchsorted(self._met, ranked)
-        counts[order] += np.arange(len(ranked)) - np.searchsorted(ranked, ranked)
+        counts = np.zeros(len(numbers), np.int64)
+        if len(self._met) and (is_met := self._met[before - 1] == ranked).any():
+            counts[order[is_met]] = before[is_met] - np.searchsorted(self._met, ranked[is_met])
+        if (ranked[1:] == ranked[:-1]).any():
+            counts[np.argsort(numbers, kind="stable")] += np.arange(len(ranked)) - np.searchsorted(
+                ranked, ranked
+            )
         self._met = np.insert(self._met, before, ranked)
         return counts
