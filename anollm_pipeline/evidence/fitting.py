@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -36,13 +36,20 @@ class Fitting:
         """The combiner, and the scores that calibrate it."""
         training, held_out = self.normal.take(~self.is_held_out), self.normal.take(self.is_held_out)
         amounts = Amounts.fit(training, held_out)
-        training = replace(training, explained=frozenset(n for signal in amounts for n in signal.explained))
+        explained, twins = (
+            frozenset(n for signal in amounts for n in signal.explained),
+            twin_columns(training),
+        )
+        training = replace(training, explained=explained, twins=twins)
         others = (kind.fit(training, held_out) for kind in weighing.PRIORS if kind is not Amounts)
         signals: list[Signal] = [*chain(*others), *amounts]
         evidence = self._evidence(signals, held_out)
         if len(held_out) < _ENOUGH_HELD_OUT:
             evidence = self._cross_fitted(signals, evidence)
-        combiner = Combiner(signals, weighing.weigh(signals, evidence, self._planted(signals, held_out)))
+        weights = weighing.weigh(signals, evidence, self._planted(signals, held_out))
+        matter = list(map(weighing.matters, signals, weights))
+        signals, weights, evidence = (list(compress(each, matter)) for each in (signals, weights, evidence))
+        combiner = Combiner(signals, weights)
         if len(self.anomalies) >= MIN_ANOMALIES:
             combiner, evidence = self._with_labels(combiner, evidence, training, held_out)
         combiner = weighing.damped(combiner, evidence)
@@ -50,7 +57,7 @@ class Fitting:
             combiner,
             signals=[signal.refit(self.normal) for signal in combiner.signals],
             trial_signals=combiner.signals,
-            twins=twin_columns(training),
+            twins=twins,
         )
         return final, combiner.total(combiner.weigh(evidence)).sum(1)
 

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
+from anollm_pipeline.evidence.cells import Labels
 from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows
 
@@ -13,6 +14,7 @@ _ROWS = 2000
 
 
 def twin_columns(normal: EncodedRows) -> list[list[str]]:
+    """Of two categories, the one whose values are more like words comes first."""
     rows, found = normal.cells.sample(_ROWS), []
     numbers, categories = (list(normal.of_kind(kind))[:_MOST_COLUMNS] for kind in ("number", "category"))
     for a, b in combinations(numbers, 2):
@@ -28,5 +30,9 @@ def twin_columns(normal: EncodedRows) -> list[list[str]]:
         if 1 < _AGREEMENT * max(sizes) <= min(sizes) and max(sizes) <= len(rows) / 2:
             ways = (first.keys, second.keys), (second.keys, first.keys)
             if all(np.mean(PairTable.of(x, y).commonest(x)[0] == y) >= _AGREEMENT for x, y in ways):
-                found.append([a, b])
+                found.append(sorted([a, b], key=lambda name: -_wordiness(rows.labels(name))))
     return found
+
+
+def _wordiness(labels: Labels) -> float:
+    return float(np.mean(labels.distinct.str.len() - 3 * labels.distinct.str.count(r"\d")))

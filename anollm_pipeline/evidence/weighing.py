@@ -84,6 +84,12 @@ def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarr
     return weights
 
 
+def matters(signal: Signal, weight: Weight) -> bool:
+    """A search for neighbours is dear, and is not kept for the least share of its weight."""
+    is_search = isinstance(signal, Neighbours | NumberNeighbours)
+    return not is_search or weight.weights.max() > 1.01 * _LEAST_SHARE * PRIORS[type(signal)].weight
+
+
 def _shares_by_skill(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> np.ndarray:
     bars = [np.quantile(right.sum(1), 1 - _FALSE_ALARMS) for right in normal]
     skills = np.array([np.sum(wrong.sum(1) > bar) for wrong, bar in zip(faulty, bars, strict=True)])

@@ -40,7 +40,7 @@ def top_parts(fields: list[Field], rows: Cells, evidence: Evidence, columns: pd.
         name, places = columns.columns[index], np.flatnonzero(column == index)
         own = np.flatnonzero([field.column == name for field in fields])
         if not len(own):  # only a check has anything against it, and that has its own words
-            parts.append(pd.DataFrame({"column_name": name, "is_firm": False}, index=places))
+            parts.append(pd.DataFrame({"column_name": name, "is_firm": False, "given": ""}, index=places))
             continue
         # A time speaks through whichever of its fields is oddest.
         speakers = own[evidence.contributions[np.ix_(row[places], own)].argmax(1)]
@@ -51,8 +51,26 @@ def top_parts(fields: list[Field], rows: Cells, evidence: Evidence, columns: pd.
             )
     table = pd.concat(parts).sort_index().assign(row=row, contribution=sizes[row, rank])
     said = (rank == 0) | table["is_firm"].to_numpy() | (sizes[row, rank] > _LEAST_VAGUE_SHARE * sizes[row, 0])
+    said &= ~_is_said_already(
+        row, column, columns.columns.get_indexer(table["given"]), table["is_firm"].to_numpy()
+    )
     table = table.reindex(columns=list(PART_TYPES)).astype(PART_TYPES)
     return table.assign(clause=table["clause"].where(said))
+
+
+def _is_said_already(
+    row: np.ndarray, column: np.ndarray, given: np.ndarray, is_firm: np.ndarray
+) -> np.ndarray:
+    """A part that only turns round an earlier one of its row: the card is odd for the expense, and so on."""
+    found = np.zeros(len(row), dtype=bool)
+    for back in range(1, MOST_PARTS):
+        later, earlier = slice(back, None), slice(None, -back)
+        found[later] |= (
+            (row[later] == row[earlier])
+            & (given[later] == column[earlier])
+            & (column[later] == given[earlier])
+        )
+    return found & ~is_firm
 
 
 def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expectation) -> pd.DataFrame:
@@ -77,13 +95,14 @@ def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expect
         expected = expected.where(is_usual, describe_usual_times(field))
         is_firm |= ~is_usual
     like = pd.Series("text like " * (field.kind == "text"), expected.index, dtype="str")
+    note = pd.Series(index=expected.index, dtype="str")
     if (remarks := expectation.remarks) is not None:
         spoken = remarks["given"].notna()
         expected, is_firm = (
             expected.mask(spoken, remarks["expected"]),
             is_firm.mask(spoken, remarks["expected"].notna()),
         )
-        given, like = remarks["given"].fillna(""), like.mask(spoken, "")
+        given, like, note = remarks["given"].fillna(""), like.mask(spoken, ""), remarks["note"]
     said, wanted = (wording.quoted(texts) if is_text else texts for texts in (value, expected))
     firm = (
         " (expected "
@@ -92,7 +111,7 @@ def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expect
         + ")"
         + (", given its " + given).where(given != "", "")
     )
-    remark = firm.where(is_firm, " (unusual for its " + given.replace("", "row") + ")")
+    remark = firm.where(is_firm, " (" + note.fillna("unusual for its " + given.replace("", "row")) + ")")
     expected = expected.where(is_firm)
     columns = {
         "column_name": field.column,
@@ -100,5 +119,6 @@ def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expect
         "expected": expected,
         "clause": f"{field.column} is " + said.fillna("missing") + remark,
         "is_firm": is_firm,
+        "given": given,
     }
     return pd.DataFrame(columns)

@@ -51,6 +51,16 @@ def test_an_operand_is_blamed_if_it_is_the_odd_one():
     ]
 
 
+def test_a_formula_leaves_out_the_few_rows_of_a_kind_that_never_keeps_it():
+    table = ledger(3000).assign(currency="GBP", billed=lambda rows: rows["net"])
+    table.loc[::300, ["currency", "billed"]] = table[::300].assign(
+        currency="USD", billed=lambda t: t.net * 0.77
+    )
+    checked = Checked(table)
+    assert checked.says(currency="USD", net=100.0, billed=77.0) == []
+    assert len(checked.says(currency="GBP", net=100.0, billed=77.0)) == 1
+
+
 def test_each_category_may_have_its_own_rate():
     rates = BASE["kind"].map({"Travel": 0, "Meals": 0.05, "Office": 0.2, "Fuel": 0.2})
     checked = Checked(ledger().assign(tax=(BASE["net"] * rates).round(2)))

@@ -44,6 +44,21 @@ def test_an_expected_range_follows_the_rest_of_the_row():
     assert 60 < low < high <= 200
 
 
+def test_a_mismatch_is_told_once_by_name_and_with_its_count():
+    rng = np.random.default_rng(0)
+    names, card = np.array([f"Cost of {word}" for word in "abcdefghijkl"]), rng.integers(12, size=2400)
+    expense = (card + rng.integers(4, size=2400)) % 12
+    rows = pd.DataFrame({"code": [f"L{n}0" for n in expense], "expense": names[expense], "card": card})
+    model = quick(rows, columns={"card": "category"})
+    reason = model.reasons(pd.DataFrame({"code": ["L80"], "expense": names[[8]], "card": [0]}))[0]
+    assert reason.count("had this") == 1 and "L80" not in reason
+    assert (
+        f'expense is "Cost of i" (none of the {sum(card == 0)} other rows with card "0" had this)' in reason
+        or f'card is "0" (none of the {sum(expense == 8)} other rows with expense "Cost of i" had this)'
+        in reason
+    )
+
+
 def test_no_one_value_is_expected_where_many_are_as_likely():
     model = quick(NORMAL[:600].assign(shop=np.arange(600) % 12), columns={"shop": "category"})
     assert model.reasons(fuel(shop=99))[0].startswith('shop is "99" (expected one of the 12 known values)')

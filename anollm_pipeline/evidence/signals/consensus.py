@@ -11,7 +11,6 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells, label_keys
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.pair_table import PairTable
@@ -21,7 +20,8 @@ _MOST_COLUMNS = 30
 _MOST_WITNESSES = 3  # for each column
 _CHOICE_ROWS = 10_000
 _LEAST_CUT = 0.25  # of the errors made by always guessing the column's commonest value
-_FEW_ERRORS, _MANY_VALUES = 0.1, 20
+_FEW_ERRORS, _SOME_ERRORS, _MANY_ERRORS = 0.1, 0.2, 0.6
+_MANY_VALUES = 20
 _BELIEVABLE = 0.6  # the share of a value's rows that agree, from which a reason quotes them
 
 
@@ -43,20 +43,13 @@ class Consensus(Signal):
             if not (filled := truth.codes >= 0).any() or not len(labels.distinct):
                 continue
             by_chance = np.mean(truth.keys[filled] != label_keys([labels.distinct[labels.counts.argmax()]]))
-            errors = {}
-            for witness in (name for name in witnesses if name != column):
-                guesses, _ = PairTable.of(counted.labels(witness).keys, labels.keys).commonest(
-                    trial.labels(witness).keys
-                )
-                errors[witness] = np.mean((guesses != truth.keys)[filled])
+            errors = {name: _errors(counted, trial, name, column) for name in witnesses if name != column}
             by_luck = 2 * np.sqrt(by_chance * (1 - by_chance) / filled.sum())
             enough = min((1 - _LEAST_CUT) * by_chance - by_luck, min(errors.values(), default=0) + 0.05)
-            # A witness with few values names no one thing, so it must settle the column all but wholly.
             pairs += [
                 [witness, column]
                 for witness in sorted(errors, key=errors.__getitem__)[:_MOST_WITNESSES]
-                if errors[witness] < enough
-                and (errors[witness] < _FEW_ERRORS or len(counted.labels(witness).distinct) >= _MANY_VALUES)
+                if errors[witness] < enough and _settles(counted, trial, witness, column, errors[witness])
             ]
         return [cls(pairs, Counts.total([])).refit(training)] if pairs else []
 
@@ -85,27 +78,37 @@ class Consensus(Signal):
         return found / voices.clip(min=1)
 
     def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
-        column, outcomes = rows.fields[field], rows.vocabulary.categories.get(field)
-        if outcomes is None or column.kind != "category":
-            return None
-        found = []
-        spelled = [label and column.spellings.get(label, label) for label in outcomes.labels]
-        texts = wording.cut(pd.Series(spelled, label_keys(outcomes.labels), dtype="str"))
-        texts = texts[~texts.index.duplicated()]
+        column, found = rows.fields[field], []
         for (witness, settled), table in zip(self.pairs, self._tables, strict=True):
-            if settled == column.column:
+            if settled == column.column and column.kind == "category":
                 first, second = (rows.cells.labels(name).keys[positions] for name in (witness, settled))
                 commonest, most = table.commonest(first)
-                sure = (most >= (_BELIEVABLE * table.seen(first, second, self.own)[1][0]).clip(min=2)) & (
-                    commonest != second
-                )
-                found.append(
-                    pd.DataFrame({"expected": texts.reindex(commonest).array, "given": witness})[
-                        sure
-                    ].dropna()
-                )
+                enough = (_BELIEVABLE * table.seen(first, second, self.own)[1][0]).clip(min=2)
+                remarks = pd.DataFrame({"expected": rows.spelled(field, commonest), "given": witness})
+                found.append(remarks[(most >= enough) & (commonest != second)].dropna())
         return pd.concat(found).groupby(level=0).first() if found else None
 
     @cached_property
     def _tables(self) -> list[PairTable]:
         return [PairTable(*self.counts.part(statistic("consensus", *pair))) for pair in self.pairs]
+
+
+def _errors(counted: Cells, trial: Cells, witness: str, column: str) -> float:
+    """The share of the trial's filled cells that are not the commonest for their witness."""
+    table, truth = (
+        PairTable.of(counted.labels(witness).keys, counted.labels(column).keys),
+        trial.labels(column),
+    )
+    wrong = (table.commonest(trial.labels(witness).keys)[0] != truth.keys)[truth.codes >= 0]
+    return float(wrong.mean()) if len(wrong) else 1
+
+
+def _settles(counted: Cells, trial: Cells, witness: str, column: str, errors: float) -> bool:
+    """Many errors are faults only where both columns describe one thing, so that each tells the other.
+
+    A card has a favourite merchant, but that merchant has many cards. An office has a favourite card, but its
+    other cards are just as much its own. A witness with few values names no one thing.
+    """
+    if len(counted.labels(witness).distinct) < _MANY_VALUES:
+        return errors < _FEW_ERRORS
+    return errors < _SOME_ERRORS or errors / 2 < _errors(counted, trial, column, witness) < _MANY_ERRORS

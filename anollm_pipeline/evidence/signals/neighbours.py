@@ -26,6 +26,10 @@ class Neighbours(Signal):
 
     @classmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+        if (
+            len(training.of_kind("number")) == len(training.fields) > 1
+        ):  # `number_neighbours` sees all there is
+            return []
         left_out = [field for name, field in training.of_kind("number").items() if name in training.explained]
         return [cls(np.empty(0), left_out).refit(training)]
 

@@ -16,13 +16,11 @@ class PairTable:
         keys = joined(first, second)
         order = np.argsort(keys)
         self._keys, self._together, self.rows = keys[order], count[order], count.sum()
-        self._sides = []
+        self._pairs, self._sides = (first, second, count), []
+        self._commonest: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # by side, once asked for
         for side in first, second:
             values, places = np.unique(side, return_inverse=True)
             self._sides.append((values, np.column_stack([np.bincount(places, count), np.bincount(places)])))
-        by_count = np.lexsort((second, count, second != _BLANK, first))
-        last = by_count[np.append(np.diff(first[by_count]) != 0, True)[: len(first)]]
-        self._commonest, self._commonest_count = second[last], count[last]
 
     @classmethod
     def of(cls, first: np.ndarray, second: np.ndarray) -> Self:
@@ -43,10 +41,18 @@ class PairTable:
         itself = own & (together > 0)
         return together - itself, found[..., 0] - itself, found[..., 1] - (itself & (together == 1))
 
-    def commonest(self, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def values(self, side: int) -> int:
+        return len(self._sides[side][0])
+
+    def commonest(self, values: np.ndarray, side: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Each value's commonest partner, which is a blank only if it has no other, and their count."""
-        keys = self._sides[0][0]
-        return look_up(keys, self._commonest, first), look_up(keys, self._commonest_count, first)
+        if side not in self._commonest:
+            own, other, count = self._pairs[side], self._pairs[1 - side], self._pairs[2]
+            by_count = np.lexsort((other, count, other != _BLANK, own))
+            last = by_count[np.append(np.diff(own[by_count]) != 0, True)[: len(own)]]
+            self._commonest[side] = other[last], count[last]
+        keys, (partners, counts) = self._sides[side][0], self._commonest[side]
+        return look_up(keys, partners, values), look_up(keys, counts, values)
 
     def misfits(self, first: np.ndarray, second: np.ndarray, own: bool = False) -> np.ndarray:
         """[2, rows]: the log of how much rarer the first value makes the second, and the other way round.

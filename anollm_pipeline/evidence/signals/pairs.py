@@ -10,7 +10,9 @@ from itertools import combinations, islice
 from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
+from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.pair_table import PairTable
@@ -21,6 +23,11 @@ _MAX_CANDIDATES = 600
 _CHOICE_ROWS = 10_000
 _TELLING, _LEAST_WEIGHT = 0.4, 0.25  # a pair weighs in full from these nats, or from the median pair's
 _LEAST_INFORMATION = 0.02  # nats that one column of a pair tells about the other
+_WORTH_SAYING = 1  # of a pair's evidence
+_SETTLED, _FEW_PARTNERS = (
+    0.8,
+    3,
+)  # a value with one partner in this share of its rows, and few others, expects it
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +44,13 @@ class Pairs(Signal):
         """Takes the pairs that best predict each other in rows that they were not counted on."""
         columns, counted = list(training.of_kind("category", "text")), training.cells.sample(_CHOICE_ROWS)
         by_distance = sorted(combinations(range(len(columns)), 2), key=lambda pair: pair[1] - pair[0])
-        candidates = [[columns[a], columns[b]] for a, b in islice(by_distance, _MAX_CANDIDATES)]
+        # A code would only repeat what its name says of the other columns.
+        names = {code: name for name, code in training.twins}
+        candidates = [
+            [first, second]
+            for first, second in ((columns[a], columns[b]) for a, b in islice(by_distance, _MAX_CANDIDATES))
+            if names.get(first) == second or names.get(second) == first or not names.keys() & {first, second}
+        ]
         gains = np.zeros(len(candidates))
         for index, pair in enumerate(candidates):
             gains[index] = -PairTable.of(*_keys(counted, pair)).misfits(*_keys(held_out.cells, pair)).mean()
@@ -58,11 +71,53 @@ class Pairs(Signal):
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         found, fields = rows.zeros(), rows.of_kind("category", "text")
-        for pair, weight, table in zip(self.pairs, self.weights, self._tables, strict=True):
-            evidence = weight * np.square(softplus(table.misfits(*_keys(rows.cells, pair), self.own)))
+        for index, pair in enumerate(self.pairs):
+            evidence = self._evidence(index, rows.cells)
             found[:, fields[pair[1]]] += evidence[0]
             found[:, fields[pair[0]]] += evidence[1]
         return found
+
+    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
+        """The other cell of the worst pair: what it nearly always goes with, or how seldom it went with this one."""
+        column, cells = rows.fields[field].column, rows.cells.take(positions)
+        mine = [index for index, pair in enumerate(self.pairs) if column in pair]
+        if not mine or rows.fields[field].kind != "category":
+            return None
+        sizes = np.array(
+            [self._evidence(index, cells)[1 - self.pairs[index].index(column)] for index in mine]
+        )
+        worst = np.where(sizes.max(0) > _WORTH_SAYING, np.array(mine)[sizes.argmax(0)], -1)
+        found = [
+            self._remarks(index, rows, field, cells, np.flatnonzero(worst == index))
+            for index in np.unique(worst[worst >= 0])
+        ]
+        return pd.concat(found) if found else None
+
+    def _remarks(
+        self, index: int, rows: EncodedRows, field: int, cells: Cells, places: np.ndarray
+    ) -> pd.DataFrame:
+        pair, table = self.pairs[index], self._tables[index]
+        side, keys = 1 - pair.index(rows.fields[field].column), [each[places] for each in _keys(cells, pair)]
+        together, totals, partners = table.seen(keys[0], keys[1], self.own)
+        commonest, most = table.commonest(keys[side], side)
+        is_settled = (most >= (_SETTLED * totals[side]).clip(min=3)) & (partners[side] <= _FEW_PARTNERS)
+        # An expense says nothing of which card should have paid it, even if one card paid most.
+        is_settled &= (commonest != keys[1 - side]) & (table.values(1 - side) <= 2 * table.values(side))
+        other = wording.quoted(wording.shown(cells, pair[side], places)).fillna("left blank")
+        count, total = (wording.each(each, "{:,.0f}".format) for each in (together, totals[side]))
+        few = ("only " + count).mask(together == 0, "none")
+        note = few + " of the " + total + f" other rows with {pair[side]} " + other + " had this"
+        remarks = {
+            "expected": rows.spelled(field, commonest).where(is_settled),
+            "given": pair[side],
+            "note": note,
+        }
+        return pd.DataFrame(remarks).set_axis(places)
+
+    def _evidence(self, index: int, rows: Cells) -> np.ndarray:
+        """[2, rows]: against the second cell, and against the first."""
+        misfits = self._tables[index].misfits(*_keys(rows, self.pairs[index]), self.own)
+        return self.weights[index] * np.square(softplus(misfits))
 
     @cached_property
     def _tables(self) -> list[PairTable]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells, evenly_spaced, label_keys
 from anollm_pipeline.evidence.counts import Counts
 
@@ -32,9 +33,9 @@ class EncodedRows:
     names: "NameVectors"
     table: "Encoded"
     texts: "dict[int, Texts]"  # by field
-    explained: frozenset[str] = (
-        frozenset()
-    )  # numbers that their groups account for, which distances leave out
+    # Numbers that their groups account for, which distances leave out.
+    explained: frozenset[str] = frozenset()
+    twins: Sequence[list[str]] = ()  # columns that say the same
 
     def __len__(self) -> int:
         return len(self.table.cells)
@@ -55,6 +56,14 @@ class EncodedRows:
     def of_kind(self, *kinds: str) -> dict[str, int]:
         """The columns whose fields are of these kinds, each with its field."""
         return {field.column: index for index, field in enumerate(self.fields) if field.kind in kinds}
+
+    def spelled(self, field: int, keys: np.ndarray) -> pd.Series:
+        """A category's values as the history wrote them, from their keys. Missing for one that it seldom had."""
+        labels, spellings = self.vocabulary.categories[field].labels, self.fields[field].spellings
+        texts = pd.Series(
+            [label and spellings.get(label, label) for label in labels], label_keys(labels), "str"
+        )
+        return wording.cut(texts[~texts.index.duplicated()].reindex(keys).reset_index(drop=True))
 
     def zeros(self) -> np.ndarray:
         return np.zeros((len(self), len(self.fields)))
@@ -106,7 +115,10 @@ class Signal(ABC):
         return own
 
     def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
-        """For some cells, where it knows better than the network: what was `expected`, and what that is `given`."""
+        """For some cells, where it knows better than the network: what was `expected`, and what that is `given`.
+
+        A `note` may stand in where nothing was expected.
+        """
         return None
 
 

@@ -126,7 +126,11 @@ class NetworkScorer(Scorer):
         if not found:
             return None
         table = pd.concat(found).sort_values("size", kind="stable").drop_duplicates("place", keep="last")
-        return table.set_index("place")[["expected", "given"]].astype("str").reindex(range(len(positions)))
+        return (
+            table.set_index("place")
+            .reindex(range(len(positions)), columns=["expected", "given", "note"])
+            .astype("str")
+        )
 
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         return self.predictor.embed(self._read(cells)[0])
