@@ -53,19 +53,20 @@ def reached_in(result: Path, position: int, settings: SourceSettings, db: sql.Co
     """The newest stamp among the fetched rows, less the overlap. One in the future is a slip, and does not count."""
     db = db.cursor().execute("SET SESSION TimeZone = 'UTC'")
     stamps = f"(SELECT #{position + 1}::VARCHAR AS stamp FROM {sql.parquet([result])})"
-    first = db.sql(f"FROM {stamps} WHERE stamp NOT IN ('', 'infinity', '-infinity') LIMIT 1").fetchone()
+    first = db.sql(f"FROM {stamps} WHERE stamp NOT IN ('', 'infinity', '-infinity') LIMIT 1").fetchall()
     if not first:
         return None
-    if re.fullmatch(r"-?\d+(\.\d+)?", first[0]):
+    [(example,)] = first
+    if re.fullmatch(r"-?\d+(\.\d+)?", example):
         numbers = f"SELECT try_cast(stamp AS BIGINT) - 1 AS number FROM {stamps}"  # the cast may round up
-        found = db.sql(f"{numbers} ORDER BY number DESC LIMIT 1 OFFSET {_OVERLAP_ROWS}").fetchone()
-        return found[0] if found else None
-    if not re.match(r"\d{4}-\d\d-\d\d", first[0]):
+        found = db.sql(f"{numbers} ORDER BY number DESC LIMIT 1 OFFSET {_OVERLAP_ROWS}").fetchall()
+        return found[0][0] if found else None
+    if not re.match(r"\d{4}-\d\d-\d\d", example):
         raise UserError(
             f'changed = "{settings.changed}" names a column that holds neither times nor numbers. Name another, '
             "or cast it in the query."
         )
-    in_utc = bool(re.search(r"\+00(:00)?$", first[0]))
+    in_utc = bool(re.search(r"\+00(:00)?$", example))
     latest = now().replace(tzinfo=None) + (timedelta() if in_utc else _EASTMOST)
     times = f"SELECT try_cast(left(stamp, 19) AS TIMESTAMP) AS time FROM {stamps}"
     newest = sql.value(db, f"SELECT max(time) FROM ({times}) WHERE time BETWEEN '1000-01-01' AND '{latest}'")

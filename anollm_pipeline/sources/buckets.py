@@ -46,7 +46,7 @@ class Object(Arrival):
     @contextmanager
     def fetch(self, folder: Path) -> Iterator[Delivery]:
         """Its version is asked for afterwards, since a download in parts could otherwise mix two."""
-        copy = folder / f"object{''.join(PurePosixPath(self.name).suffixes[-2:])[-20:]}"
+        copy = folder / PurePosixPath(self.name).name[-60:]  # a key may be longer than a file's name can
         with opened(self.place) as (files, _):
             try:
                 files.get_file(self.path, str(copy))

@@ -70,7 +70,8 @@ class NewRows(Arrival):
             return
         result, path = folder / "result.parquet", table.layout.path / f"{self.name}.json"
         with open_query(settings, self.source, table.name, table.project.root, folder) as reader:
-            columns, types, changed = reader.columns, reader.types, self._check(reader.columns)
+            columns, types = reader.columns, reader.types
+            changed = check_selected(table, self.source, columns)
             asked = reader.database, settings.query(self.source), table.settings.key
             question = digest(*asked, columns, types, changed)
             bookmark, since, open_transactions = Bookmark.read(path), None, []
@@ -92,23 +93,20 @@ class NewRows(Arrival):
             table.save(bookmark, path)
         already_run.add((table.name, self.source))
 
-    def _check(self, columns: list[str]) -> int | None:
-        """That the query selects the key and the `changed` column. Returns the position of the second."""
-        settings = self.table.settings
-        spelled = headers.spelled(columns, settings.key, settings.files.aliases)
-        if missing := [name for name in settings.key if name not in match_names(settings.key, spelled)]:
-            raise UserError(
-                f'{self} does not select the key "{missing[0]}".{did_you_mean(missing[0], columns)}'
-            )
-        if not (changed := settings.source.changed):
-            return None
-        for names in columns, spelled:
-            if found := match_names([changed], names):
-                return names.index(found[changed])
-        raise UserError(
-            f'{self} does not select "{changed}", which the setting `changed` names.{did_you_mean(changed, columns)}'
-        )
-
     def _is_held(self) -> bool:
         """The mending of a column that holds a batch need not stamp its rows, so all are read until then."""
         return any(batch.file == self.name and batch.source == self.source for batch in self.table.held())
+
+
+def check_selected(table: Table, source: Source, columns: list[str]) -> int | None:
+    """That a query selects the key and the `changed` column. Returns the position of the second."""
+    settings, lacks = table.settings, f"The {source}_query of {table.name} does not select"
+    spelled = headers.spelled(columns, settings.key, settings.files.aliases)
+    if missing := [name for name in settings.key if name not in match_names(settings.key, spelled)]:
+        raise UserError(f'{lacks} the key "{missing[0]}".{did_you_mean(missing[0], columns)}')
+    if not (changed := settings.source.changed):
+        return None
+    for names in columns, spelled:
+        if found := match_names([changed], names):
+            return names.index(found[changed])
+    raise UserError(f'{lacks} "{changed}", which the setting changed names.{did_you_mean(changed, columns)}')

@@ -1,4 +1,4 @@
-"""Drafts a new table's roles from its first files, and checks the columns that the user named."""
+"""Drafts a new table's roles from its first rows, and checks the columns that the user named."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +15,7 @@ from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.drifting import drifting_columns
 from anollm_pipeline.files import read_file
 from anollm_pipeline.findings.columns import FindingColumns
+from anollm_pipeline.pipeline.intake.bookkeeping import bookkeeping_columns
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.settings import Role
 from anollm_pipeline.store import headers
@@ -28,17 +29,22 @@ class Draft(NamedTuple):
     finding_columns: FindingColumns  # which each training drafts anew, unless they are set
 
 
-def draft_columns(settings: TableSettings, files: Sequence[Path]) -> Draft:
+def draft_columns(settings: TableSettings, files: Sequence[Path], incoming: Path | None = None) -> Draft:
+    """`incoming` has some of the incoming query's rows."""
     frames, in_doubt = _starts(settings, files)
     frame = pd.concat(frames, ignore_index=True)
     if frame.empty:
-        raise UserError("The files have a header and no rows. Give files with normal rows to learn from.")
+        empty = "The normal_query gives" if settings.source.normal_query else "The files have a header and"
+        raise UserError(f"{empty} no rows. Give normal rows to learn from.")
     fixed = {name: Column(role="ignore", why=why) for name in frame if (why := _why_unusable(name, frames))}
+    later = _starts(settings, [incoming])[0][0] if incoming else None
+    for name, why in bookkeeping_columns(settings, frame, later).items():
+        fixed[name] = Column(role="ignore", why=why)
     for setting, given in {"time": [settings.time], "key": settings.key, "label": [settings.label]}.items():
         for column in filter(None, given):
             if not (found := match_names([column], frame.columns).get(column)):
                 raise UserError(
-                    f'The files have no column "{column}" for --{setting}.{did_you_mean(column, frame)}'
+                    f'The rows have no column "{column}" for --{setting}.{did_you_mean(column, frame)}'
                 )
             if setting == "label":
                 read_labels(frame[found], found)

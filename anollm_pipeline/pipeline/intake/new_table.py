@@ -2,9 +2,11 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from filecmp import cmp
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import tomlkit
@@ -13,10 +15,13 @@ from anollm_pipeline.columns.schema import Column
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake.draft import Draft, draft_columns
 from anollm_pipeline.project import Project
+from anollm_pipeline.sources import samples
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.records import Source
 from anollm_pipeline.store.table import Table
+
+_INCOMING_ROWS = 1000
 
 
 def add_table(file: Path, name: str, given: Mapping[str, Any], files: Sequence[Path]) -> tuple[Table, Draft]:
@@ -27,8 +32,7 @@ def add_table(file: Path, name: str, given: Mapping[str, Any], files: Sequence[P
             f'{file.name} already has the table "{name}". To learn from more files, put them in '
             f"warehouse/landing/{name}/normal/."
         )
-    settings = Project.parse(file, _with_table(text, name, given, {})).settings(name)
-    draft = draft_columns(settings, files)
+    draft = _draft(Table(Project.parse(file, _with_table(text, name, given, {})), name), files)
     text = _with_table(text, name, given, draft.columns)
     table = Table(Project.parse(file, text), name)
     land(table, "normal", files)
@@ -44,6 +48,20 @@ def land(table: Table, source: Source, files: Sequence[Path]) -> None:
             if not (place := _free_name(table.landing(source), path)).exists():
                 with work.file(place) as draft:
                     shutil.copyfile(path, draft)
+
+
+def _draft(table: Table, files: Sequence[Path]) -> Draft:
+    """From the files, or else from the table's own normal source."""
+    settings = table.settings
+    with ExitStack() as stack:
+        folder, incoming = Path(stack.enter_context(TemporaryDirectory())), None
+        if settings.source.normal_query:
+            files = [samples.of_query(table, "normal", folder, settings.retrain.max_rows), *files]
+        elif settings.source.normal:
+            files = samples.of_places(table, folder, stack)
+        if settings.source.incoming_query:
+            incoming = samples.of_query(table, "incoming", folder, _INCOMING_ROWS)
+        return draft_columns(settings, files, incoming)
 
 
 def _with_table(text: str, name: str, given: Mapping[str, Any], columns: Mapping[str, Column]) -> str:

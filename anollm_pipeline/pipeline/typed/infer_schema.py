@@ -8,6 +8,7 @@ import pyarrow as pa
 from anollm_pipeline.columns.names import fold_name, match_names
 from anollm_pipeline.columns.schema import NOT_LEARNED, Schema
 from anollm_pipeline.errors import UserError, did_you_mean
+from anollm_pipeline.pipeline.intake.bookkeeping import bookkeeping_columns
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.store import headers, parquet
 from anollm_pipeline.store.records import Batch, Typing
@@ -36,6 +37,9 @@ def settle(table: Table, normal: list[Batch], earlier: Typing | None) -> Typing:
     for name in names:
         if name.endswith(headers.OWN_SUFFIX):
             roles.setdefault(name, "ignore")
+    sample = _sample(table, normal, names).to_pandas()
+    for name in bookkeeping_columns(settings, sample):
+        roles.setdefault(name, "ignore")
     features = {name for name in names if roles.get(name) != "ignore"}
     label = match_names([settings.label], names)[settings.label] if settings.label else None
     if label:
@@ -43,7 +47,7 @@ def settle(table: Table, normal: list[Batch], earlier: Typing | None) -> Typing:
     if settings.time:  # `window_days` needs it as a time, even where no model reads it
         roles[match_names([settings.time], names)[settings.time]] = "time"
     schema = Schema.draft(
-        _sample(table, normal, names).to_pandas(),
+        sample,
         roles,
         decimal=settings.files.decimal,
         date_format=settings.files.date_format,

@@ -15,12 +15,20 @@ from anollm_pipeline.columns.text import TEXT
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.limits import MAX_CELL_BYTES
 
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\S""", re.DOTALL)
+
 log = logging.getLogger(__name__)
 
 
 def subquery(query: str) -> str:
     """In brackets, without its closing semicolon. Its last line may end in a comment."""
-    return "(" + re.sub(r";[;\s]*(--[^\n']*\s*)*\Z", "", query) + "\n)"
+    end = None
+    for token in _TOKEN.finditer(query):
+        if token[0] == ";":
+            end = end or token.start()
+        elif not token[0].startswith(("--", "/*")):
+            end = None
+    return f"({query[:end]}\n)"
 
 
 def address(connection: sa.Connection) -> str:

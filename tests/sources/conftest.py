@@ -1,0 +1,1 @@
+from tests.project_fixtures import *  # noqa: F403
