@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, cells_of, hash_of, hashed, joined, quote, row_keys
+from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, hash_of, hashed, joined, quote, row_keys
 from anollm_pipeline.findings.changes.departures import Departures
 from anollm_pipeline.findings.columns import FindingColumns
 
@@ -25,7 +25,7 @@ _FOLLOW_FROM_A_KIND = (
 
 @dataclass(frozen=True)
 class Causes:
-    """Each method gives the columns row, cause, wide_cause, size and reach."""
+    """Each method gives the columns row, cause, wide_cause, size and reach, and for a row's own cells `blamed`."""
 
     rows: Typed
     columns: FindingColumns
@@ -68,13 +68,13 @@ class Causes:
         rows = self.rows.take(positions)
         read = [column for column in columns if column in rows.values or column in rows.ids]
         names = [column for column in read if column in self.categories] or self.columns.parties[-1:]
-        wide = _hash(f"rule {name}", rows, names)
+        wide = _hash(f"rule {name}", Hashes(rows), names)
         reason = pd.Series(f"meets the rule {quote(name)}", index=range(len(rows)), dtype="str")
         for index, column in enumerate(read):
             cells = cells_of(rows, column).map(quote).astype("str")
             reason = reason + f"{', ' if index else ': '}{column} is " + cells
         cause = (
-            joined(wide, _hash("", rows, self.columns.parties[:1]))
+            joined(wide, _hash("", Hashes(rows), self.columns.parties[:1]))
             if self.columns.parties
             else row_keys(rows)
         )
@@ -83,11 +83,12 @@ class Causes:
 
     def _blaming(self, positions: np.ndarray, blamed: np.ndarray) -> pd.DataFrame:
         """`blamed` has each row's top column, or "" from a detector that names none."""
-        rows = self.rows.take(positions)
-        cause = _hash("row", rows, self.categories)
-        wide = _hash("row", rows, self.columns.parties[-1:] or self.categories)
+        hashes = Hashes(rows := self.rows.take(positions))
+        cause = _hash("row", hashes, self.categories)
+        wide = _hash("row", hashes, self.columns.parties[-1:] or self.categories)
         size, is_number = np.abs(self._amounts[positions]), blamed == ""
         wide[is_number] = cause[is_number]
+        categories = np.full(len(rows), BLANK)
         if not self.columns.amount:  # with nothing to compare, only the same cells are the same row
             cause[is_number] = wide[is_number] = row_keys(Typed(rows.values))[is_number]
         for column in set(blamed) - {""}:
@@ -95,8 +96,10 @@ class Causes:
             cells = cells_of(rows, column)[mine]
             if cells.dtype.kind == "f":
                 is_number[mine], size[mine] = True, cells.abs().fillna(pd.Series(size)[mine])
-            fault = joined(np.full(len(cells), hash_of(column)), _fault(cells))
+            fault = joined(np.full(len(cells), hash_of(column)), _fault(cells, hashes[column][mine]))
             wide[mine] = joined(wide[mine], fault)
+            if column in self.categories and column not in self.columns.parties[:1]:
+                categories[mine] = fault
             # Among a row's categories and its amount, which is blamed most may change from month to month.
             if column not in (self.columns.amount, *self.categories) or not self.categories:
                 cause[mine] = joined(cause[mine], fault)
@@ -113,6 +116,7 @@ class Causes:
                 "wide_cause": wide,
                 "size": np.where(is_kind & ~is_odd & ~is_number, np.nan, size),
                 "reach": np.where(is_kind, FAR, NEAR),
+                "blamed": categories,
             }
         )
 
@@ -121,14 +125,14 @@ class Causes:
         return cells_of(self.rows, self.columns.amount).to_numpy(float)
 
 
-def _fault(cells: pd.Series) -> np.ndarray:
+def _fault(cells: pd.Series, values: np.ndarray) -> np.ndarray:
     """What two blamed cells must share: a number's sign, a time's part of the day and week, or else the value."""
     if cells.dtype.kind == "f":
         return hashed(np.sign(cells))
     if cells.dtype.kind == "M":
         return hashed(cells.dt.hour // 6 + 4.0 * (cells.dt.day_of_week > 4))
-    return hashed(cells)
+    return values
 
 
-def _hash(kind: str, rows: Typed, columns: list[str] | tuple[str, ...]) -> np.ndarray:
-    return joined(np.full(len(rows), hash_of(kind)), *(hashed(cells_of(rows, name)) for name in columns))
+def _hash(kind: str, hashes: Hashes, columns: list[str] | tuple[str, ...]) -> np.ndarray:
+    return joined(np.full(len(hashes.rows), hash_of(kind)), *(hashes[name] for name in columns))

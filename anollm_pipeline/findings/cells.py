@@ -1,7 +1,10 @@
 """Cells as findings compare and quote them."""
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.columns.text import fold
@@ -16,7 +19,7 @@ def cells_of(rows: Typed, name: str | None) -> pd.Series:
     for frame in (rows.values, rows.ids):
         if name in frame:
             return frame[name]
-    return pd.Series(index=range(len(rows)), dtype="str")
+    return pd.Series(pa.nulls(len(rows), pa.large_string()), dtype="str")
 
 
 def hashed(cells: pd.Series) -> np.ndarray:
@@ -32,18 +35,36 @@ def joined(*parts: np.ndarray) -> np.ndarray:
     """One hash for each row of several arrays of hashes or whole numbers."""
     total = np.zeros(len(parts[0]), np.uint64)
     for part in parts:
-        total = (total ^ (total >> np.uint64(29))) * _ODD + np.asarray(part).astype(np.uint64)
+        total ^= total >> np.uint64(29)
+        total *= _ODD
+        total += np.asarray(part).astype(np.uint64, copy=False)
     return total
 
 
+@lru_cache(maxsize=4096)
 def hash_of(text: str) -> np.uint64:
     return pd.util.hash_array(np.array([text], object))[0]
 
 
+class Hashes(dict[str | None, np.ndarray]):
+    """The hashes of some rows' cells, by column. Each column is hashed once, when it is first asked for."""
+
+    def __init__(self, rows: Typed) -> None:
+        self.rows = rows
+
+    def __missing__(self, name: str | None) -> np.ndarray:
+        is_there = name in self.rows.values or name in self.rows.ids
+        return self.setdefault(
+            name, hashed(cells_of(self.rows, name)) if is_there else np.full(len(self.rows), BLANK)
+        )
+
+    def of_rows(self) -> np.ndarray:
+        return joined(*(self[name] for frame in (self.rows.values, self.rows.ids) for name in sorted(frame)))
+
+
 def row_keys(rows: Typed) -> np.ndarray:
     """A hash of all that a row holds. It breaks ties, so that no result depends on the order of rows."""
-    frames = (rows.values, rows.ids)
-    return joined(*(hashed(frame[name]) for frame in frames for name in sorted(frame)))
+    return Hashes(rows).of_rows()
 
 
 def quote(cell: object) -> str:

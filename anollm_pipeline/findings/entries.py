@@ -4,19 +4,20 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, cells_of, hashed, joined, quote, row_keys
+from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, joined
 from anollm_pipeline.findings.columns import FindingColumns
 
 # The context keeps this many of the newest rows, so that a night's cost stops growing.
 KEPT_ROWS = 250_000
 # A busy table keeps more, up to the second number, in order to reach this many days back.
 KEPT_DAYS, MOST_ROWS = 35, 2_000_000
+_PARTY = "party_"  # and its place among the parties: the column with its cells
 
 
 def entries_of(rows: Typed, columns: FindingColumns) -> pd.DataFrame:
     """One entry for each row. Parties and documents are hashes, and `key` is a hash of the whole row."""
-    blank = np.full(len(rows), BLANK)
-    actor, *partners = [hashed(cells_of(rows, name)) for name in columns.parties] or [blank]
+    blank, hashes = np.full(len(rows), BLANK), Hashes(rows)
+    actor, *partners = [hashes[name] for name in columns.parties] or [blank]
     names = [name for name in rows.ids if name != columns.reference]
     values = rows.values
     return pd.DataFrame(
@@ -26,12 +27,12 @@ def entries_of(rows: Typed, columns: FindingColumns) -> pd.DataFrame:
             "actor": actor,
             "partner": joined(blank, *partners),
             "reference": cells_of(rows, columns.reference).astype("str"),
-            "document": hashed(cells_of(rows, columns.document)),
+            "document": hashes[columns.document],
             "name": cells_of(rows, names[0] if names else None),  # by which a reason can point to the row
-            "key": row_keys(rows),
-            "actor_name": _named(rows, columns.parties[:1]),
-            "partner_name": _named(rows, columns.parties[1:]),
-        }
+            "key": hashes.of_rows(),
+            **{f"{_PARTY}{index}": cells_of(rows, name) for index, name in enumerate(columns.parties)},
+        },
+        copy=False,
     ).astype({"day": "datetime64[s]"})
 
 
@@ -49,19 +50,13 @@ def recent(*parts: pd.DataFrame) -> pd.DataFrame:
 
 def without_names(entries: pd.DataFrame) -> pd.DataFrame:
     """Only a batch's own entries need their parties' names."""
-    return entries.drop(columns=["actor_name", "partner_name"], errors="ignore")
+    return entries.drop(columns=[name for name in entries if name.startswith(_PARTY)])
+
+
+def party_cells(entries: pd.DataFrame) -> list[pd.Series]:
+    return [entries[name] for name in entries if name.startswith(_PARTY)]
 
 
 def typical_amount(amounts: np.ndarray) -> float:
     sizes = np.abs(amounts)
     return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
-
-
-def _named(rows: Typed, parties: tuple[str, ...]) -> pd.Series:
-    """Such as `card "4417"`."""
-    names = pd.Series("", index=range(len(rows)), dtype="str")
-    for index, party in enumerate(parties):
-        codes, distinct = pd.factorize(cells_of(rows, party), use_na_sentinel=False)
-        texts = [f"{', ' * (index > 0)}{party} {quote(cell).removesuffix('.00')}" for cell in distinct]
-        names += pd.array(texts, dtype="str").take(codes)
-    return names

@@ -58,7 +58,7 @@ class Finder:
     ) -> Marked:
         """`score` judges rows as it judged these. Rules read `table`, which may have more of the rows' columns."""
         rules = self.settings.rules
-        hits = apply_rules(rules, rule_table(rows) if table is None else table) if rules else []
+        hits = apply_rules(rules, rule_table(rows, table)) if rules else []
         departures = Departures.of(rows, events, self.baseline)
         return mark_rows(rows, scored, score, self.threshold, self.columns, self.categories, departures, hits)
 

@@ -11,9 +11,12 @@ from anollm_pipeline.findings.changes.change import LEAST_ROWS
 from anollm_pipeline.findings.changes.departures import Event
 from anollm_pipeline.findings.finding import NO_REASON, Finding
 from anollm_pipeline.findings.marks import Marked
-from anollm_pipeline.findings.priority import CERTAIN, priority
+from anollm_pipeline.findings.priority import CERTAIN, merely_unusual, priority
 
 _TRACES = 2  # spreads under the threshold, which the middle row of an ordinary batch is far below
+_VAGUE = (
+    0.25  # of its excess, which counts for a row whose reason gives a reviewer nothing to check it against
+)
 
 
 def group_marks(
@@ -22,7 +25,7 @@ def group_marks(
     """`batch` has an entry for each row. `typical` is the history's typical amount."""
     marks = marked.marks
     marks = marks.assign(
-        **{name: batch[name].to_numpy()[marks["row"]] for name in ("amount", "document", "key")}
+        **{name: batch[name].to_numpy()[marks["row"]] for name in ("amount", "actor", "document", "key")}
     )
     changed, others = marks[marks["kind"] == "change"], marks[marks["kind"] != "change"]
     failed = marks[marks["kind"] == "check"]
@@ -45,6 +48,7 @@ def group_marks(
 
     excess = (marked.scores - bars)[others["row"]] / spread
     excess = np.fmax(excess, others["excess"].to_numpy())
+    excess *= np.where(others["is_vague"], _VAGUE, 1)
     others = others.assign(excess=excess, priority=priority(excess, others["amount"], typical))[excess > 0]
     # From here on, the first of any rows is their worst.
     others = others.sort_values(["priority", "key"], ascending=[False, True], ignore_index=True)
@@ -57,7 +61,9 @@ def _change(event: Event, members: pd.DataFrame, batch_rows: int, typical: float
     amount = members["amount"].sum(min_count=1)
     # Wrong numbers and lost cells put all their money at stake. A new name is more often news than a fault.
     is_fault = any(change.is_fault for change in event)
-    stake = members["amount"].abs().sum(min_count=1) / (1 if is_fault else np.sqrt(len(members)))
+    stake = (
+        members["amount"].abs().sum(min_count=1) if is_fault else merely_unusual(members["amount"].to_numpy())
+    )
     reason = f"{'; '.join(change.reason for change in event)}, in {_extent(len(members), amount)}"
     rank = float(priority(CERTAIN if is_fault else 0, stake, typical))
     cause, rows = int(min(change.cause for change in event)), members["row"].to_numpy()
@@ -84,6 +90,12 @@ def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
     is_kind = (leaders["reach"] == FAR) & (leaders["kind"] != "rule")  # a rare kind of row
     is_many |= is_kind & leaders.duplicated("wide_cause", keep=False)
     leaders["cause"] = leaders["cause"].mask(is_many, leaders["wide_cause"])
+    # So are one actor's rows that are blamed on one value, such as a card that books to another cost centre.
+    is_own = (
+        ~is_many & (leaders["kind"] == "row") & (leaders["blamed"] != BLANK) & (leaders["actor"] != BLANK)
+    )
+    habits = leaders["cause"][is_own].groupby([leaders["actor"], leaders["blamed"]]).transform("first")
+    leaders.loc[is_own, "cause"] = habits
     # A row far larger than the others of its cause stands apart from them.
     by_size = leaders.assign(size=leaders["size"].fillna(-1)).sort_values(["cause", "size"])
     before = by_size["size"].shift()
@@ -98,7 +110,8 @@ def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
     groups = marks.groupby("group")
     amounts = groups["amount"].sum(min_count=1)
     # Rows that merely look odd are each as likely to be right, so only a document's or a failure's money adds up.
-    adds_up = np.where(marks["kind"] == "row", unit, -1 - marks["group"])
+    is_odd = (marks["kind"] == "row") | ((marks["kind"] == "check") & (marks["reach"] == FAR))
+    adds_up = np.where(is_odd, unit, -1 - marks["group"])
     stakes = marks["weight"].groupby(adds_up).transform("sum").where(marks["weight"].notna())
     ranks = pd.Series(priority(marks["excess"], stakes, typical)).groupby(marks["group"]).max()
     sizes = marks["size"].fillna(marks["weight"]).groupby(marks["group"])

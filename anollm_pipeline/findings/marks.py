@@ -12,7 +12,7 @@ import pandas as pd
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.evidence.scored import Scored
 from anollm_pipeline.evidence.wording import quoted
-from anollm_pipeline.findings.causes import Causes
+from anollm_pipeline.findings.causes import FAR, Causes
 from anollm_pipeline.findings.cells import BLANK
 from anollm_pipeline.findings.changes.departures import Departures
 from anollm_pipeline.findings.columns import FindingColumns
@@ -27,8 +27,17 @@ MARK_TYPES = {
     "wide_cause": "uint64",
     "size": "float64",  # the number that a verdict on its cause must be near, if any
     "reach": "float64",  # the factor by which it may differ
+    "blamed": "uint64",  # a hash of the category that its reason starts with, and its value, if there is one
+    "is_vague": "bool",  # its reason can say of no cell what was expected
     "excess": "float64",  # for a check or a rule, what it counts as in nats
     "event": "int64",  # for a change, which one
+}
+_UNKNOWN = dict.fromkeys(MARK_TYPES) | {
+    "cause": 0,
+    "wide_cause": 0,
+    "blamed": 0,
+    "is_vague": False,
+    "event": -1,
 }
 
 
@@ -76,14 +85,15 @@ def mark_rows(
     scores, others, apart = _without_failures(scores, rest.reasons, failures, categories)
     odd = np.flatnonzero(scores > threshold)
     changed, event = np.nonzero(departures.events)
+    failed = causes.of_failures(failures)
+    # Nor is it sure that a rare kind of row is wrong, if it fails by its nature.
+    excess = np.where(is_sure.to_numpy() & (failed["reach"] != FAR), CERTAIN, 1)
+    others = others[(scores > threshold)[others["row"]]]
+    is_vague = np.isin(odd, others["row"]) & ~np.isin(odd, others["row"][others["expected"].notna()])
+    reasons = apart.reindex(odd).fillna(sentences).array
     marks = [
-        _marks("row", causes.of_odd_rows(odd, others), reason=apart.reindex(odd).fillna(sentences).array),
-        _marks(
-            "check",
-            causes.of_failures(failures),
-            reason=sentences.array[is_sure.index],
-            excess=np.where(is_sure, CERTAIN, 1),
-        ),
+        _marks("row", causes.of_odd_rows(odd, others), reason=reasons, is_vague=is_vague),
+        _marks("check", failed, reason=sentences.array[is_sure.index], excess=excess),
         _marks("change", pd.DataFrame({"row": changed, "event": event})),
         *(_marks("rule", causes.of_rule(*each), excess=CERTAIN) for each in hits),
     ]
@@ -91,18 +101,9 @@ def mark_rows(
 
 
 def _marks(kind: str, known: pd.DataFrame, **more: object) -> pd.DataFrame:
-    unknown = {
-        "reason": None,
-        "cause": 0,
-        "wide_cause": 0,
-        "size": None,
-        "reach": None,
-        "excess": None,
-        "event": -1,
-    }
-    marks = known.assign(kind=kind, **more)
-    marks = marks.assign(**{name: value for name, value in unknown.items() if name not in marks})
-    return marks[list(MARK_TYPES)].astype(MARK_TYPES)
+    given = _UNKNOWN | dict(known.reset_index(drop=True).items()) | more | {"kind": kind}
+    index = pd.RangeIndex(len(known))
+    return pd.DataFrame({name: pd.Series(given[name], index, dtype) for name, dtype in MARK_TYPES.items()})
 
 
 def _without_failures(
@@ -112,15 +113,23 @@ def _without_failures(
 
     When a whole batch fails one check, its rows must still be judged on their other cells.
     """
-    cell = ["row", "column_name"]
-    has_failed = pd.MultiIndex.from_frame(parts[cell]).isin(pd.MultiIndex.from_frame(failures[cell]))
+    if failures.empty:
+        return scores, parts, pd.Series(dtype="str")
+    cell, near = ["row", "column_name"], parts["row"].isin(failures["row"]).to_numpy()
+    has_failed = near.copy()
+    has_failed[near] = pd.MultiIndex.from_frame(parts[near][cell]).isin(
+        pd.MultiIndex.from_frame(failures[cell])
+    )
     others = parts[~has_failed]
-    top = others[others["row"].isin(failures["row"])].drop_duplicates("row").set_index("row")
+    top = parts[near & ~has_failed].drop_duplicates("row").set_index("row")
     value, expected = (
         top[n].mask(top["column_name"].isin(categories), quoted(top[n])) for n in ("value", "expected")
     )
     sentences = (
-        top["column_name"] + " is " + value.fillna("missing") + (" (expected " + expected + ")").fillna("")
+        top["column_name"]
+        + " is "
+        + value.fillna("missing")
+        + (" (expected " + expected + ")").fillna(" (unusual for its row)")
     )
     return (
         scores - np.bincount(parts["row"], parts["contribution"] * has_failed, len(scores)),
@@ -135,7 +144,7 @@ def _without_departures(
     """What is left against each row, once the rows at `again` are judged with their departing cells put back."""
     if not len(again):
         return scored
-    second = score(departures.repaired.take(again))
+    second = score(departures.repaired(again))
 
     def departs(cells: pd.DataFrame) -> np.ndarray:
         found = np.zeros(len(cells), bool)

@@ -22,8 +22,16 @@ class Hits(NamedTuple):
     rows: np.ndarray  # positions
 
 
-def rule_table(rows: "Typed") -> pa.Table:
-    return pa.Table.from_pandas(rows.values.join(rows.ids), preserve_index=False)
+def rule_table(rows: "Typed", stored: pa.Table | None = None) -> pa.Table:
+    """What rules read. `stored` may have more of the rows' columns, but its times are in UTC.
+
+    A rule about weekends or nights means the clock that the cell was written on.
+    """
+    if stored is None:
+        return pa.Table.from_pandas(rows.values.join(rows.ids), preserve_index=False)
+    for name in rows.offsets.keys() & set(stored.column_names):
+        stored = stored.set_column(stored.column_names.index(name), name, pa.array(rows.values[name]))
+    return stored
 
 
 def check_rules(rules: Mapping[str, str], columns: pa.Schema | None = None) -> None:

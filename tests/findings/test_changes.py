@@ -100,3 +100,36 @@ def test_a_long_invoice_to_a_new_country_is_one_finding(knn):
     )
     found = knn().fit(as_lines(history(), 500_000)).findings(plus(july, invoice))
     assert holding(found, *range(700, 868))["rows"].tolist() == [list(range(700, 868))]
+
+
+def test_one_categorys_amounts_with_the_opposite_sign_are_one_finding(cards):
+    rows = month()
+    fuel = rows["expense"] == "Fuel"
+    [change] = changes(
+        cards.findings(rows.assign(amount=rows["amount"].mask(fuel, -rows["amount"])))
+    ).itertuples()
+    assert change.rows == np.flatnonzero(fuel).tolist() and 'where expense is "Fuel"' in change.reason
+
+
+@pytest.mark.parametrize(("column", "value"), [("amount", 0.0), ("amount", 9999.0), ("merchant", "shop 3")])
+def test_a_default_value_in_part_of_a_batch_is_one_finding(cards, column, value):
+    rows = month()
+    rows.loc[::3, column] = value
+    found = changes(cards.findings(rows))
+    assert np.flatnonzero(rows[column] == value).tolist() in found["rows"].tolist()
+
+
+def test_a_fee_that_fills_one_night_of_each_month_is_no_change(knn):
+    def fees(day):
+        return purchases(40, day, 1, seed=7).assign(amount=49.0)
+
+    model = knn().fit(plus(history(), *(fees(f"2026-0{number}-25") for number in range(1, 7))))
+    assert changes(model.findings(plus(purchases(20, "2026-07-25", 1), fees("2026-07-25")))).empty
+
+
+def test_renumbered_parties_are_one_finding(cards):
+    rows = month()
+    found = cards.findings(rows.assign(merchant=rows["merchant"] + " ltd"))
+    [change] = changes(found).itertuples()
+    assert len(change.rows) == 700 and "values that the history never has" in change.reason
+    assert len(found) <= 14

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from anollm_pipeline import AnoLLM
@@ -7,7 +8,7 @@ from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.findings import entries
 from anollm_pipeline.findings.calibration import Calibration
-from anollm_pipeline.findings.priority import priority
+from anollm_pipeline.findings.priority import merely_unusual, priority
 from anollm_pipeline.findings.thresholds import Tail, refitted, stretched
 from tests.findings.purchases import history, holding, month, plus
 
@@ -171,3 +172,20 @@ def test_bills_in_several_foreign_currencies_are_one_finding(knn):
     found = knn(amount="amount").fit(with_currency(history(), 200)).findings(rows)
     [foreign] = holding(found, *np.flatnonzero(rows["currency"] != "GBP"))["rows"]
     assert rows["currency"][foreign].nunique() >= 2
+
+
+def test_a_rule_reads_a_time_on_its_own_clock(knn):
+    def in_tokyo(rows):
+        return rows.assign(date=rows["date"].dt.strftime("%FT02:00:00+09:00"))
+
+    model = knn(rules={"night": "hour(date) < 6"}).fit(in_tokyo(history()))
+    rows = model.schema_.apply(in_tokyo(month()))
+    stored = pa.Table.from_pandas(rows.in_utc())
+    for table in None, stored:
+        assert model.judge(rows, None, None, table=table)[1].rows["anomaly_flag"].all()
+
+
+def test_many_ordinary_rows_rank_below_one_of_their_total():
+    assert merely_unusual(np.full(100, -5.0)) == pytest.approx(50)
+    assert merely_unusual(np.array([900, 1, np.nan])) == pytest.approx(900, abs=0.01)
+    assert np.isnan(merely_unusual(np.array([np.nan])))

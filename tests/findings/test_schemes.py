@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from anollm_pipeline.findings.schemes import duplicates
+from anollm_pipeline.findings.schemes import references, repeats
 from anollm_pipeline.findings.schemes.references import References
 from tests.findings.purchases import history, holding, month, plus, purchases, with_invoices
 
@@ -101,8 +101,9 @@ def test_a_batch_that_is_loaded_twice_is_one_finding_and_lifts_no_bar(cards):
 
 
 def test_the_pairs_compared_grow_in_step_with_the_rows():
-    references = References.of(pd.Series(np.arange(20_000)).astype("str"))
-    earlier, later = np.concatenate(list(duplicates._pairs(np.zeros(20_000, int), references)), axis=1)
+    numbers = References.of(pd.Series(np.arange(20_000)).astype("str").array)
+    pairs = repeats.pairs_of_one_price(np.zeros(20_000, int), numbers)
+    earlier, later = np.concatenate(list(pairs), axis=1)
     assert len(earlier) <= 10 * 20_000 and (earlier < later).all()
 
 
@@ -172,3 +173,85 @@ def test_a_table_that_is_busier_all_round_has_no_more_schemes(cards):
     found = cards.findings(rows)
     assert found["kind"].isin(["duplicate", "split", "burst"]).sum() <= 0.007 * len(rows)
     assert found["reason"].str.contains("rows within").sum() <= 1  # of 240 parties, each five times as busy
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "likeness"),
+    [
+        ("INV-20931", "inv 20931", references.RETYPED),
+        ("INV-20931", "RE/20931", references.RETYPED),
+        ("20931", "２０９３１", references.RETYPED),
+        ("20931", "2010\u201320931 (reminder)", references.RETYPED),
+        ("6660821C10", "6660821D10", references.MISTYPED),
+        ("20931", "20391", references.SWAPPED),
+        ("440310", "440-041310", references.DIFFERENT),
+        ("20931", " - ", references.ABSENT),
+    ],
+)
+def test_how_alike_two_references_are(first, second, likeness):
+    both = References.of(pd.array([first, second], dtype="str"))
+    assert both.compare(np.array([0, 1]), np.array([1, 0])).tolist() == [likeness] * 2
+
+
+def test_an_invoice_paid_again_to_another_number_of_its_supplier(payables):
+    rows = with_invoices(month(), 1)
+    first = dear(rows)
+    again = first.assign(date=first["date"] + 9 * DAY, merchant="shop 2")
+    found = holding(payables.findings(plus(rows, again)), 700).query("kind == 'duplicate'")
+    assert found["rows"].tolist() == [[first.index[0], 700]]
+    assert all(
+        f'merchant "{name}"' in found["reason"].item() for name in (first["merchant"].item(), "shop 2")
+    )
+
+
+def test_a_date_that_many_suppliers_use_as_a_reference_makes_no_duplicate(payables):
+    rows = with_invoices(month(), 1)
+    rents = pd.concat([dear(rows)] * 4).assign(
+        invoice="070126", merchant=[f"shop {n}" for n in (2, 7, 12, 17)]
+    )
+    assert "duplicate" not in set(holding(payables.findings(plus(rows, rents)), 701, 702, 703)["kind"])
+
+
+@pytest.mark.parametrize(("paid", "refunded"), [(3, 1), (3, 2), (4, 4), (4, 2)])
+def test_a_refund_undoes_one_charge(cards, paid, refunded):
+    first = dear(month())
+    rows = plus(month(), *[first] * (paid - 1), *[first.assign(amount=-first["amount"])] * refunded)
+    found = holding(cards.findings(rows), first.index[0], *range(700, len(rows))).query("kind == 'duplicate'")
+    assert found["amount"].sum() == pytest.approx(max(paid - refunded - 1, 0) * first["amount"].item())
+
+
+def test_one_partys_many_repeats_hide_no_other_duplicate(knn):
+    def with_repeats(rows, seed):
+        large = purchases(len(rows) // 8, rows["date"].min(), rows["date"].nunique(), seed).assign(
+            card="card 4", merchant="shop 24", department="Adults", expense="Software"
+        )
+        large["amount"] = np.random.default_rng(seed).uniform(1000, 3000, len(large)).round(2)
+        return plus(rows, large, large[::10])
+
+    small = month().query("20 < amount < 40 and card != 'card 4'").iloc[[20]]
+    rows = plus(with_repeats(month(), 8), small)
+    found = knn().fit(with_repeats(history(), 9)).findings(rows)
+    assert "duplicate" in set(holding(found, len(rows) - 1)["kind"])
+
+
+def test_the_copies_of_a_day_that_was_loaded_twice_make_no_split(knn):
+    july = month()
+    parts = pd.concat([dear(july)] * 2).assign(amount=[320.0, 330.0])
+    found = knn(limits=1000).fit(history()).findings(plus(july, parts, july, parts))
+    assert "split" not in set(holding(found, 700, 701)["kind"])
+
+
+def test_a_bursts_reason_names_the_other_party_of_each_row(cards):
+    usual = month().query("card == 'card 1' and expense == 'Stationery'").iloc[[-1]]
+    spree = pd.concat([usual] * 8).assign(
+        merchant=[f"shop {100 + 5 * n}" for n in range(8)], amount=np.arange(8) + 90.0
+    )
+    [reason] = holding(cards.findings(plus(month(), spree)), 700).query("kind == 'burst'")["reason"]
+    assert f'97.00 on {usual["date"].item():%F} (merchant "shop 135")' in reason
+
+
+def test_one_huge_amount_blunts_no_later_total(cards):
+    usual = month().query("card == 'card 39'").iloc[[-1]]
+    burst = pd.concat([usual] * 5).assign(amount=2100 + np.arange(5) * 2311.0)
+    found = holding(cards.findings(plus(month(), burst, month()[:1].assign(amount=1e18))), *range(700, 705))
+    assert found["reason"].str.contains("a total of").any()

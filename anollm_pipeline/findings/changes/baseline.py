@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, hashed, joined, row_keys
+from anollm_pipeline.findings.cells import BLANK, Hashes, hashed, joined, row_keys
 from anollm_pipeline.findings.columns import FIXED, FindingColumns, fixed_share
 from anollm_pipeline.settings import Role
 
@@ -20,7 +20,7 @@ _TEXT_CHARACTERS = 200
 _RARE = 0.002  # of the history: a value with a smaller share is a rare kind of row
 _NEW_PARTY = 0.04  # of the rows: even so busy a new card or supplier is ordinary business
 _NEARLY_ALL = 0.97
-_FIRM_ROWS = 3  # that a key must have in the history, for a new value beside it to be a move
+_FIRM_ROWS = 3  # that a key must have in the history, for anything to be usual beside it
 
 
 class Profile(BaseModel, frozen=True):
@@ -30,6 +30,7 @@ class Profile(BaseModel, frozen=True):
     key: str | None = None  # the category that predicts it best
     is_fixed: bool = False  # by that key, as a card fixes its department
     newcomers: float = 0  # the share of rows that a value new to the column gains as a matter of course
+    turnover: float = 1  # the share of the latest rows whose value was new
     spellings: dict[int, str] = {}  # by hash, the values that are commonest beside some key
 
 
@@ -90,20 +91,22 @@ class Baseline:
         return self._once("counts", column, lambda: pd.Series(self.codes(column)).value_counts())
 
     def count(self, column: str, codes: np.ndarray) -> np.ndarray:
-        return self.counts(column).reindex(codes, fill_value=0).to_numpy()
+        return _looked_up(self.counts(column), codes, 0)
 
-    def expected_rows(self, column: str, code: np.uint64, rows: pd.DataFrame) -> float:
+    def is_well_known(self, column: str, codes: np.ndarray) -> np.ndarray:
+        return self.count(column, codes) >= _FIRM_ROWS
+
+    def expected_rows(self, column: str, code: np.uint64, hashes: Hashes) -> float:
         """How many of the rows would have a value, given their key. A batch may be all of one department."""
-        has = self.codes(column) == code
-        if (key := self.profiles[column].key) is None:
-            return has.mean() * len(rows)
-        by_key = pd.Series(has).groupby(self.codes(key)).agg(["sum", "size"])
-        shares = (by_key["sum"] + has.mean()) / (by_key["size"] + 1)
-        return float(shares.reindex(hashed(rows[key]), fill_value=has.mean()).sum())
+        has, key = self.codes(column) == code, self.profiles[column].key
+        if key is None:
+            return has.mean() * len(hashes.rows)
+        having = _looked_up(pd.Series(self.codes(key)[has]).value_counts(), hashes[key], 0)
+        return float(np.sum((having + has.mean()) / (self.count(key, hashes[key]) + 1)))
 
     def is_rare(self, column: str, codes: np.ndarray) -> np.ndarray:
         """Whether each value is rare, in a column where few are."""
-        counts, most = self.counts(column), max(_RARE * len(self.sample), 1)
+        counts, most = self.counts(column).to_numpy(), max(_RARE * len(self.sample), 1)
         is_settled = counts[counts <= most].sum() <= 10 * most
         return (self.count(column, codes) <= most) & (codes != BLANK) & is_settled
 
@@ -116,34 +119,53 @@ class Baseline:
     def has_moved(self, column: str, codes: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Whether each row's key is well known, and never had the row's value."""
         key = self.profiles[column].key or ""
-        pairs = self._once("pairs", column, lambda: pd.unique(joined(self.codes(key), self.codes(column))))
-        is_new = ~pd.Series(joined(keys, codes)).isin(pairs).to_numpy()
-        return is_new & (self.count(key, keys) >= _FIRM_ROWS) & (codes != BLANK) & (keys != BLANK)
+        pairs = self._once(
+            "pairs", column, lambda: pd.Index(joined(self.codes(key), self.codes(column))).unique()
+        )
+        is_new = pairs.get_indexer(joined(keys, codes)) < 0
+        return is_new & self.is_well_known(key, keys) & (codes != BLANK) & (keys != BLANK)
 
-    def usual(self, column: str, rows: pd.DataFrame, or_commonest: bool = True) -> pd.Series:
-        """For each row, the value that the history has most often beside its key, or else in all."""
-        profile, usual = self.profiles[column], self._usual(column)
-        keys = hashed(rows[profile.key]) if profile.key else np.zeros(len(rows), np.uint64)
+    def usual(self, column: str, hashes: Hashes, chosen: np.ndarray, or_commonest: bool = True) -> pd.Series:
+        """For the chosen rows, the value that the history has most often beside their key, or else in all."""
+        profile, index = self.profiles[column], hashes.rows.values.index[chosen]
+        keys = hashes[profile.key][chosen]
         if profile.role == "number":
-            return usual.reindex(keys).fillna(self._commonest(column)).set_axis(rows.index)
-        codes = usual.reindex(keys, fill_value=self._commonest(column) if or_commonest else BLANK)
-        spellings = pd.Series(profile.spellings.values(), np.array(list(profile.spellings), np.uint64), "str")
-        return spellings.reindex(codes.to_numpy(np.uint64)).set_axis(rows.index)
+            return pd.Series(self._usual_numbers(column, keys), index)
+        codes = _looked_up(self._usual(column), keys, self._commonest(column) if or_commonest else BLANK)
+        return pd.Series([profile.spellings.get(code) for code in codes.tolist()], index, "str")
 
-    def oversize(self, column: str, rows: pd.DataFrame) -> np.ndarray:
+    def oversize(self, column: str, hashes: Hashes) -> np.ndarray:
         """The log of each number over the usual one beside its key."""
-        return log_size(rows[column].to_numpy()) - log_size(self.usual(column, rows).to_numpy())
+        usual = self._usual_numbers(column, hashes[self.profiles[column].key])
+        return log_size(hashes.rows.values[column].to_numpy()) - log_size(usual)
 
-    def spreads(self, column: str, scope: str | None) -> pd.DataFrame:
-        """By the values of `scope`: the history's rows, and how widely they lie about their usual size."""
+    def spread(self, column: str, scope: str | None, value: np.uint64) -> tuple[float, int]:
+        """How widely the history's numbers with a value of `scope` lie about their usual size, and their count."""
 
-        def find() -> pd.DataFrame:
-            usual = self._usual(column).reindex(self._groups(self.profiles[column].key)).to_numpy()
-            errors = np.abs(log_size(self.sample[column].to_numpy()) - log_size(usual))
-            groups = pd.Series(errors).groupby(self._groups(scope))
-            return pd.DataFrame({"rows": groups.count(), "spread": groups.quantile(0.7)})
+        def errors() -> np.ndarray:
+            usual = self._usual_numbers(column, self._groups(self.profiles[column].key))
+            return np.abs(log_size(self.sample[column].to_numpy()) - log_size(usual))
 
-        return self._once(f"spreads by {scope}", column, find)
+        own = self._once("errors", column, errors)[self._groups(scope) == value]
+        own = own[np.isfinite(own)]
+        return float(np.quantile(own, 0.7)) if len(own) else np.inf, len(own)
+
+    def has_negatives(self, column: str) -> bool:
+        return self._once("negatives", column, lambda: bool((self.sample[column] < 0).any()))
+
+    def negative_share(self, column: str, scope: str | None, values: np.ndarray) -> np.ndarray:
+        """Of the history's numbers with each of some values of `scope`, leaving out zeros. NaN for a new value."""
+
+        def find() -> pd.Series:
+            numbers = self.sample[column].to_numpy()
+            is_signed = np.abs(numbers) > 0
+            return pd.Series(numbers[is_signed] < 0).groupby(self._groups(scope)[is_signed]).mean()
+
+        return _looked_up(self._once(f"negative by {scope}", column, find), values, np.nan)
+
+    def _usual_numbers(self, column: str, keys: np.ndarray) -> np.ndarray:
+        usual = _looked_up(self._usual(column), keys, np.nan)
+        return np.where(np.isnan(usual), self._commonest(column), usual)
 
     def _groups(self, column: str | None) -> np.ndarray:
         return self.codes(column) if column else np.zeros(len(self.sample), np.uint64)
@@ -162,7 +184,9 @@ class Baseline:
 
     def _commonest(self, column: str) -> Any:
         cells = self.sample[column]
-        return cells.median() if cells.dtype == float else self.counts(column).index.to_numpy()[0]
+        if cells.dtype == float:
+            return self._once("median", column, cells.median)
+        return self.counts(column).index.to_numpy()[0]
 
     def _once(self, kind: str, column: str, make: Callable[[], Any]) -> Any:
         if (kind, column) not in self._memo:
@@ -178,6 +202,10 @@ def sample_of(rows: Typed) -> Typed:
 
 def log_size(values: np.ndarray) -> np.ndarray:
     return np.log(np.abs(values), out=np.full(len(values), np.nan), where=np.abs(values) > 0)
+
+
+def _looked_up(table: pd.Series, keys: np.ndarray, default: Any) -> np.ndarray:
+    return np.append(table.to_numpy(), default)[table.index.get_indexer(keys)]
 
 
 def _profile(
@@ -200,7 +228,8 @@ def _profile(
     newcomers = pd.Series(late[~np.isin(late, early)]).value_counts()
     # The largest two may have been changes themselves.
     usual = newcomers.iloc[2] / len(late) if len(newcomers) > 2 else 0
-    return Profile(role=role, key=key, is_fixed=key is not None and gains[key] >= FIXED, newcomers=usual)
+    is_fixed, turnover = key is not None and gains[key] >= FIXED, newcomers.sum() / len(late)
+    return Profile(role=role, key=key, is_fixed=is_fixed, newcomers=usual, turnover=turnover)
 
 
 def _gain(key: np.ndarray, codes: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, hash_of, hashed, joined
+from anollm_pipeline.findings.cells import BLANK, Hashes, hash_of, joined
 from anollm_pipeline.findings.changes.baseline import Baseline
 from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change, value_causes, with_usual
 from anollm_pipeline.findings.changes.scales import scale_changes
@@ -20,8 +20,9 @@ def find_changes(sample: Typed, baseline: Baseline) -> list[Event]:
     """`sample` is of one batch."""
     if len(sample) < LEAST_ROWS:
         return []
-    changes = [*value_changes(sample, baseline), *scale_changes(sample, baseline)]
-    covered = [(change, change.covers(sample, baseline)) for change in changes]
+    hashes = Hashes(sample)
+    changes = [*value_changes(hashes, baseline), *scale_changes(hashes, baseline)]
+    covered = [(change, change.covers(hashes, baseline)) for change in changes]
     events: list[tuple[list[Change], np.ndarray]] = []
     for change, rows in sorted(covered, key=lambda pair: -pair[1].sum()):
         for event, others in events:
@@ -44,34 +45,47 @@ class Departures:
     novelty: np.ndarray  # [rows]: the cause that a rare or moved value gives a row, outside any change
     exceptions: np.ndarray  # [rows]: a cause that all the unusual values of a near-constant column share
     columns: dict[str, np.ndarray]  # for each column, the rows whose cell departs
-    repaired: Typed  # the rows, with those cells as the history would have them
+    rows: Typed
+    repairs: list[tuple[Change | str, np.ndarray]]  # a change or a column with rare values, and its rows
+    baseline: Baseline | None
 
     @classmethod
     def of(cls, rows: Typed, events: list[Event], baseline: Baseline | None) -> "Departures":
-        members = np.zeros((len(rows), len(events)), bool)
+        members, hashes = np.zeros((len(rows), len(events)), bool), Hashes(rows)
         columns: dict[str, np.ndarray] = {}
-        repaired, novelty, exceptions = rows, np.full(len(rows), BLANK), np.full(len(rows), BLANK)
+        repairs: list[tuple[Change | str, np.ndarray]] = []
+        novelty, exceptions = np.full(len(rows), BLANK), np.full(len(rows), BLANK)
         if baseline is None:
-            return cls(members, novelty, exceptions, columns, repaired)
+            return cls(members, novelty, exceptions, columns, rows, repairs, baseline)
         for index, event in enumerate(events):
             for change in event:
-                covered = change.covers(rows, baseline)
+                covered = change.covers(hashes, baseline)
                 members[:, index] |= covered
                 columns[change.column] = columns.get(change.column, False) | covered
-                repaired = change.undone(repaired, covered, baseline)
+                repairs.append((change, covered))
         # The column with the fewest values names the cause: a currency, and not the merchant that bills in it.
         for column in sorted(baseline.columns("category"), key=lambda name: -len(baseline.counts(name))):
-            profile, codes = baseline.profiles[column], hashed(rows.values[column])
+            profile, codes = baseline.profiles[column], hashes[column]
             is_exception, causes = baseline.is_exception(column, codes), value_causes(column, codes)
             is_novel = is_exception | baseline.is_rare(column, codes)
             if profile.is_fixed and profile.key:
-                keys = hashed(rows.values[profile.key])
-                causes = np.where(is_novel, causes, joined(causes, keys))
-                is_novel |= baseline.has_moved(column, codes, keys)
+                causes = np.where(is_novel, causes, joined(causes, hashes[profile.key]))
+                is_novel |= baseline.has_moved(column, codes, hashes[profile.key])
             is_novel &= ~columns.get(column, np.False_)
             if is_novel.any():
                 novelty = np.where(is_novel, causes, novelty)
                 exceptions[is_novel & is_exception] = hash_of(f"exception in {column}")
-                repaired = with_usual(repaired, column, is_novel, baseline)
+                repairs.append((column, is_novel))
                 columns[column] = columns.get(column, False) | is_novel
-        return cls(members, novelty, exceptions, columns, repaired)
+        return cls(members, novelty, exceptions, columns, rows, repairs, baseline)
+
+    def repaired(self, positions: np.ndarray) -> Typed:
+        """Some of the rows, with their departing cells as the history would have them."""
+        rows = self.rows.take(positions)
+        for repair, covered in self.repairs:
+            assert self.baseline
+            if isinstance(repair, Change):
+                rows = repair.undone(rows, covered[positions], self.baseline)
+            else:
+                rows = with_usual(rows, repair, covered[positions], self.baseline)
+        return rows

@@ -1,76 +1,115 @@
 """Numbers that are all too large or too small by one factor, as after a change of unit, or of the wrong sign."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import hashed, quote
+from anollm_pipeline.findings.cells import Hashes, quote
 from anollm_pipeline.findings.changes.baseline import Baseline
 from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change
 
 _OFF = np.log(3)  # from its usual size, for a row to have moved at all
 _ALL, _LEAST_FACTOR = 0.8, np.log(7)  # the share of a group that moved, for the whole of it to have changed
 _SOME, _LEAST_PART_FACTOR = 0.25, np.log(50)  # the same, for a part of it
+_FAR = _LEAST_PART_FACTOR / 1.5  # from its usual size, for a row to be of that part
 _SPREADS = 2  # by which the factor must exceed the group's own spread
 _MOST_CHANGES = 10  # in one column
 
 
-def scale_changes(rows: Typed, baseline: Baseline) -> Iterator[Change]:
+class _Groups(NamedTuple):
+    """The rows by their value in one column, or all as one."""
+
+    scope: str | None
+    numbers: np.ndarray  # for each row, into `values`
+    values: np.ndarray  # hashes
+
+    def counts(self, chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(self.numbers[chosen], minlength=len(self.values))
+
+    def change(
+        self, hashes: Hashes, group: int, column: str, words: str, factor: float, beyond: float = 0
+    ) -> Change:
+        if not self.scope:
+            return Change(column, f"{column} {words}", factor=factor, beyond=beyond)
+        value = quote(hashes.rows.values[self.scope][self.numbers == group].min())
+        reason, within = f"{column} {words} where {self.scope} is {value}", (self.values[group],)
+        return Change(column, reason, factor=factor, scope=self.scope, within=within, beyond=beyond)
+
+
+def scale_changes(hashes: Hashes, baseline: Baseline) -> Iterator[Change]:
+    groupings = [_Groups(scope, *pd.factorize(hashes[scope])) for scope in (None, *baseline.keys)]
     for column in baseline.columns("number"):
-        now, before = (cells[cells.abs() > 0] < 0 for cells in (rows.values[column], baseline.sample[column]))
-        if len(now) >= 2 * LEAST_ROWS and abs(now.mean() - before.mean()) >= _ALL:
-            yield Change(column, f"{column} has the opposite sign to the history's", factor=-1)
-        oversize = baseline.oversize(column, rows.values)
-        for _ in range(_MOST_CHANGES):
-            if (np.abs(oversize) > _LEAST_FACTOR).sum() < LEAST_ROWS / 2:
-                break
-            found = [
-                each
-                for scope in (None, *baseline.keys)
-                for sign in (1, -1)
-                for each in _best(rows.values, baseline, column, scope, sign, oversize)
-            ]
-            if not found:
-                break
-            change = max(found, key=lambda each: each[0])[1]
-            yield change
-            oversize = np.where(change.covers(rows, baseline), np.nan, oversize)
+        numbers = hashes.rows.values[column].to_numpy()
+        # Beside a key that the history hardly has, such as a car park that was used once, no size is usual.
+        key = baseline.profiles[column].key
+        is_known = baseline.is_well_known(key, hashes[key]) if key else np.ones(len(numbers), bool)
+        oversize = np.where(is_known | (is_known.mean() < 0.5), baseline.oversize(column, hashes), np.nan)
+        for find, figures in (_flipped, np.where(numbers == 0, np.nan, numbers)), (_scaled, oversize):
+            for _ in range(_MOST_CHANGES):
+                found = [
+                    each for groups in groupings for each in find(hashes, baseline, column, groups, figures)
+                ]
+                if not found:
+                    break
+                change = max(found, key=lambda each: each[0])[1]
+                yield change
+                figures[change.covers(hashes, baseline)] = np.nan
 
 
-def _best(
-    rows: pd.DataFrame, baseline: Baseline, column: str, scope: str | None, sign: int, oversize: np.ndarray
+def _flipped(
+    hashes: Hashes, baseline: Baseline, column: str, groups: _Groups, numbers: np.ndarray
 ) -> Iterator[tuple[float, Change]]:
-    """The value of `scope` that best picks out the rows that grew or shrank, with how well it does."""
-    groups = hashed(rows[scope]) if scope else np.zeros(len(rows), np.uint64)
-    shifts = pd.Series(sign * oversize)
-    moved, far = (shifts.where(shifts > least).groupby(groups) for least in (_OFF, _LEAST_PART_FACTOR / 1.5))
-    each = baseline.spreads(column, scope).assign(
-        size=shifts.groupby(groups).count(), shift=shifts.groupby(groups).median(), moved=moved.count()
-    )
-    is_whole = (each["moved"] >= _ALL * each["size"]) & (each["shift"] >= _LEAST_FACTOR)
-    each = each.assign(
-        shift=each["shift"].where(is_whole, far.median()), moved=each["moved"].where(is_whole, far.count())
-    )
-    is_part = (each["moved"] >= _SOME * each["size"]) & (each["shift"] >= _LEAST_PART_FACTOR)
-    is_clear = each["shift"] >= _SPREADS * each["spread"] * np.where(is_whole, 1, 2)
-    each = each[(is_whole | is_part) & is_clear & (each[["moved", "rows"]] >= LEAST_ROWS).all(axis=1)]
-    if each.empty:
+    """The groups that nearly all have a sign that they hardly had, each with how well it picks out such rows."""
+    if not (numbers < 0).any() and not baseline.has_negatives(column):
         return
-    fits = each["moved"] ** 2 / each["size"]
-    best = np.uint64(fits.idxmax())
-    factor = _rounded(each["shift"][best])
-    where = f" where {scope} is {quote(rows[scope][groups == best].min())}" if scope else ""
-    size = f"{factor:,.0f} times" if sign > 0 else f"1/{factor:,.0f} of"
-    beyond = 0 if is_whole[best] else sign * _LEAST_PART_FACTOR / 1.5
-    reason = f"{column} is about {size} its usual size{where}"
-    yield (
-        fits[best],
-        Change(
-            column, reason, factor=factor**sign, scope=scope, within=(best,) if scope else (), beyond=beyond
-        ),
-    )
+    size, negative = groups.counts(~np.isnan(numbers)), groups.counts(numbers < 0)
+    before = baseline.negative_share(column, groups.scope, groups.values)
+    flipped = np.abs(negative - before * size)
+    for group in _by_value(groups, (size >= 2 * LEAST_ROWS) & (flipped >= _ALL * size)):
+        change = groups.change(hashes, group, column, "has the opposite sign to the history's", -1)
+        yield flipped[group] ** 2 / size[group], change
+
+
+def _scaled(
+    hashes: Hashes, baseline: Baseline, column: str, groups: _Groups, oversize: np.ndarray
+) -> Iterator[tuple[float, Change]]:
+    """The groups that grew or shrank, in whole or in part, each with how well it picks out such rows."""
+    for sign in 1, -1:
+        shifts = sign * oversize
+        if (shifts > _LEAST_FACTOR).sum() < LEAST_ROWS / 2:
+            continue
+        size, moved, far = (groups.counts(shifts > least) for least in (-np.inf, _OFF, _FAR))
+        is_all, is_some = (
+            moved >= np.maximum(_ALL * size, LEAST_ROWS),
+            far >= np.maximum(_SOME * size, LEAST_ROWS),
+        )
+        for group in _by_value(groups, is_all | is_some):
+            own = shifts[groups.numbers == group]
+            is_whole = is_all[group] and np.nanmedian(own) >= _LEAST_FACTOR
+            if not is_whole and not is_some[group]:
+                continue
+            shift, rows = (np.nanmedian(own), moved) if is_whole else (np.median(own[own > _FAR]), far)
+            spread, before = baseline.spread(column, groups.scope, groups.values[group])
+            if before < LEAST_ROWS:
+                continue
+            # A few rows, now or before, show their usual size only roughly.
+            least = _SPREADS * spread * (1 + np.sqrt(LEAST_ROWS / min(before, rows[group])))
+            if shift >= (least if is_whole else max(2 * least, _LEAST_PART_FACTOR)):
+                factor = _rounded(shift)
+                times = f"{factor:,.0f} times" if sign > 0 else f"1/{factor:,.0f} of"
+                words, beyond = f"is about {times} its usual size", 0 if is_whole else sign * _FAR
+                yield (
+                    rows[group] ** 2 / size[group],
+                    groups.change(hashes, group, column, words, factor**sign, beyond),
+                )
+
+
+def _by_value(groups: _Groups, chosen: np.ndarray) -> np.ndarray:
+    """The chosen groups, in an order that does not depend on that of the rows."""
+    found = np.flatnonzero(chosen)
+    return found[np.argsort(groups.values[found])]
 
 
 def _rounded(shift: float) -> float:

@@ -1,12 +1,11 @@
-"""A value that takes over rows: a new name, a move to another department, a blank, or a column that is stuck."""
+"""Values that take over rows: a new name, a move to another department, a blank, or a column that is stuck."""
 
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
-from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, count, hashed, quote
+from anollm_pipeline.findings.arrays import sum_by
+from anollm_pipeline.findings.cells import BLANK, Hashes, count, joined, quote
 from anollm_pipeline.findings.changes.baseline import Baseline
 from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change
 
@@ -14,72 +13,97 @@ _SURGE, _BLANK_SURGE = 10, 3  # times the rows that were expected
 _STUCK = 0.98  # of the batch
 _SURE = 15  # nats against chance. Each batch tries thousands of values
 _MOVED = 0.3  # of a key's rows. With fewer, its new value is a slip and not a move
+_CROWD = 5  # times the share of rows that a new value gains as a matter of course
+_NUMBER_NEWCOMERS = 0.04  # that share for a number or a text, such as a new fee
+_ALL_NEW, _FEW_NEW = 0.9, 0.25  # of the batch's rows, and at most of the history's latest, for a renaming
 
 
-def value_changes(rows: Typed, baseline: Baseline) -> Iterator[Change]:
+def value_changes(hashes: Hashes, baseline: Baseline) -> Iterator[Change]:
+    rows = hashes.rows
     for column, profile in baseline.profiles.items():
-        cells = rows.values[column].drop(rows.unreadable[column].index if column in rows.unreadable else [])
-        codes = hashed(cells)
-        counts = pd.Series(codes).value_counts().sort_index()
-        counts = counts[counts >= LEAST_ROWS]
-        if profile.role != "category":
-            counts = counts[
-                (counts.index == BLANK) | ((counts >= _STUCK * len(rows)) & (profile.role != "time"))
-            ]
-        # The key can only raise what is expected by much, so this spares most values the closer look.
-        shares = baseline.count(column, counts.index.to_numpy()) / len(baseline.sample)
-        suspects = counts[(counts >= _BLANK_SURGE * shares * len(rows)) | (counts >= _STUCK * len(rows))]
-        for code, number in zip(suspects.index.to_numpy(), suspects, strict=True):
-            if _has_surged(baseline, column, code, number, rows):
-                is_fault = code == BLANK or number >= _STUCK * len(rows)
-                yield _surge(baseline, column, code, rows.values.loc[cells.index[codes == code]], is_fault)
+        codes = np.delete(hashes[column], rows.unreadable[column].index if column in rows.unreadable else [])
+        values, counts = np.unique(codes, return_counts=True)
+        before = baseline.count(column, values)
+        is_stuck = (counts >= max(_STUCK * len(rows), 2 * LEAST_ROWS)) & (profile.role != "time")
+        is_suspect = (counts >= LEAST_ROWS) & (
+            counts >= _BLANK_SURGE * before * len(rows) / len(baseline.sample)
+        )
+        if newcomers := profile.newcomers if profile.role == "category" else _NUMBER_NEWCOMERS:
+            # Where new values come all the time, a busy one is ordinary business or a party's burst. So it must
+            # take over much of the batch, and have more rows there than in the history, as a payday's has not.
+            is_crowd = (counts >= max(3 * LEAST_ROWS, _CROWD * newcomers * len(rows))) & (counts > before)
+            is_suspect &= (values == BLANK) | (is_crowd & (profile.role != "time"))
+        for each in np.flatnonzero(is_suspect | is_stuck):
+            if _has_surged(hashes, baseline, column, values[each], counts[each], is_stuck[each]):
+                is_fault = values[each] == BLANK or is_stuck[each] or profile.role != "category"
+                yield _surge(hashes, baseline, column, values[each], bool(is_fault))
+        if profile.role == "category":
+            yield from _renamed(hashes, baseline, column, counts[(before == 0) & (values != BLANK)])
         if profile.is_fixed and profile.key:
-            yield from _moves(baseline, column, profile.key, rows.values)
+            yield from _moves(hashes, baseline, column, profile.key)
 
 
-def _has_surged(baseline: Baseline, column: str, code: np.uint64, number: int, rows: Typed) -> bool:
-    before, newcomers = baseline.count(column, np.array([code]))[0], baseline.profiles[column].newcomers
-    is_stuck = number >= max(_STUCK * len(rows), 2 * LEAST_ROWS)
-    if newcomers and code != BLANK and not is_stuck:
-        # Where new values come all the time, a known one that is busy is a party's burst.
-        return not before and number >= max(3 * LEAST_ROWS, 5 * newcomers * len(rows))
-    expected = baseline.expected_rows(column, code, rows.values) + len(rows) / len(baseline.sample)
-    enough = 1.05 if is_stuck else _BLANK_SURGE if code == BLANK else _SURGE if before else 0
-    is_sure = number * np.log(number / expected) - (0 if is_stuck else number - expected) >= _SURE
-    return number >= enough * expected and (is_sure or (not before and number >= 5 * expected))
+def _has_surged(
+    hashes: Hashes, baseline: Baseline, column: str, code: np.uint64, number: int, is_stuck: bool
+) -> bool:
+    is_new = not baseline.count(column, np.array([code]))[0]
+    expected = baseline.expected_rows(column, code, hashes) + len(hashes.rows) / len(baseline.sample)
+    if is_new and number >= 5 * expected:
+        return True
+    if is_stuck:
+        return number >= 1.05 * expected and number * np.log(number / expected) >= _SURE
+    # The log of the likelihood ratio of two Poisson rates.
+    is_sure = number * np.log(number / expected) - (number - expected) >= _SURE
+    return is_sure and number >= (_BLANK_SURGE if code == BLANK else 1 if is_new else _SURGE) * expected
 
 
-def _surge(baseline: Baseline, column: str, code: np.uint64, changed: pd.DataFrame, is_fault: bool) -> Change:
-    share = baseline.count(column, np.array([code]))[0] / len(baseline.sample)
+def _surge(hashes: Hashes, baseline: Baseline, column: str, code: np.uint64, is_fault: bool) -> Change:
+    share, changed = (
+        baseline.count(column, np.array([code]))[0] / len(baseline.sample),
+        hashes[column] == code,
+    )
     history = "which the history never has"
     if share:
         history = f"which {share:.{1 if share >= 0.001 else 3}%} of the history has"
-    was = _formerly(baseline, column, changed) if baseline.profiles[column].is_fixed else ""
-    return Change(column, f"{column} is {quote(changed[column].min())}, {history}{was}", is_fault, code)
+    was = _formerly(hashes, baseline, column, changed) if baseline.profiles[column].is_fixed else ""
+    return Change(column, f"{column} is {_quoted(hashes, column, changed)}, {history}{was}", is_fault, code)
 
 
-def _moves(baseline: Baseline, column: str, key: str, rows: pd.DataFrame) -> Iterator[Change]:
-    pairs = pd.DataFrame({"key": hashed(rows[key]), "code": hashed(rows[column])})
-    share = pairs.groupby(["key", "code"]).transform("size") / pairs.groupby("key").transform("size")
-    moved = pairs[
-        baseline.has_moved(column, pairs["code"].to_numpy(), pairs["key"].to_numpy()) & (share >= _MOVED)
-    ]
-    moved = moved[moved.groupby("code").transform("size") >= LEAST_ROWS]
-    for code, group in moved.groupby("code"):
-        changed, keys = rows.loc[group.index], np.unique(group["key"])
-        who = (
-            f"{key} {quote(changed[key].min())}"
-            if len(keys) == 1
-            else f"{count(len(keys), 'value')} of {key}"
-        )
-        reason = (
-            f"{column} is now {quote(changed[column].min())} for {who}{_formerly(baseline, column, changed)}"
-        )
-        yield Change(column, reason, False, value=np.uint64(code), scope=key, within=tuple(keys))
+def _renamed(hashes: Hashes, baseline: Baseline, column: str, new: np.ndarray) -> Iterator[Change]:
+    """Nearly every value is new, as when codes are renumbered. `new` has the rows of each new value."""
+    is_steady = baseline.profiles[column].turnover <= _FEW_NEW
+    if is_steady and len(new) >= 2 * LEAST_ROWS and new.sum() >= _ALL_NEW * len(hashes.rows):
+        unknown = (baseline.count(column, hashes[column]) == 0) & (hashes[column] != BLANK)
+        example = _quoted(hashes, column, unknown)
+        reason = f"{column} has {count(len(new), 'value')} that the history never has, such as {example}"
+        yield Change(column, reason, is_renaming=True)
 
 
-def _formerly(baseline: Baseline, column: str, changed: pd.DataFrame) -> str:
-    usual = baseline.usual(column, changed, or_commonest=False).dropna()
+def _moves(hashes: Hashes, baseline: Baseline, column: str, key: str) -> Iterator[Change]:
+    codes, keys = hashes[column], hashes[key]
+    moved = baseline.has_moved(column, codes, keys)
+    if moved.sum() < LEAST_ROWS:
+        return
+    moved &= sum_by(joined(keys, codes), moved) >= _MOVED * sum_by(keys, np.ones(len(keys)))
+    values, counts = np.unique(codes[moved], return_counts=True)
+    for code in values[counts >= LEAST_ROWS]:
+        changed = moved & (codes == code)
+        within = np.unique(keys[changed])
+        who = f"{count(len(within), 'value')} of {key}"
+        if len(within) == 1:
+            who = f"{key} {_quoted(hashes, key, changed)}"
+        was = _formerly(hashes, baseline, column, changed)
+        reason = f"{column} is now {_quoted(hashes, column, changed)} for {who}{was}"
+        yield Change(column, reason, False, value=code, scope=key, within=tuple(within))
+
+
+def _quoted(hashes: Hashes, column: str, chosen: np.ndarray) -> str:
+    """The least of the chosen cells, so that the order of rows is of no account."""
+    return quote(hashes.rows.values[column][chosen].min())
+
+
+def _formerly(hashes: Hashes, baseline: Baseline, column: str, changed: np.ndarray) -> str:
+    usual = baseline.usual(column, hashes, changed, or_commonest=False).dropna()
     if usual.empty:
         return ""
     return f" (it was {'' if usual.nunique() == 1 else 'mostly '}{quote(usual.mode().iloc[0])})"

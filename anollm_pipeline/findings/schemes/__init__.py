@@ -16,8 +16,9 @@ from anollm_pipeline.findings.priority import priority
 from anollm_pipeline.findings.schemes.bursts import find_bursts
 from anollm_pipeline.findings.schemes.duplicates import find_duplicates
 from anollm_pipeline.findings.schemes.ledger import Ledger
-from anollm_pipeline.findings.schemes.rates import MANY, Scheme
+from anollm_pipeline.findings.schemes.scheme import MANY, Scheme
 from anollm_pipeline.findings.schemes.splits import find_splits
+from anollm_pipeline.findings.schemes.wording import Wording
 from anollm_pipeline.settings import FindingSettings
 
 # How often each may be found among normal rows, in units of `alert_rate`. Bursts have this for each measure.
@@ -34,52 +35,57 @@ def find_schemes(
 ) -> Iterator[Finding]:
     """Both are entries. With no `past`, habits are learned from the batch itself."""
     ledger, rate = Ledger.of(batch, past, typical), min(settings.alert_rate, _HIGHEST_RATE)
-    if not ledger["is_new"].any():
+    if not ledger.is_new.any():
         return
-    schemes = {"burst": find_bursts(ledger, _BURSTS * rate, " and ".join(columns.parties[1:]))}
     if columns.amount:
-        schemes["duplicate"] = find_duplicates(ledger, _DUPLICATES * rate)
-        schemes["split"] = find_splits(ledger, _SPLITS * rate, settings.limits)
-    for kind, found in schemes.items():
-        for alike in _by_party(found, ledger):
-            yield _finding(kind, _merged(alike), ledger, batch)
+        duplicates, loaded_twice = find_duplicates(ledger, _DUPLICATES * rate)
+        yield from _findings("duplicate", duplicates, ledger, columns)
+        ledger = ledger.without(loaded_twice) if len(loaded_twice) else ledger
+        yield from _findings("split", find_splits(ledger, _SPLITS * rate, settings.limits), ledger, columns)
+    bursts = find_bursts(ledger, _BURSTS * rate, " and ".join(columns.parties[1:]))
+    yield from _findings("burst", bursts, ledger, columns)
 
 
-def _by_party(schemes: Iterable[Scheme], ledger: Ledger) -> Iterator[list[Scheme]]:
-    """Many cases with the same parties are one matter to take up with them, and so are many such with one partner."""
+def _findings(
+    kind: str, schemes: Iterable[Scheme], ledger: Ledger, columns: FindingColumns
+) -> Iterator[Finding]:
+    wording = Wording(ledger, columns.parties)
+    hashes = {party: ledger.batch[party].to_numpy() for party in ("actor", "partner")}
+    for scheme, is_of_partner in _by_party(schemes, ledger):
+        party = "partner" if is_of_partner else scheme.party
+        row = ledger.rows_of(np.array([scheme.subject(ledger)]))[:1]
+        parties = (hashes[name][row] for name in hashes if party in (name, "pair"))
+        cause = int(joined(np.array([hash_of(scheme.cause)]), *parties)[0])
+        rank, size = float(priority(scheme.excess, scheme.stake, ledger.typical_amount)), abs(scheme.amount)
+        reason, rows = wording.reason(scheme, is_of_partner), ledger.rows_of(scheme.payments)
+        yield Finding(kind, reason, rows, scheme.amount, rank, cause, cause, size, 0, FAR * size)
+
+
+def _by_party(schemes: Iterable[Scheme], ledger: Ledger) -> Iterator[tuple[Scheme, bool]]:
+    """Many cases with the same parties are one matter to take up with them, and so are many such with one partner.
+
+    Each comes with whether it is of the second sort.
+    """
     by_party, by_partner = defaultdict[Any, list[Scheme]](list), defaultdict[Any, list[Scheme]](list)
     for scheme in schemes:
-        by_party[
-            scheme.cause, scheme.party, scheme.party and ledger[scheme.party][scheme.payments[0]]
-        ].append(scheme)
-    for alike in by_party.values():
+        number = scheme.party and getattr(ledger, scheme.party)[scheme.subject(ledger)]
+        by_party[scheme.cause, scheme.party, number].append(scheme)
+    for (_, party, _), alike in by_party.items():
         if sum(scheme.cases for scheme in alike) < MANY:
-            yield from ([scheme] for scheme in alike)
-        elif alike[0].party == "pair" and (partner := ledger["partner"][alike[0].payments[0]]):
-            by_partner[partner].append(_merged(alike))
+            yield from ((scheme, False) for scheme in alike)
+        elif party == "pair" and (partner := ledger.partner[alike[0].subject(ledger)]):
+            by_partner[partner].append(_merged(alike, ledger))
         else:
-            yield alike
+            yield _merged(alike, ledger), False
     for alike in by_partner.values():
-        yield [scheme._replace(party="partner") for scheme in alike] if len(alike) > 1 else alike
+        yield _merged(alike, ledger), len(alike) > 1
 
 
-def _merged(alike: list[Scheme]) -> Scheme:
-    return max(alike, key=lambda scheme: (scheme.excess, scheme.reason))._replace(
+def _merged(alike: list[Scheme], ledger: Ledger) -> Scheme:
+    ranks = priority([each.excess for each in alike], [each.stake for each in alike], ledger.typical_amount)
+    return alike[ranks.argmax()]._replace(
         payments=np.unique(np.concatenate([scheme.payments for scheme in alike])),
         amount=math.fsum(scheme.amount for scheme in alike),
+        stake=math.fsum(scheme.stake for scheme in alike),
         cases=sum(scheme.cases for scheme in alike),
     )
-
-
-def _finding(kind: str, scheme: Scheme, ledger: Ledger, batch: pd.DataFrame) -> Finding:
-    rows = ledger.rows_of(scheme.payments)
-    first = rows[batch["key"].to_numpy()[rows].argmin()]
-    parties = {"pair": ["actor", "partner"], "": []}.get(scheme.party, [scheme.party])
-    names = " with ".join(name for party in parties if (name := batch[f"{party}_name"].iloc[first]))
-    reason = f"{names}: {scheme.reason}" if names else scheme.reason
-    if scheme.cases > 1:
-        reason += f". It is the worst of {scheme.cases:,} such cases"
-    hashes = (batch[party].to_numpy()[[first]] for party in parties)
-    cause = int(joined(np.array([hash_of(scheme.cause)]), *hashes)[0])
-    rank, size = float(priority(scheme.excess, scheme.amount, ledger.typical_amount)), abs(scheme.amount)
-    return Finding(kind, reason, rows, scheme.amount, rank, cause, cause, size, 0, FAR * size)

@@ -1,21 +1,24 @@
 """A party that does far more in a few days than its own past suggests, or that wakes after a long silence."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import betainc, stdtr
 
-from anollm_pipeline.findings.cells import BLANK, count, quote
+from anollm_pipeline.findings.arrays import is_first, order_by, place_in_run, run_starts
+from anollm_pipeline.findings.cells import count, quote
+from anollm_pipeline.findings.priority import merely_unusual
+from anollm_pipeline.findings.schemes.activity import DAYS, Activity
 from anollm_pipeline.findings.schemes.ledger import PERIODS, Ledger
-from anollm_pipeline.findings.schemes.rates import Scheme, bar, money, numbered
+from anollm_pipeline.findings.schemes.rates import Habits, money
+from anollm_pipeline.findings.schemes.scheme import Scheme
 
-_DAYS = 3  # in a window
 _PRIOR_DAYS = 4  # a party's own past counts for half once it was active on this many days
 _LEAST_ROWS = 4  # for a burst. Fewer are judged as rows
+_LEAST_SPREAD = (
+    2.5  # a total must be as spread as that of so many equal rows, since one large row is no burst
+)
 _LEAST_SPAN = 14  # days that the past must cover
 _LEAST_SILENCE = 60  # days
 _COMMON = 10  # times the average partner's share of the rows
@@ -25,212 +28,179 @@ _TINY = 1e-300
 
 
 class _Measure(NamedTuple):
-    """By active day: what the window that ends there holds, what is usual, and the surprise in nats."""
+    """For some active days: what the window that ends there holds, what is usual, and the surprise in nats."""
 
     name: str
+    days: np.ndarray
     value: np.ndarray
     usual: np.ndarray
     surprise: np.ndarray
 
 
-@dataclass(frozen=True)
-class _Activity:
-    """The days on which each party was active, sorted by party and day."""
+class _Window(NamedTuple):
+    """One that passed the bar."""
 
-    ledger: Ledger
-    party: str
-
-    @cached_property
-    def order(self) -> np.ndarray:
-        known = np.flatnonzero(self.ledger[self.party] != BLANK)
-        return known[np.argsort(self.ledger[self.party][known], kind="stable")]
-
-    @cached_property
-    def _stamps(self) -> np.ndarray:
-        """For each payment in `order`, one number that sorts by party and day."""
-        days = self.ledger["day"][self.order]
-        return (numbered(self.ledger[self.party][self.order]) << 32) + days - days.min(initial=0) + _DAYS
-
-    @cached_property
-    def ends(self) -> np.ndarray:
-        """For each active day, where its payments end in `order`."""
-        return np.flatnonzero(np.diff(self._stamps, append=-1)) + 1
-
-    @cached_property
-    def stamp(self) -> np.ndarray:
-        return self._stamps[self.ends - 1]
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        """For each active day, where the payments of its window start in `order`."""
-        return np.searchsorted(self._stamps, self.stamp - _DAYS + 1)
-
-    @cached_property
-    def first(self) -> np.ndarray:
-        """For each active day, its party's first."""
-        return np.searchsorted(self.stamp, self.stamp >> 32 << 32)
-
-    @cached_property
-    def last_payment(self) -> np.ndarray:
-        return self.order[self.ends - 1]
-
-    @cached_property
-    def busy(self) -> np.ndarray:
-        return self.ledger.busy[self.last_payment]
-
-    @cached_property
-    def is_first(self) -> np.ndarray:
-        """For each payment of the ledger, whether its parties meet for the first time.
-
-        Sooner or later everyone goes to the few partners that everyone uses, so those do not count.
-        """
-        partners = self.ledger.payments["partner"]
-        shares = partners.groupby(partners).cumcount() / np.arange(1, len(partners) + 1)
-        is_uncommon = (shares < _COMMON / partners.nunique()) & (partners != BLANK)
-        return (is_uncommon & ~self.ledger.payments["pair"].duplicated()).to_numpy()
-
-    def in_window(self, values: np.ndarray) -> np.ndarray:
-        sums = np.r_[0, np.cumsum(values[self.order], dtype=np.longdouble)]
-        return (sums[self.ends] - sums[self.starts]).astype(float)
-
-    def before_window(self, values: np.ndarray) -> np.ndarray:
-        """The sum of a figure of each active day, over the party's days before the window."""
-        sums = np.r_[0, np.cumsum(values)]
-        return sums[np.searchsorted(self.stamp, self.stamp - _DAYS + 1)] - sums[self.first]
-
-    def moments(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The number of the party's earlier days, and the mean and variance of a figure over them."""
-        days = self.before_window(np.ones(len(values)))
-        mean = self.before_window(values) / days.clip(1)
-        return days, mean, (self.before_window(values**2) / days.clip(1) - mean**2).clip(0)
+    day: int
+    excess: float
+    measure: str
+    value: float
+    usual: float
 
 
 def find_bursts(ledger: Ledger, rate: float, partners: str) -> Iterator[Scheme]:
     """`partners` is what the second party is called. `rate` holds for each measure of each party."""
-    past = ledger["day"][ledger["is_past"]]
+    past = ledger.day[ledger.is_past]
     if not len(past) or np.ptp(np.quantile(past, [0.01, 0.99])) < _LEAST_SPAN:
         return
     # At first every partner is new, and nobody has a past.
-    settled = ledger["is_past"] & (ledger.periods >= 2)
-    for party in ("actor", "partner"):
-        activity = _Activity(ledger, party)
-        if not len(activity.order):
-            continue
-        measures = [(_rows(activity), 1), (_total(activity), 1), (_silence(activity), 1)]
-        if party == "actor" and partners:
-            measures.append((_new_partners(activity), _SPREES))
-        stakes = money(ledger, activity.in_window(np.nan_to_num(ledger["amount"]))) / 2
-        stakes = stakes if np.isfinite(ledger["amount"]).any() else np.zeros(len(stakes))
-        excess = np.array([_excess(activity, m.surprise + stakes, w * rate, settled) for m, w in measures])
-        found = np.flatnonzero((excess.max(axis=0) > 0) & (activity.in_window(ledger["is_new"]) > 0))
-        runs = np.split(found, np.flatnonzero(np.diff(activity.stamp[found]) >= _DAYS) + 1)
-        for days in filter(len, runs):
-            which, place = np.unravel_index(excess[:, days].argmax(), (len(measures), len(days)))
-            peak = days[place]
-            scheme = _scheme(activity, measures[which][0], days, peak, excess[which, peak], partners)
-            if ledger["is_new"][scheme.payments].any():
-                yield scheme
+    habits, is_meeting = Habits(ledger, ledger.is_past & (ledger.periods >= 2)), _first_meetings(ledger)
+    for party in "actor", "partner":
+        if len(activity := Activity.of(ledger, party)):
+            windows = sorted(_windows(activity, habits, rate, is_meeting))
+            stamps = activity.stamp[[window.day for window in windows]]
+            for run in np.split(np.arange(len(windows)), np.flatnonzero(np.diff(stamps) >= DAYS) + 1):
+                if len(run):
+                    yield from _scheme(activity, windows[run[0] : run[-1] + 1], is_meeting, partners)
 
 
-def _excess(activity: _Activity, strength: np.ndarray, rate: float, learn: np.ndarray) -> np.ndarray:
-    """Windows overlap, so only the peak of each run of them counts towards the bar."""
-    close = np.diff(activity.stamp) < _DAYS
-    next_is_higher = strength[1:] > strength[:-1]
-    beaten = np.r_[close & next_is_higher, False] | np.r_[False, close & ~next_is_higher]
-    peaks = ~beaten & np.isfinite(strength)
-    return strength - bar(activity.ledger, activity.last_payment[peaks], strength[peaks], rate, learn)
+def _windows(activity: Activity, habits: Habits, rate: float, is_meeting: np.ndarray) -> Iterator[_Window]:
+    ledger = activity.ledger
+    has_new = activity.in_window(ledger.is_new) > 0
+    totals = activity.in_window(np.nan_to_num(ledger.amount)) if np.isfinite(ledger.amount).any() else None
+    for name, days, value, usual, surprise in _measures(activity, is_meeting):
+        strength = surprise + (0 if totals is None else money(ledger, totals[days]) / 2)
+        # Windows overlap, so only the peak of each run of them counts towards the bar.
+        close, rises = np.diff(activity.stamp[days]) < DAYS, np.diff(strength) > 0
+        peaks = ~(np.append(close & rises, False) | np.append(False, close & ~rises))[: len(days)]
+        own_rate = rate * (_SPREES if name == "partners" else 1)
+        excess = strength - habits.bar(activity.last_payment[days[peaks]], strength[peaks], own_rate)
+        for each in np.flatnonzero((excess > 0) & has_new[days]):
+            yield _Window(days[each], excess[each], name, value[each], usual[each])
+
+
+def _measures(activity: Activity, is_meeting: np.ndarray) -> Iterator[_Measure]:
+    yield _rows(activity)
+    yield _total(activity)
+    yield _silence(activity)
+    if activity.party == "actor" and is_meeting.any():
+        yield _new_partners(activity, is_meeting)
+
+
+def _first_meetings(ledger: Ledger) -> np.ndarray:
+    """For each payment, whether its parties meet for the first time.
+
+    Sooner or later everyone goes to the few partners that everyone uses, so those do not count.
+    """
+    order, before = order_by(ledger.partner), np.empty(len(ledger), np.int32)
+    starts = run_starts(ledger.partner[order])
+    before[order] = place_in_run(starts)
+    is_uncommon = before / np.arange(1, len(ledger) + 1) < _COMMON / starts.sum()
+    return is_uncommon & (ledger.partner > 0) & is_first(ledger.pair)
 
 
 def _count_surprise(
-    activity: _Activity, counts: np.ndarray, level: np.ndarray
+    activity: Activity, counts: np.ndarray, level: np.ndarray, days: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean of a negative binomial that is fitted to each party's past, and minus the log of its tail.
 
     `level` is how high the counts of all parties ran on each active day.
     """
-    days, own_mean, own_variance = activity.moments(counts / level)
-    trust = days / (days + _PRIOR_DAYS)
-    typical = max(pd.Series(counts / level).groupby(activity.first).mean().mean(), 0.1)
+    levelled, parties = counts / level, np.flatnonzero(run_starts(activity.first))
+    typical = max(np.mean(np.add.reduceat(levelled, parties) / np.diff(parties, append=len(activity))), 0.1)
+    known, own_mean, own_variance = activity.moments(levelled, days)
+    trust = known / (known + _PRIOR_DAYS)
     mean = trust * own_mean + (1 - trust) * typical
     # 1 is the dispersion of a geometric distribution, and 0 that of a Poisson.
     dispersion = trust * ((own_variance - own_mean) / mean**2).clip(0) + (1 - trust)
-    mean = mean * level
-    tail = betainc(counts.clip(1), 1 / dispersion, mean * dispersion / (1 + mean * dispersion))
+    mean = mean * level[days]
+    tail = betainc(counts[days], 1 / dispersion, mean * dispersion / (1 + mean * dispersion))
     return mean, -np.log(tail + _TINY)
 
 
-def _rows(activity: _Activity) -> _Measure:
-    rows = (activity.ends - activity.starts).astype(float)
-    mean, surprise = _count_surprise(activity, rows - 1, activity.busy)
-    has_past = activity.before_window(np.ones(len(rows))) > 0
-    return _Measure("rows", rows, mean + 1, np.where((rows >= _LEAST_ROWS) & has_past, surprise, -np.inf))
+def _rows(activity: Activity) -> _Measure:
+    rows = activity.starts[1:] - activity.starts[activity.opening]
+    days = np.flatnonzero((rows >= _LEAST_ROWS) & (activity.opening > activity.first))
+    mean, surprise = _count_surprise(activity, rows - 1.0, activity.busy, days)
+    return _Measure("rows", days, rows[days], mean + 1, surprise)
 
 
-def _new_partners(activity: _Activity) -> _Measure:
-    new = activity.in_window(activity.is_first)
+def _new_partners(activity: Activity, is_meeting: np.ndarray) -> _Measure:
+    ledger, new = activity.ledger, activity.in_window(is_meeting)
     # At first every partner is new.
-    ledger = activity.ledger
-    shares = pd.Series(activity.is_first[ledger["is_past"]]).groupby(ledger.periods[ledger["is_past"]]).mean()
-    levels = (shares / max(shares.iloc[-1], 0.01)).clip(1).reindex(range(PERIODS + 1), fill_value=1).array
-    mean, surprise = _count_surprise(
-        activity, new, activity.busy * levels[ledger.periods[activity.last_payment]]
-    )
-    return _Measure("partners", new, mean, np.where(new >= _LEAST_ROWS, surprise, -np.inf))
+    shares = np.bincount(ledger.periods, is_meeting, PERIODS + 1) / np.bincount(
+        ledger.periods, minlength=PERIODS + 1
+    ).clip(1)
+    levels = np.append((shares[:PERIODS] / max(shares[PERIODS - 1], 0.01)).clip(1), 1)
+    days = np.flatnonzero(new >= _LEAST_ROWS)
+    level = activity.busy * levels[ledger.periods[activity.last_payment]]
+    return _Measure("partners", days, new[days], *_count_surprise(activity, new, level, days))
 
 
-def _total(activity: _Activity) -> _Measure:
-    """Student's t on the log of the total. One large row is no burst, so the total must be spread over several."""
-    sizes = np.nan_to_num(np.abs(activity.ledger["amount"]))
+def _total(activity: Activity) -> _Measure:
+    """Student's t on the log of the total."""
+    sizes = np.nan_to_num(np.abs(activity.ledger.amount)).clip(max=1e100)
     totals = activity.in_window(sizes)
     logs = np.log(totals / activity.busy + activity.ledger.typical_amount / 100)
-    days, mean, variance = activity.moments(logs)
-    common = variance[days > 1].mean() if (days > 1).any() else 1
-    shrunk = (days * variance + _PRIOR_DAYS * common) / (days + _PRIOR_DAYS)
-    surprise = -np.log(stdtr(days + _PRIOR_DAYS, (mean - logs) / np.sqrt(shrunk + 0.01)) + _TINY)
-    is_spread = totals**2 >= 2.5 * activity.in_window(sizes**2)  # as if from that many equal rows
-    fits = is_spread & (days >= _PRIOR_DAYS) & (totals > 0)
-    return _Measure("total", totals, np.exp(mean) * activity.busy, np.where(fits, surprise, -np.inf))
+    known = activity.opening - activity.first
+    varied = np.flatnonzero(known > 1)
+    common = activity.moments(logs, varied)[2].mean() if len(varied) else 1
+    is_spread = totals**2 >= _LEAST_SPREAD * activity.in_window(sizes**2)
+    days = np.flatnonzero(is_spread & (known >= _PRIOR_DAYS) & (totals > 0))
+    known, mean, variance = activity.moments(logs, days)
+    shrunk = (known * variance + _PRIOR_DAYS * common) / (known + _PRIOR_DAYS)
+    surprise = -np.log(stdtr(known + _PRIOR_DAYS, (mean - logs[days]) / np.sqrt(shrunk + 0.01)) + _TINY)
+    return _Measure("total", days, totals[days], np.exp(mean) * activity.busy[days], surprise)
 
 
-def _silence(activity: _Activity) -> _Measure:
+def _silence(activity: Activity) -> _Measure:
     """The chance of so long a gap, for a steady rate that is estimated from the gaps so far.
 
     The table's own payments are the clock, so that a month with no rows is nobody's silence.
     """
-    ledger = activity.ledger
-    clock = np.searchsorted(ledger["day"], ledger["day"][activity.last_payment])
-    calendar = np.unique(ledger["day"])
+    ledger, stamp = activity.ledger, activity.stamp
+    days = np.flatnonzero(np.diff(stamp) >= _LEAST_SILENCE) + 1
+    days = days[days - activity.first[days] > 2]  # with two gaps before it
+    starts = np.flatnonzero(run_starts(ledger.day))
+    calendar = ledger.day[starts]
     open_days = np.cumsum(np.diff(calendar, prepend=calendar[0]).clip(max=_WEEK))
-    silent = np.diff(open_days[np.searchsorted(calendar, ledger["day"][activity.last_payment])], prepend=0)
-    gaps = np.arange(len(clock)) - activity.first - 1
-    days, active = np.diff(activity.stamp, prepend=0), np.roll(clock, 1) - clock[activity.first]
-    day_of_payments = len(ledger) / len(calendar)
-    ratio = (clock - np.roll(clock, 1)).clip(0) / (active.clip(0) + _DAYS * day_of_payments)
-    usual = (np.roll(activity.stamp, 1) - activity.stamp[activity.first]) / gaps.clip(1)
-    surprise = gaps.clip(max=2 * _PRIOR_DAYS) * np.log1p(ratio * np.maximum(gaps / (2 * _PRIOR_DAYS), 1))
-    return _Measure(
-        "silence", days, usual, np.where((gaps >= 2) & (silent >= _LEAST_SILENCE), surprise, -np.inf)
+    first, before, now = (
+        np.searchsorted(calendar, ledger.day[activity.last_payment[each]])
+        for each in (activity.first[days], days - 1, days)
     )
+    gaps, day_of_payments = days - activity.first[days] - 1, len(ledger) / len(calendar)
+    ratio = (starts[now] - starts[before]) / (starts[before] - starts[first] + DAYS * day_of_payments)
+    surprise = gaps.clip(max=2 * _PRIOR_DAYS) * np.log1p(ratio * np.maximum(gaps / (2 * _PRIOR_DAYS), 1))
+    figures = days, calendar[now] - calendar[before], (calendar[before] - calendar[first]) / gaps, surprise
+    is_long = open_days[now] - open_days[before] >= _LEAST_SILENCE
+    # A refund comes when the other side sends it, so it wakes nobody.
+    is_long &= ~(activity.in_window(np.nan_to_num(ledger.amount) * ledger.sign)[days] < 0)
+    return _Measure("silence", *(each[is_long] for each in figures))
 
 
 def _scheme(
-    activity: _Activity, measure: _Measure, days: np.ndarray, peak: int, excess: float, partners: str
-) -> Scheme:
-    ledger, value, usual = activity.ledger, measure.value[peak], measure.usual[peak]
-    payments = activity.order[activity.starts[days[0]] : activity.ends[days[-1]]]
-    payments = payments[np.argsort(-np.abs(ledger["amount"][payments]), kind="stable")]
-    if measure.name == "partners":
-        pairs = ledger["pair"][payments]
-        payments = payments[np.isin(pairs, pairs[activity.is_first[payments]])]
-    elif measure.name == "total":  # the party's small payments of those days are no part of it
-        sizes = np.nan_to_num(np.abs(ledger["amount"][payments]))
-        payments = payments[sizes >= sizes.mean() / 2]
-    within = f"within {_DAYS} days, where"
+    activity: Activity, run: list[_Window], is_meeting: np.ndarray, partners: str
+) -> Iterator[Scheme]:
+    """One for a run of windows that overlap, if it has a payment of the batch."""
+    ledger, (_, excess, measure, value, usual) = activity.ledger, max(run, key=lambda each: each.excess)
+    payments = activity.payments(run[0].day, run[-1].day)
+    sizes = np.nan_to_num(np.abs(ledger.amount[payments]))
+    is_part = np.ones(len(payments), bool)
+    if measure == "partners":
+        is_part = np.isin(ledger.pair[payments], ledger.pair[payments[is_meeting[payments]]])
+    elif measure == "total":  # the party's small payments of those days are no part of it
+        is_part = sizes >= sizes.mean() / 2
+    payments = payments[is_part][np.argsort(-sizes[is_part], kind="stable")]
+    if not len(new := payments[ledger.is_new[payments]]):
+        return
+    within = f"within {DAYS} days, where"
     words = {
         "rows": f"{count(value, 'row')} {within} about {usual:,.0f} is usual",
         "partners": f"{value:,.0f} new values of {partners} {within} about {usual:,.1f} is usual",
-        "total": f"a total of {quote(round(value, 2))} {within} about {usual:,.0f} is usual",
+        "total": f"a total of {quote(round(float(value), 2))} {within} about {usual:,.0f} is usual",
         "silence": f"active after {count(value, 'day')} of silence, where {count(usual, 'day')} is usual",
-    }[measure.name]
-    total = pd.Series(ledger["amount"][payments[ledger["is_new"][payments]]]).sum(min_count=1)
-    return Scheme(payments, excess, total, f"{words}: {ledger.name(payments)}", activity.party, measure.name)
+    }[measure]
+    amounts = ledger.amount[new]
+    total = np.nansum(amounts) if np.isfinite(amounts).any() else np.nan
+    # Many actors who go to one partner at once are a season more often than a scheme.
+    stake = merely_unusual(amounts) / len(np.unique(ledger.actor[new]))
+    yield Scheme(payments, excess, total, stake, words, payments, activity.party, measure)

@@ -5,163 +5,108 @@ repeating is weighed by how often this party has repeated in that way.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from anollm_pipeline.findings.arrays import groups_of, is_first, numbered, sum_by
 from anollm_pipeline.findings.cells import count, joined
-from anollm_pipeline.findings.schemes.ledger import Ledger
-from anollm_pipeline.findings.schemes.rates import MANY, Scheme, bar, learned_surprise, money, numbered
-from anollm_pipeline.findings.schemes.references import (
-    ABSENT,
-    DIFFERENT,
-    MISTYPED,
-    RETYPED,
-    SAME,
-    SWAPPED,
-    References,
-)
+from anollm_pipeline.findings.schemes.ledger import PERIODS, Ledger
+from anollm_pipeline.findings.schemes.rates import Habits, money
+from anollm_pipeline.findings.schemes.references import ABSENT, DIFFERENT
+from anollm_pipeline.findings.schemes.repeats import WAYS, Repeats, find_repeats
+from anollm_pipeline.findings.schemes.scheme import MANY, Scheme
 
-_NEIGHBOURS = 4  # in time, with which a payment is compared. All pairs would be quadratic
-_REFUND_DAYS = 45
 _FLOOD_ROWS = 3  # on one day, at least
 _FLOOD_SHARE, _FLOOD_PAIRS = 0.2, 20  # of a day's rows beyond thrice the usual, and between how many parties
 _FLOOD_EXCESS = 5.0  # nats
+_MONTH = 30  # days
 
 
-class _Way(NamedTuple):
-    likeness: int  # of the references
-    days: float  # between the two payments, at most
-    share: float  # a rough guess at how many true duplicates look so
-    words: str
+def find_duplicates(ledger: Ledger, rate: float) -> tuple[list[Scheme], np.ndarray]:
+    """Also gives the copies of any day that was loaded twice, which are no purchases."""
+    price = numbered(joined(ledger.pair, ledger.amount.view(np.uint64)))
+    repeats = find_repeats(ledger, price)
+    copy, is_new = repeats.copy, ledger.is_new[repeats.copy] | ledger.is_new[repeats.original]
+    if not is_new.any():
+        return [], copy[:0]
+    habits = Habits(ledger, _without_floods(ledger, copy), [price])
+    strength = _strength(habits, repeats)
+    # A pair's many cases make one finding, so only its strongest of each month bears on the bar.
+    cases = np.argsort(-strength, kind="stable")
+    cases = cases[is_first(joined(ledger.pair[copy], ledger.day[copy] // _MONTH)[cases])]
+    excess = strength - habits.bar(copy[cases], strength[cases], rate)
 
-
-# A pair repeats in the first of these ways that fits.
-_WAYS = (
-    _Way(SAME, 0, 1, "the same amount and reference"),
-    _Way(SAME, np.inf, 1, "the same amount and reference"),
-    _Way(RETYPED, np.inf, 0.5, "the same amount, and the reference retyped"),
-    _Way(SWAPPED, np.inf, 0.2, "the same amount, and two characters of the reference swapped"),
-    _Way(MISTYPED, 45, 0.1, "the same amount, and a reference that differs by one character"),
-    _Way(ABSENT, 3, 1, "the same amount"),
-    _Way(ABSENT, 14, 0.1, "the same amount"),
-    _Way(DIFFERENT, 3, 0.01, "the same amount, under another reference"),
-)
-_NONE = len(_WAYS)
-
-
-def find_duplicates(ledger: Ledger, rate: float) -> Iterator[Scheme]:
-    price = numbered(joined(ledger["pair"], ledger["amount"].view(np.uint64)))
-    way, original = _repeats(ledger, price)
-    repeats = np.flatnonzero(way < _NONE)
-    if not ledger["is_new"][repeats].any() and not ledger["is_new"][original[repeats]].any():
-        return
-    learn = _without_floods(ledger, way < _NONE)
-    occasion = numbered(joined(price, ledger["day"]))
-    levels = [*ledger.levels, price]
-    strength = money(ledger, ledger["amount"])
-    for index in np.unique(way[repeats]):
-        # A party that repeats within days also does so within weeks.
-        alike = [i for i, other in enumerate(_WAYS[: index + 1]) if other.likeness == _WAYS[index].likeness]
-        surprise = learned_surprise(np.isin(way, alike), levels, ledger.periods, learn)
-        strength[way == index] += np.log(_WAYS[index].share) + surprise[way == index]
-        if _WAYS[index].likeness in (ABSENT, DIFFERENT):
-            strength[way == index] -= np.log(ledger.busy[way == index])
-    once = repeats[~pd.Series(occasion[repeats]).duplicated()]
-    excess = strength - bar(ledger, once, strength[once], rate, learn)
-    found = repeats[(excess[repeats] > 0) & (ledger["is_new"][repeats] | ledger["is_new"][original[repeats]])]
-
-    flooded = _flooded_days(ledger, way < _NONE, learn)
-    is_flood = np.isin(ledger["day"][repeats], flooded) & ledger["is_new"][repeats]
+    is_flood = np.isin(ledger.day[copy], _flooded_days(ledger, copy, habits.learn)) & ledger.is_new[copy]
+    is_found = (excess > 0) & is_new & ~is_flood
+    schemes = list(_schemes(ledger, Repeats(*(each[is_found] for each in repeats)), excess[is_found], price))
     if is_flood.any():
-        yield _flood(ledger, repeats[is_flood], original, flooded)
-        found = np.setdiff1d(found, repeats[is_flood])
-
-    links = coo_array((np.ones(len(found)), (found, original[found])), shape=(len(ledger), len(ledger)))
-    sets = connected_components(links, directed=False)[1][found]
-    by_pair = pd.Series(sets).groupby(ledger["pair"][found])
-    # One party may have a million, so those that will make one finding are not described one by one.
-    groups = pd.Series(np.where(by_pair.transform("nunique") >= MANY, by_pair.transform("min"), sets))
-    for members in groups.groupby(groups).indices.values():
-        copies, best = found[members], members[excess[found[members]].argmax()]
-        worst = copies[sets[members] == sets[best]]
-        named = np.union1d(worst, original[worst])
-        reason = f"{count(len(named), 'row')} with {_WAYS[way[found[best]]].words}: {ledger.name(named)}"
-        payments, amount = np.union1d(copies, original[copies]), ledger["amount"][copies].sum()
-        yield Scheme(
-            payments, excess[found[best]], amount, reason, "pair", "duplicate", len(np.unique(sets[members]))
-        )
+        schemes.append(_flood(ledger, copy[is_flood], repeats.original[is_flood]))
+    return schemes, copy[is_flood]
 
 
-def _flood(ledger: Ledger, copies: np.ndarray, original: np.ndarray, days: np.ndarray) -> Scheme:
+def _strength(habits: Habits, repeats: Repeats) -> np.ndarray:
+    ledger, (copy, _, way) = habits.ledger, repeats
+    strength = money(ledger, ledger.amount[copy])
+    for index in np.flatnonzero(np.bincount(way)):
+        likeness, mine = WAYS[index].likeness, way == index
+        # A party that repeats within days also does so within weeks.
+        alike = np.array([other.likeness == likeness for other in WAYS])[way] & (way <= index)
+        strength[mine] += np.log(WAYS[index].share) + habits.surprise(copy[alike])[mine[alike]]
+        if likeness in (ABSENT, DIFFERENT):
+            strength[mine] -= np.log(ledger.busy[copy[mine]])
+    return strength
+
+
+def _schemes(ledger: Ledger, found: Repeats, excess: np.ndarray, price: np.ndarray) -> Iterator[Scheme]:
+    """A case is an original with all its copies. Cases of one price go together, as do a pair's many."""
+    copy, original, way = found
+    ends = numbered(np.concatenate([copy, original])).reshape(2, -1)
+    links = coo_array((np.ones(len(copy)), tuple(ends)), shape=(2 * len(copy), 2 * len(copy)))
+    case = numbered(connected_components(links, directed=False)[1][ends[0]])
+    # The payments of a case may differ in their parties, and its first copy stands for all.
+    first = copy[is_first(case)][case]
+    pair, own_price = ledger.pair[first], price[first]
+    weight = excess + np.log(np.abs(ledger.amount[copy]))
+    for members in groups_of(np.where(sum_by(pair, is_first(case)) >= MANY, -pair, own_price)):
+        best = members[weight[members].argmax()]
+        worst = members[case[members] == case[best]]
+        listed = np.union1d(copy[worst], original[worst])
+        words = f"{count(len(listed), 'row')} with {WAYS[way[best]].words}"
+        payments, amount = np.union1d(copy[members], original[members]), ledger.amount[copy[members]].sum()
+        cases = len(np.unique(case[members]))
+        yield Scheme(payments, excess[best], amount, abs(amount), words, listed, "pair", "duplicate", cases)
+
+
+def _flood(ledger: Ledger, copies: np.ndarray, originals: np.ndarray) -> Scheme:
     """Such as a file that was loaded twice. Its small repeats are as wrong as its large ones."""
-    amounts = ledger["amount"][copies]
-    first, last = np.array([days.min(), days.max()], "datetime64[D]")
-    when = f"{first} to {last}" if len(days) > 1 else first
-    largest = ledger.name(copies[np.argsort(-np.abs(amounts), kind="stable")])
-    reason = f"{count(len(copies), 'row')} of {when} repeat others, far more than is usual: {largest}"
-    payments = np.union1d(copies, original[copies])
-    return Scheme(payments, _FLOOD_EXCESS, amounts.sum(), reason, "", f"duplicates of {first}")
+    amounts = ledger.amount[copies]
+    first, last = ledger.day[copies[[0, -1]]].astype("datetime64[D]")
+    when = f"{first} to {last}" if last > first else first
+    words = f"{count(len(copies), 'row')} of {when} repeat others, far more than is usual"
+    payments, largest = np.union1d(copies, originals), copies[np.argsort(-np.abs(amounts), kind="stable")]
+    total = amounts.sum()
+    return Scheme(payments, _FLOOD_EXCESS, total, abs(total), words, largest, "", f"duplicates of {first}")
 
 
-def _flooded_days(ledger: Ledger, repeats: np.ndarray, learn: np.ndarray) -> np.ndarray:
+def _flooded_days(ledger: Ledger, copies: np.ndarray, learn: np.ndarray) -> np.ndarray:
     """The days on which the batch's rows repeat others far more often, and with more parties, than usual."""
-    new = ledger["is_new"]
-    rows = pd.Series(ledger["day"][new]).value_counts()
-    copies = ledger.payments[new & repeats].groupby("day")["pair"].agg(["size", "nunique"])
-    usual = repeats[learn].sum() / max(learn.sum(), 1)
-    least = ((3 * usual + _FLOOD_SHARE) * rows[copies.index]).clip(_FLOOD_ROWS)
-    high = copies[copies["size"] >= least]
-    return high.index.to_numpy() if high["nunique"].sum() >= _FLOOD_PAIRS else np.empty(0, int)
+    usual = learn[copies].sum() / max(learn.sum(), 1)
+    copies, every_day = copies[ledger.is_new[copies]], ledger.day[ledger.is_new]
+    days, day, repeats = np.unique(ledger.day[copies], return_inverse=True, return_counts=True)
+    rows = np.searchsorted(every_day, days, "right") - np.searchsorted(every_day, days)
+    is_high = repeats >= ((3 * usual + _FLOOD_SHARE) * rows).clip(_FLOOD_ROWS)
+    pairs = is_first(joined(day, ledger.pair[copies])[is_high[day]]).sum()
+    return days[is_high & (pairs >= _FLOOD_PAIRS)]
 
 
-def _repeats(ledger: Ledger, price: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each payment, the closest way in which it repeats one before it, and that one."""
-    way, original = np.full(len(ledger), _NONE), np.arange(len(ledger))
-    shared = np.flatnonzero((np.bincount(price)[price] > 1) & (np.abs(ledger["amount"]) > 0))
-    shared = shared[~_refunded(ledger, shared)]
-    references = References.of(ledger.payments["reference"].take(shared))
-    for one, other in _pairs(price[shared], references):
-        likeness, earlier, later = references.compare(one, other), shared[one], shared[other]
-        days = ledger["day"][later] - ledger["day"][earlier]
-        fits = [(likeness == each.likeness) & (days <= each.days) for each in _WAYS]
-        ways = np.select(fits, range(_NONE), _NONE)
-        # A payment may come twice here, and its best must be written last.
-        closer = np.flatnonzero((ways < way[later]) | ((ways == way[later]) & (earlier > original[later])))
-        closer = closer[np.lexsort((earlier[closer], -ways[closer]))]
-        way[later[closer]], original[later[closer]] = ways[closer], earlier[closer]
-    return way, original
-
-
-def _pairs(price: np.ndarray, references: References) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Earlier and later positions of one price, that lie side by side in time or when sorted by reference."""
-    in_time = np.argsort(price, kind="stable")
-    sortings = [(in_time, 1)]
-    if references.lengths.any():
-        sortings += [(in_time, step) for step in range(2, _NEIGHBOURS + 1)]
-        sortings += [(np.lexsort((rank, price)), 1) for rank in references.ranks]
-    for order, step in sortings:
-        one, other = order[:-step], order[step:]
-        if (same := price[one] == price[other]).any():
-            yield np.minimum(one, other)[same], np.maximum(one, other)[same]
-
-
-def _refunded(ledger: Ledger, payments: np.ndarray) -> np.ndarray:
-    """Whether the same amount soon went the other way, as when a booking is reversed and made again."""
-    pair, amount, day = ledger["pair"], ledger["amount"], ledger["day"]
-    each = pd.DataFrame({"day": day, "price": joined(pair, amount.view(np.uint64)), "found": 1})
-    opposite = joined(pair[payments], (-amount[payments]).view(np.uint64))
-    wanted = pd.DataFrame({"day": day[payments], "price": opposite})
-    each = each[each["price"].isin(opposite)]
-    nearest = pd.merge_asof(wanted, each, on="day", by="price", direction="nearest", tolerance=_REFUND_DAYS)
-    return nearest["found"].notna().to_numpy()
-
-
-def _without_floods(ledger: Ledger, repeats: np.ndarray) -> np.ndarray:
+def _without_floods(ledger: Ledger, copies: np.ndarray) -> np.ndarray:
     """The past, less any period that was loaded twice, from which every party would seem to repeat."""
-    past = ledger["is_past"]
-    shares = pd.Series(repeats[past]).groupby(ledger.periods[past]).mean()
-    return past & ~np.isin(ledger.periods, shares.index[shares > 2 * shares.median() + 0.1])
+    rows, repeats = (
+        np.bincount(each, minlength=PERIODS + 1) for each in (ledger.periods, ledger.periods[copies])
+    )
+    shares = repeats / rows.clip(1)
+    known = shares[:PERIODS][rows[:PERIODS] > 0]
+    is_flood = shares > 2 * np.median(known) + 0.1 if len(known) else np.zeros(PERIODS + 1, bool)
+    return ledger.is_past & ~is_flood[ledger.periods]

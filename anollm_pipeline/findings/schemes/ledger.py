@@ -1,68 +1,121 @@
-"""A batch beside its past, as one table of payments in a fixed order."""
+"""A batch beside its past, as arrays of payments in order of time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.findings.cells import BLANK, count, joined, quote
-from anollm_pipeline.findings.entries import without_names
+from anollm_pipeline.findings.arrays import numbered, order_by, run_starts, spans
+from anollm_pipeline.findings.cells import BLANK, joined
 
-_NAMED_ROWS = 5
 PERIODS = 6
+_REFUND_DAYS = 45
+_DAY_BITS = 23  # enough for the years 1 to 9999
+_BY_PAYMENT = ("day", "amount", "actor", "partner", "pair", "is_new", "is_past", "first_line", "line_count")
 
 
 @dataclass(frozen=True)
 class Ledger:
     """The lines of one document make one payment, since they are neither repeats nor parts of each other."""
 
-    # The columns of an entry, with `day` as a number, and: pair (a hash of all parties), is_new (it has a row
-    # of the batch), is_past (habits are learned from it).
-    payments: pd.DataFrame
-    rows: pd.Series  # by payment, the positions of the batch's rows
+    day: np.ndarray  # since 1970
+    amount: np.ndarray
+    # Parties are numbered from 1, and 0 is a blank. A pair is an actor with a partner.
+    actor: np.ndarray
+    partner: np.ndarray
+    pair: np.ndarray
+    is_new: np.ndarray  # it is of the batch
+    is_past: np.ndarray  # habits are learned from it
+    first_line: np.ndarray  # in `lines`
+    line_count: np.ndarray
+    lines: np.ndarray  # by payment, positions among the entries: those of `past`, and then those of `batch`
+    past: pd.DataFrame
+    batch: pd.DataFrame
     typical_amount: float
 
     @classmethod
     def of(cls, batch: pd.DataFrame, past: pd.DataFrame | None, typical_amount: float) -> Self:
-        """With no `past`, habits are learned from the batch itself."""
-        entries = without_names(batch).assign(row=np.arange(len(batch)), is_past=past is None)
-        if past is not None:
-            entries = pd.concat([past.assign(row=-1, is_past=True), entries], ignore_index=True)
-        entries = entries[entries["day"].notna() & (entries["actor"] != BLANK)]
-        entries = entries.assign(
-            day=entries["day"].to_numpy("datetime64[D]").astype(np.int64),
-            pair=joined(entries["actor"], entries["partner"]),
-            is_new=entries["row"] >= 0,
-        )
-        order = np.lexsort((entries["key"], entries["is_new"], entries["day"]))
-        entries = entries.take(order).reset_index(drop=True)
-        payments, payment = entries, np.arange(len(entries))
-        if (is_line := (entries["document"] != BLANK).to_numpy()).any():
-            same = joined(entries["document"], entries["pair"], entries["day"], entries["is_new"])
-            payment = pd.factorize(np.where(is_line, same, payment.astype(np.uint64)))[0]
-            totals = entries["amount"].groupby(payment).sum(min_count=1).round(6)
-            payments = entries[~pd.Series(payment).duplicated()].reset_index(drop=True).assign(amount=totals)
-        rows = pd.Series(entries["row"].to_numpy(), index=payment)
-        return cls(payments, rows[rows >= 0].sort_index(kind="stable"), typical_amount)
+        """Both are entries. With no `past`, habits are learned from the batch itself."""
+        before = batch[:0] if past is None else past
 
-    def __getitem__(self, column: str) -> np.ndarray:
-        return self.payments[column].to_numpy()
+        def column(name: str, kind: Any = None) -> np.ndarray:
+            return np.concatenate([part[name].to_numpy(kind) for part in (before, batch)])
+
+        day = column("day", "datetime64[D]")
+        lines = np.flatnonzero(~np.isnat(day) & (column("actor") != BLANK)).astype(np.int32)
+        day = day.view(np.int64)
+        lines = lines[_in_order(day[lines], lines >= len(before), column("key")[lines])]
+        day, amount, is_new = (
+            day[lines].astype(np.int32),
+            column("amount", float)[lines],
+            lines >= len(before),
+        )
+        actor, partner = (
+            numbered(np.append(BLANK, column(name)[lines]))[1:] for name in ("actor", "partner")
+        )
+        pair = numbered(joined(actor, partner)) + 1
+        payment = np.arange(len(lines), dtype=np.int32)
+        firsts: Any = slice(None)
+        if (document := column("document")[lines]).any():
+            payment = numbered(
+                np.where(document, joined(document, pair, day, is_new), payment.astype(np.uint64))
+            )
+            order = order_by(payment)
+            firsts, lines = order[run_starts(payment[order])], lines[order]
+            amount = pd.Series(amount).groupby(payment).sum(min_count=1).round(6).to_numpy()
+        count = np.bincount(payment).astype(np.int32)
+        day, actor, partner, pair, is_new = (each[firsts] for each in (day, actor, partner, pair, is_new))
+        is_past, first_line = ~is_new | (past is None), count.cumsum(dtype=np.int32) - count
+        arrays = day, amount, actor, partner, pair, is_new, is_past, first_line, count, lines
+        return cls(*arrays, before, batch, typical_amount)
 
     def __len__(self) -> int:
-        return len(self.payments)
+        return len(self.day)
+
+    def without(self, payments: np.ndarray) -> Self:
+        kept: dict[str, Any] = {name: np.delete(getattr(self, name), payments) for name in _BY_PAYMENT}
+        return replace(self, **kept)
 
     def rows_of(self, payments: np.ndarray) -> np.ndarray:
-        owners = self.rows.index
-        starts, ends = owners.searchsorted(payments), owners.searchsorted(payments, side="right")
-        lengths = ends - starts
-        return self.rows.to_numpy()[np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())]
+        """The positions in the batch of those that are in it."""
+        new = payments[self.is_new[payments]]
+        return self.lines[spans(self.first_line[new], self.line_count[new])].astype(int) - len(self.past)
+
+    def cells(self, column: str, payments: np.ndarray | int) -> Any:
+        """The payments' `name` or `reference`."""
+        return self._texts[column][self.lines[self.first_line[payments]]]
 
     @cached_property
-    def levels(self) -> list[np.ndarray]:
-        """Each payment's partner and its pair of parties, as numbers from 0."""
-        return [pd.factorize(self[party])[0] for party in ("partner", "pair") if self[party].any()]
+    def _texts(self) -> dict[str, Any]:
+        parts = self.past, self.batch
+        return {n: pd.concat([part[n].astype("str") for part in parts]).array for n in ("name", "reference")}
+
+    @cached_property
+    def sign(self) -> int:
+        """Of most amounts. A bank's debits are negative."""
+        return -1 if (self.amount < 0).mean() > 0.5 else 1
+
+    @cached_property
+    def is_refunded(self) -> np.ndarray:
+        """A mask of the payments that a refund undoes, with those refunds. Each undoes the last of its amount."""
+        found, is_refund = np.zeros(len(self), bool), self.amount * self.sign < 0
+        if not is_refund.any():
+            return found
+        size = numbered(joined(self.pair, np.abs(self.amount).view(np.uint64)))
+        payments = np.flatnonzero(np.bincount(size, is_refund)[size])
+        # Within a day the order is unknown, so payments are taken to come before refunds.
+        payments = payments[np.lexsort((is_refund[payments], self.day[payments], size[payments]))]
+        is_refund = is_refund[payments]
+        # Like brackets: a payment and its refund lie at one depth, with nothing else of that depth between them.
+        depth = np.cumsum(np.where(is_refund, -1, 1)) + is_refund
+        order = np.lexsort((depth, size[payments]))
+        payments, is_refund = payments[order], is_refund[order]
+        follows = ~run_starts(size[payments], depth[order])[1:]
+        undoes = np.flatnonzero(follows & is_refund[1:] & (np.diff(self.day[payments]) <= _REFUND_DAYS))
+        found[payments[undoes]] = found[payments[undoes + 1]] = True
+        return found
 
     @cached_property
     def busy(self) -> np.ndarray:
@@ -73,31 +126,22 @@ class Ledger:
 
         def in_week(days: np.ndarray) -> np.ndarray:
             """The busier of the weeks that end and start on each day, since a batch may stop at either side."""
-            calendar, day = np.unique(days, return_inverse=True)
-            sizes = [
-                np.searchsorted(days, calendar + end) - np.searchsorted(days, calendar + end - 7)
-                for end in (1, 7)
-            ]
-            return np.maximum(*sizes)[day]
+            starts = np.flatnonzero(run_starts(days))
+            ending = np.searchsorted(days, days[starts] + 1) - np.searchsorted(days, days[starts] - 6)
+            starting = np.searchsorted(days, days[starts] + 7) - starts
+            return np.repeat(np.maximum(ending, starting), np.diff(starts, append=len(days)))
 
-        past = self["day"][self["is_past"]]
-        usual = np.median(in_week(past)) if len(past) else np.inf
-        return np.maximum(in_week(self["day"]) / usual, 1)
+        usual = np.median(in_week(self.day[self.is_past])) if self.is_past.any() else np.inf
+        return np.maximum(in_week(self.day) / usual, 1, dtype=np.float32)
 
     @cached_property
     def periods(self) -> np.ndarray:
         """Each payment's period, in which each has as many. The batch is a period of its own."""
-        before = np.cumsum(self["is_past"]) - self["is_past"]
-        return np.where(self["is_past"], before * PERIODS // max(self["is_past"].sum(), 1), PERIODS)
+        before = np.cumsum(self.is_past) - self.is_past
+        return np.where(self.is_past, before * PERIODS // max(self.is_past.sum(), 1), PERIODS).astype(np.int8)
 
-    def name(self, payments: np.ndarray) -> str:
-        """Such as `"A-17" for 480.00 on 2026-03-02, "A-19" for 475.00 on 2026-03-02 and 4 more`."""
-        shown = self.payments.iloc[payments[:_NAMED_ROWS]]
-        names = []
-        for name, reference, amount, day in shown[["name", "reference", "amount", "day"]].to_numpy(object):
-            labels = [quote(label) for label in (name, reference) if pd.notna(label)]
-            what = [" ".join(labels)] * bool(labels) + [quote(amount)] * pd.notna(amount)
-            names.append(f"{' for '.join(what) or 'a row'} on {np.datetime64(day, 'D')}")
-        if len(payments) > _NAMED_ROWS:
-            names.append(count(len(payments) - _NAMED_ROWS, "other row"))
-        return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+def _in_order(day: np.ndarray, is_new: np.ndarray, key: np.ndarray) -> np.ndarray:
+    """By day, with the past first, and then by the row's hash, so that the order of rows is of no account."""
+    moment = (2 * (day - day.min(initial=0)) + is_new).astype(np.uint64)
+    return np.argsort(moment << np.uint64(63 - _DAY_BITS) | key >> np.uint64(_DAY_BITS + 1))

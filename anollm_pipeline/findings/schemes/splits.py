@@ -1,13 +1,15 @@
 """One purchase paid in several parts, each under an approval limit."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from anollm_pipeline.findings.cells import quote
+from anollm_pipeline.findings.arrays import is_first, order_by, run_starts, spans
+from anollm_pipeline.findings.cells import joined, quote
 from anollm_pipeline.findings.schemes.ledger import Ledger
-from anollm_pipeline.findings.schemes.rates import Scheme, bar, learned_surprise, money
+from anollm_pipeline.findings.schemes.rates import HABIT, Habits, money
+from anollm_pipeline.findings.schemes.scheme import Scheme
 
 _DAYS = 2  # between one part and the next, at most
 _LONGEST = 7  # days from the first part to the last. A longer run is routine
@@ -17,39 +19,67 @@ _MOST_PARTS = 4  # that add to the evidence
 _ROUND = {1: 0.2, 2: 0.05, 2.5: 0.1, 3: 0.05, 5: 0.2, 7.5: 0.05}
 _ROUTINE = 0.7  # of the payments, which at least lie under any limit: it is there for the larger ones
 _BUNCHING, _LEAST_BUNCHED = 4, 20  # times as many amounts just under a limit as just over it, and how many
+_SELDOM = (
+    0.02  # of an actor's payments. With that many over a guessed limit, it is half as likely to bind them
+)
+
+
+class _Runs(NamedTuple):
+    """Runs of one pair's payments that lie in a band under a limit, and together pass it."""
+
+    start: np.ndarray  # in `parts`
+    length: np.ndarray
+    strength: np.ndarray
+    parts: np.ndarray  # payments
 
 
 def find_splits(ledger: Ledger, rate: float, limits: tuple[float, ...] | None) -> Iterator[Scheme]:
     """With no `limits`, any round amount may be one, and it is taken for one if amounts bunch under it."""
-    sizes = ledger["amount"] * (-1 if (ledger["amount"] < 0).mean() > 0.5 else 1)  # a bank's debits
+    sizes, habits = ledger.amount * ledger.sign, Habits(ledger, ledger.is_past)
     chances = dict.fromkeys(limits, 1.0) if limits is not None else _likely_limits(ledger, sizes)
     bands = [(limit, _JUST_UNDER, chance) for limit, chance in chances.items()]
     bands += [(limit, _WELL_UNDER, _WELL_UNDER) for limit, chance in chances.items() if chance == 1]
-    found = [_parts(ledger, sizes, *band) for band in bands]
-    if not found:
-        return
-    parts = pd.concat(found, keys=range(len(found)), names=["band", "index"]).reset_index(level="band")
-    groups = parts.groupby(["band", "group"])
-    splits = groups.agg(last=("payment", "max"), strength=("strength", "first"), is_new=("is_new", "any"))
-    splits = splits.sort_values("strength", ascending=False, kind="stable").drop_duplicates("last")
-    least = bar(ledger, splits["last"].to_numpy(), splits["strength"].to_numpy(), rate, ledger["is_past"])
-    taken: set[int] = set()
-    found_now = splits[splits["is_new"] & (splits["strength"] > least)]
-    for (band, group), strength in found_now["strength"].items():
-        payments = groups.get_group((band, group))["payment"].to_numpy()
-        if taken.isdisjoint(payments):
-            taken.update(payments)
-            limit, total = bands[band][0], ledger["amount"][payments].sum()
-            reason = (
-                f"{len(payments):,} rows, each under {limit:,.10g}, come to {quote(round(total, 2))}: "
-                f"{ledger.name(payments)}"
-            )
-            yield Scheme(payments, strength - least, total, reason, "pair", "split")
+    close = _close_together(ledger)
+    close_sizes, found = sizes[close], []
+    for limit, least, chance in bands:
+        runs = _runs(habits, close[(close_sizes >= least * limit) & (close_sizes < limit)], limit)
+        if len(runs.start):
+            doubt = _overruns(ledger, sizes, limit, runs.parts[runs.start]) if limits is None else 0
+            found.append((limit, runs._replace(strength=runs.strength + np.log(chance) - doubt)))
+    if found:
+        yield from _strongest(habits, found, rate)
+
+
+def _strongest(habits: Habits, found: list[tuple[float, _Runs]], rate: float) -> Iterator[Scheme]:
+    """Runs under several limits may share payments, and then the strongest has them."""
+    ledger = habits.ledger
+    figures = [
+        (
+            np.full(len(runs.start), band),
+            np.arange(len(runs.start)),
+            runs.strength,
+            runs.parts[runs.start + runs.length - 1],
+            np.logical_or.reduceat(ledger.is_new[runs.parts], runs.start),
+        )
+        for band, (_, runs) in enumerate(found)
+    ]
+    band, run, strength, last, is_new = map(np.concatenate, zip(*figures, strict=True))
+    order = np.argsort(-strength, kind="stable")
+    order = order[is_first(last[order])]
+    excess = strength - habits.bar(last[order], strength[order], rate)
+    taken = np.zeros(len(ledger), bool)
+    for each in order[is_new[order] & (excess[order] > 0)]:
+        limit, runs = found[band[each]]
+        payments = runs.parts[runs.start[run[each]] :][: runs.length[run[each]]]
+        if not taken[payments].any():
+            taken[payments], total = True, ledger.amount[payments].sum()
+            words = f"{len(payments):,} rows, each under {limit:,.10g}, come to {quote(round(total, 2))}"
+            yield Scheme(payments, excess[each], total, abs(total), words, payments, "pair", "split")
 
 
 def _likely_limits(ledger: Ledger, sizes: np.ndarray) -> dict[float, float]:
     """The round amounts above the typical one, each with the chance that it is a limit."""
-    past = np.sort(sizes[ledger["is_past"] & (sizes > 0)])
+    past = np.sort(sizes[ledger.is_past & (sizes > 0)])
     power = int(np.log10(ledger.typical_amount))
     chances = {}
     for limit, chance in ((d * 10.0**p, c) for p in range(power, power + 6) for d, c in _ROUND.items()):
@@ -57,30 +87,50 @@ def _likely_limits(ledger: Ledger, sizes: np.ndarray) -> dict[float, float]:
         # Prices such as 99.99 bunch too, so the very edge is left out.
         if limit > ledger.typical_amount and under >= max(_LEAST_BUNCHED, _BUNCHING * over):
             chances[limit] = 1.0
-        elif (past < limit).sum() >= _ROUTINE * len(past):
+        elif np.searchsorted(past, limit) >= _ROUTINE * len(past):
             chances[limit] = chance
     return chances
 
 
-def _parts(ledger: Ledger, sizes: np.ndarray, limit: float, least: float, chance: float) -> pd.DataFrame:
-    """Runs of one pair's payments that lie in a band under the limit, and together pass it."""
-    within = np.flatnonzero((sizes >= least * limit) & (sizes < limit))
-    within = within[np.argsort(ledger["pair"][within], kind="stable")]
-    pair, day, size = ledger["pair"][within], ledger["day"][within], sizes[within]
-    group = np.cumsum(np.r_[True, (pair[1:] != pair[:-1]) | (np.diff(day) > _DAYS)][: len(within)]) - 1
-    members, totals = np.bincount(group)[group], np.bincount(group, size)[group]
-    varied = pd.Series(size).groupby(group).transform("nunique").to_numpy() > 1
-    is_part = (totals >= limit) & (varied | (members > 2))  # two equal parts are a duplicate
-    days = pd.Series(day).groupby(group)
-    span = (days.transform("max") - days.transform("min")).to_numpy()
+def _close_together(ledger: Ledger) -> np.ndarray:
+    """By pair and day, the payments that are near enough in time to another of their pair to be a part."""
+    order = order_by(ledger.pair)
+    order = order[~ledger.is_refunded[order]]
+    starts = _run_starts(ledger, order)
+    return order[~(starts & np.roll(starts, -1))]
 
-    event = np.zeros(len(ledger), bool)
-    event[within[is_part]] = True
-    surprises = np.zeros(len(within))
-    if is_part.any():
-        surprises = learned_surprise(event, ledger.levels, ledger.periods, ledger["is_past"])[within]
-    surprise = pd.Series(surprises - np.log(ledger.busy[within])).groupby(group).transform("min").to_numpy()
-    strength = surprise * (members.clip(2, _MOST_PARTS) - 1) + np.log(chance) + money(ledger, totals)
-    strength -= np.log1p(span)  # the more days, the more chances to meet
-    parts = {"payment": within, "group": group, "strength": strength, "is_new": ledger["is_new"][within]}
-    return pd.DataFrame(parts)[is_part & (span <= _LONGEST)]
+
+def _run_starts(ledger: Ledger, payments: np.ndarray) -> np.ndarray:
+    starts = run_starts(ledger.pair[payments])
+    starts[1:] |= np.diff(ledger.day[payments]) > _DAYS
+    return starts
+
+
+def _runs(habits: Habits, within: np.ndarray, limit: float) -> _Runs:
+    """`within` are the payments in the band, by pair and day."""
+    ledger = habits.ledger
+    starts = _run_starts(ledger, within)
+    run, sizes = np.cumsum(starts) - 1, np.abs(ledger.amount[within])
+    length, total = np.bincount(run), np.bincount(run, sizes)
+    # Equal parts are as likely to be several of one thing, so they are one piece of evidence. Two are a duplicate.
+    prices = np.bincount(run, is_first(joined(run, sizes.view(np.uint64))))
+    is_split = (total >= limit) & ((prices > 1) | (length > 2))
+    parts, length, total, prices = within[is_split[run]], length[is_split], total[is_split], prices[is_split]
+    start = np.cumsum(length) - length
+    if not len(parts):
+        return _Runs(start, length, total, parts)
+    surprise = np.minimum.reduceat(habits.surprise(parts) - np.log(ledger.busy[parts]), start)
+    days = ledger.day[parts[start + length - 1]] - ledger.day[parts[start]]
+    # Each further part adds as much as the event is rarer than a habit. More days give more chances to meet.
+    further = (prices.clip(2, _MOST_PARTS) - 2) * (surprise + np.log(HABIT)).clip(0)
+    strength = surprise + further + money(ledger, total) - np.log1p(days)
+    start, length, strength = (each[days <= _LONGEST] for each in (start, length, strength))
+    return _Runs(np.cumsum(length) - length, length, strength, parts[spans(start, length)])
+
+
+def _overruns(ledger: Ledger, sizes: np.ndarray, limit: float, payments: np.ndarray) -> np.ndarray:
+    """In nats, for each payment: an actor who often pays more than a limit at once has no need to split under it."""
+    actors, count = ledger.actor[payments], ledger.actor.max() + 1
+    over = np.bincount(ledger.actor[ledger.is_past & (sizes >= limit)], minlength=count)[actors]
+    every = np.bincount(ledger.actor, ledger.is_past, count)[actors]
+    return np.log1p(over / every.clip(1) / _SELDOM)
