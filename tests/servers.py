@@ -29,7 +29,7 @@ def find_program(name):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     folders = [os.environ["PATH"], Path(__file__).resolve().parents[1] / ".servers" / "bin", *debian]
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
-    return found and Path(found).resolve()
+    return found and Path(found)
 
 
 def free_ports(count):
@@ -155,7 +155,7 @@ class Postgres(_Server):
     def _command(self):
         settings = {"listen_addresses": HOST, "port": self.port, "unix_socket_directories": ""}
         options = [f"--{name}={value}" for name, value in (settings | self.settings).items()]
-        return [find_program("initdb").with_name("postgres"), "-D", "data", *options]
+        return [find_program("initdb").resolve().with_name("postgres"), "-D", "data", *options]
 
     def _is_ready(self):
         import psycopg

@@ -62,6 +62,13 @@ class FindingViews:
                 WHERE standing OR (verdict = 'normal' AND inherited.kind IN {_LEARNABLE})
             ) AS inherited USING (_finding, _row_id)"""
 
+    def divided(self) -> str:
+        """The only findings whose rows bear on another's state in `members`: one was called normal, one wrong."""
+        return f"""
+            SELECT DISTINCT _finding FROM ({self.stored})
+            WHERE _finding IN (SELECT _finding FROM {self.log} WHERE verdict = 'normal')
+                AND _row_id IN (SELECT _row_id FROM {self.log} WHERE verdict = 'anomaly')"""
+
     def findings(self, members: str | None = None) -> str:
         """A finding awaits a verdict until each of its rows has one. `members` names a table of them."""
         return f"""

@@ -101,10 +101,51 @@ def test_after_any_changes_the_tables_equal_the_views(in_postgres):
         elif action == "rescore":
             rescored(site, chance.choice(files), chance.uniform(0.01, 0.4))
         elif findings := site.column("SELECT _finding FROM spend.findings"):
-            record(site.table, [Verdict(chance.choice(findings), "normal")], standing=True)
+            verdict = Verdict(chance.choice(findings), chance.choice(["normal", "anomaly", "pending"]))
+            record(site.table, [verdict], standing=chance.random() < 0.5)
         if chance.random() < 0.6 or step == 13:
             target.publish()
             target.check()
+
+
+def test_a_batch_that_is_dropped_before_its_turn_gives_back_the_rows_that_it_replaced(in_sqlite):
+    target, first = in_sqlite, spending(20, 1000, wrong=2)
+    target.publish()
+    target.land("a.csv", first)
+    target.land("b.csv", pd.concat([corrected(first.tail(5)), spending(1, 2000)]))
+    target.sql(
+        "CREATE TRIGGER no BEFORE INSERT ON @scores WHEN new.id = 'R2000' BEGIN SELECT raise(ABORT, ''); END"
+    )
+    with pytest.raises(UserError, match="failed on a row"):
+        target.publish()
+    assert target.count() == 15
+    dropped(target.site, "b.csv")
+    target.publish()
+    assert target.count() == 20
+    target.check()
+
+
+def test_a_correction_that_lets_a_verdict_hold_for_later_findings_is_followed(in_sqlite):
+    """A finding that has a confirmed row clears no later one, until that row is corrected."""
+    target, site = in_sqlite, in_sqlite.site
+
+    def alike(first):
+        return spending(3, first).assign(amount="unreadable")
+
+    target.land("a.csv", pd.concat([spending(40, 5000), alike(1000)]))
+    [finding] = site.column(
+        f"SELECT _finding FROM spend.finding_rows WHERE _row_id = '{site.row_id('R1000')}'"
+    )
+    record(site.table, [Verdict(site.row_id("R1000"), "anomaly")])
+    record(site.table, [Verdict(finding, "normal")])
+    target.publish()
+    target.land("b.csv", pd.concat([spending(40, 6000), alike(2000)]))
+    target.publish()
+    assert target.count(f"@findings WHERE verdict_of = '{finding}'") == 0
+    target.land("c.csv", spending(1, 1000))
+    target.publish()
+    assert target.count(f"@findings WHERE verdict_of = '{finding}'") == 1
+    target.check()
 
 
 def test_a_table_that_it_did_not_make_is_left_alone(target):

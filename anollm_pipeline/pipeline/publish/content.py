@@ -15,13 +15,19 @@ from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
 VERDICTS_IN_A_PART = 1000
-_CHUNK_ROWS = 100_000
+CHUNK_ROWS = 100_000
+_PART = f"(sequence - sequence % {VERDICTS_IN_A_PART})::VARCHAR"
 _REPLACES = "+"  # ends the version of a batch that replaces rows of older ones
 
 
 class Part(NamedTuple):
-    kind: Literal["scores", "findings", "verdicts"]
+    kind: Literal["scores", "verdicts"]
     name: str  # a batch, or the first sequence number of some verdicts
+
+
+def awaited(version: str) -> str:
+    """The version of a batch that is still to be written, but that those before it have made room for."""
+    return "awaited" + _REPLACES * replaced_rows(version)
 
 
 def replaced_rows(version: str) -> bool:
@@ -29,6 +35,8 @@ def replaced_rows(version: str) -> bool:
 
 
 class Content:
+    """A snapshot, for one publishing under the table's lock."""
+
     def __init__(self, table: Table, keys: list[Key], db: sql.Connection) -> None:
         self._layout, self.db = table.layout, db
         order = {batch.id: batch.seq for batch in table.batches()}
@@ -40,57 +48,34 @@ class Content:
             Part("scores", s.batch): digest(s.event, s.scored_at, s.rows) + _REPLACES * s.replaces_rows
             for s in scorings
         }
-        findings = Views(table.layout, self._replacing).findings
-        db.execute(f"""
-            SET TimeZone = 'UTC';
-            CREATE TABLE members AS {findings.members()};
-            CREATE TABLE findings AS {findings.findings("members")};
-            CREATE TABLE finding_rows AS
-            SELECT _finding, _row_id, state AS _state, findings_batch AS _batch, _seq, members._batch AS _row_batch
-            FROM members JOIN (SELECT _finding, _batch AS findings_batch FROM findings) USING (_finding);
-            CREATE TABLE verdicts AS
-            SELECT * EXCLUDE (seen_reason), (sequence - sequence % {VERDICTS_IN_A_PART})::VARCHAR AS part
-            FROM {findings.log}
-        """)
-        self._add_versions()
-
-    def _add_versions(self) -> None:
-        """A finding's state follows from verdicts on any batch, so its version is a hash of what it holds."""
-        hashed = self.db.sql("""
-            SELECT kind, part, sum(line)::VARCHAR FROM (
-                SELECT 'findings' AS kind, _batch AS part, hash(findings) AS line FROM findings
-                UNION ALL SELECT 'findings', _batch, hash(finding_rows) FROM finding_rows
-                UNION ALL SELECT 'verdicts', part, hash(sequence, reviewed_at) FROM verdicts
-            ) GROUP BY ALL
-        """)
-        self.versions |= {Part(kind, name): version for kind, name, version in hashed.fetchall()}
+        self.views = Views(table.layout, self._replacing)
+        # The log is read once, since a verdict may come at any time.
+        db.execute(f"SET TimeZone = 'UTC'; CREATE TABLE entries AS FROM {self.views.findings.log}")
+        hashed = db.sql(
+            f"SELECT {_PART}, sum(hash(sequence, reviewed_at))::VARCHAR FROM entries GROUP BY ALL"
+        )
+        self.versions |= {Part("verdicts", name): version for name, version in hashed.fetchall()}
 
     def scores(self, batches: list[str]) -> str:
         """These batches' rows, but for those that a later one replaces."""
-        return self._unreplaced(self._files(batches, "scores"), batches)
+        return self._unreplaced(self.files(batches, "scores"), batches)
 
     def corrections(self, batch: str) -> str | None:
         """Its rows of which an older batch has a version."""
         if batch not in self._replacing:
             return None
-        return f"FROM ({self.scores([batch])}) SEMI JOIN {self._files([batch], 'repeats')} USING (_row_id)"
+        return f"FROM ({self.scores([batch])}) SEMI JOIN {self.files([batch], 'repeats')} USING (_row_id)"
 
     def withdrawn(self, batch: str) -> str:
         """The ids of older rows that it ends, and has no new version of."""
-        listed = self._unreplaced(self._files([batch], "repeats"), [batch])
-        return f"SELECT _row_id FROM ({listed}) ANTI JOIN {self._files([batch], 'scores')} USING (_row_id)"
+        listed = self._unreplaced(self.files([batch], "repeats"), [batch])
+        return f"SELECT _row_id FROM ({listed}) ANTI JOIN {self.files([batch], 'scores')} USING (_row_id)"
 
-    def findings(self, batches: list[str]) -> str:
-        return f"FROM findings WHERE _batch IN {_listed(batches)}"
-
-    def finding_rows(self, batches: list[str]) -> str:
-        own = f"FROM finding_rows WHERE _batch IN {_listed(batches)}"
-        holders = [batch for (batch,) in self.db.sql(f"SELECT DISTINCT _row_batch {own}").fetchall()]
-        keys = f"SELECT {self._key_names}, _row_id, _seq FROM {self._files(holders, 'flagged')}"
-        return f"FROM ({own}) JOIN ({keys}) USING (_row_id, _seq)"
+    def keys_of_flagged(self, batches: list[str]) -> str:
+        return f"SELECT {self._key_names}, _row_id, _seq FROM {self.files(batches, 'flagged')}"
 
     def verdicts(self, part: str) -> str:
-        return f"FROM verdicts WHERE part = {sql.text(part)}"
+        return f"FROM entries WHERE {_PART} = {sql.text(part)}"
 
     def read(self, query: str, columns: Iterable[sa.Column]) -> Iterator[pa.RecordBatch]:
         """A query's rows as those columns of a published table take them."""
@@ -102,7 +87,7 @@ class Content:
         # A row from before a change of the key may lack it.
         keyed = " AND ".join(["true", *(f"{sql.name(name)} IS NOT NULL" for name in keys)])
         query = f"SELECT {', '.join(cells)} FROM (FROM ({query}) WHERE {keyed})"
-        for chunk in self.db.sql(query).to_arrow_reader(_CHUNK_ROWS):
+        for chunk in self.db.sql(query).to_arrow_reader(CHUNK_ROWS):
             if wrong := [key for key in keys.values() if chunk[key.name].null_count]:
                 raise UserError(
                     f'The key "{wrong[0].name}" has a value that is no {wrong[0].kind}. Give it the type '
@@ -115,10 +100,10 @@ class Content:
         if not (replacing := [batch for batch in self._replacing if batch in later]):
             return f"FROM {rows}"
         return f"""
-            SELECT mine.* FROM {rows} AS mine ANTI JOIN {self._files(replacing, "repeats")} AS later
+            SELECT mine.* FROM {rows} AS mine ANTI JOIN {self.files(replacing, "repeats")} AS later
                 ON later._row_id = mine._row_id AND later._seq > mine._seq"""
 
-    def _files(self, batches: list[str], name: str) -> str:
+    def files(self, batches: list[str], name: str) -> str:
         scored = self._layout.derived.scored
         return sql.parquet(scored(batch) / f"{name}.parquet" for batch in batches or [EMPTY])
 
@@ -131,7 +116,3 @@ def _cell(column: sa.Column) -> str:
     if isinstance(column.type, sa.Double):
         return f"if(isfinite({name}), {name}, NULL)"
     return f"make_timestamptz(epoch_us({name}))" if isinstance(column.type, sa.DateTime) else name
-
-
-def _listed(texts: list[str]) -> str:
-    return f"({', '.join(map(sql.text, texts)) or 'NULL'})"

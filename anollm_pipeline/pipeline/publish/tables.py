@@ -34,8 +34,9 @@ _COLUMNS: dict[str, dict[str, sa.types.TypeEngine]] = {
         "_batch": _BATCH,
         "_model": _ID,
         "verdict_of": _ID,
+        "_version": _ID,
     },
-    "finding_rows": {"_finding": _ID, "_row_id": _ID, "_state": _ID, "_batch": _BATCH},
+    "finding_rows": {"_finding": _ID, "_row_id": _ID, "_state": _ID},
     "verdicts": {
         "sequence": sa.BigInteger(),
         "_row_id": _ID,
@@ -62,8 +63,8 @@ class Tables:
         self._marks: dict[sa.Table, str] = {}
         # `_row_id` tells apart keys that the database takes for equal, such as 7 and 007.
         self.scores = self._define("scores", [*(key.name for key in keys), "_row_id"], "_batch")
-        self.findings = self._define("findings", ["_finding"], "_batch")
-        self.finding_rows = self._define("finding_rows", ["_finding", "_row_id"], "_batch")
+        self.findings = self._define("findings", ["_finding"], "state")
+        self.finding_rows = self._define("finding_rows", ["_finding", "_row_id"], keys[0].name)
         self.verdicts = self._define("verdicts", ["sequence"], "_row_id")
         self.published = self._define("published", ["kind", "part"], "version")
 
