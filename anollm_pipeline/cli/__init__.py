@@ -21,6 +21,7 @@ _COMMANDS = {
     "ui": "Start Dagster's UI and daemon.",
     "queue": "Show the findings that await a verdict, worst first.",
     "review": "Record verdicts.",
+    "report": "Write a month's findings and verdicts as one HTML page.",
     "sql": "Query the warehouse.",
     "models": "List a table's models and their quality.",
     "rollback": "Make an earlier model live.",

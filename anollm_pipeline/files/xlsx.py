@@ -26,6 +26,8 @@ _DIGITS = 15
 _FIRST_YEAR = 1901  # it has no earlier dates, and programs disagree about those of 1900
 
 _SAMPLE = 200  # the rows that decide the columns' widths
+_LINE_HEIGHT = 15.5  # points
+_MOST_LINES = 4
 _TEXT = "@"  # what is typed into such a cell stays text too
 _TOO_LARGE = "Write a .csv or .parquet file."
 
@@ -83,7 +85,8 @@ class _Writer:
         self._format = cache(self._new_format)
 
     def _new_format(self, look: Look, number_format: str) -> Format:
-        return self._book.add_format({"num_format": number_format, "valign": "top", **_LOOKS[look]})
+        margin = {"align": "left", "indent": 1} if number_format == _TEXT else {}  # from a number to its left
+        return self._book.add_format({"num_format": number_format, "valign": "top", **margin, **_LOOKS[look]})
 
     def add(self, sheet: Sheet) -> None:
         page, columns, rows = self._book.add_worksheet(sheet.name), sheet.columns, iter(sheet.rows)
@@ -91,9 +94,12 @@ class _Writer:
         for position, column in enumerate(columns):
             page.set_column(position, position, column.width or _width(column, [r[position] for r in first]))
             page.write_string(0, position, column.name, self._format("header", _TEXT))
+        height = max((_text_lines(c, [row[i] for row in first]) for i, c in enumerate(columns)), default=1)
         line = 0
         for line, row in enumerate(chain(first, rows), 1):
             check_size(line, len(columns))
+            if height > 1:  # not every program fits a row to wrapped text, and one height suits any sort
+                page.set_row(line, height * _LINE_HEIGHT)
             marked = sheet.marked.get(line - 1, ())
             for position, (cell, column) in enumerate(zip(row, columns, strict=True)):
                 if self._write(
@@ -152,4 +158,10 @@ def _time_format(cell: Any) -> str | None:
 def _width(column: Column, cells: list[Any]) -> float:
     """With room for the filter's button, and for the separators of a formatted number."""
     lengths = (len(f"{cell:,.2f}" if isinstance(cell, float) else spell(cell) or "") for cell in cells)
-    return min(max(len(column.name) + 2, *lengths, 6) * 1.1 + 2, 45)
+    return min(max(len(column.name) + 2, *lengths, 6) * 1.1 + 3, 45)
+
+
+def _text_lines(column: Column, cells: list[Any]) -> int:
+    if column.look != "wrapped" or not column.width:
+        return 1
+    return min(math.ceil(max((len(cell or "") for cell in cells), default=0) / column.width), _MOST_LINES)

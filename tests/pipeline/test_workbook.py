@@ -168,6 +168,10 @@ def test_an_upload_is_signed_by_whoever_made_it(site, book):
             lambda book: book.sheets["Findings"].delete_cols(book.line("R1017")["_batch"].column),
             "_batch is gone",
         ),
+        (
+            lambda book: [setattr(c, "value", c.value.strip("_")) for c in book.sheets["Findings"][1]],
+            "is gone",
+        ),
     ],
 )
 def test_a_spoilt_workbook_records_nothing(site, book, spoil, said):

@@ -14,7 +14,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import ReadOptions, Reject, read_file
 from anollm_pipeline.files.read import sheet_heads
 from anollm_pipeline.pipeline.report.run_summary import count
-from anollm_pipeline.pipeline.review.export_mark import FINDINGS, MARK, ExportMark
+from anollm_pipeline.pipeline.review.export_mark import FINDINGS, MARK, ROWS, ExportMark
 from anollm_pipeline.pipeline.review.since_export import Entry, still_open
 from anollm_pipeline.pipeline.review.verdicts import VERDICTS, Recorded, Verdict, record, user_name
 from anollm_pipeline.store import sql
@@ -105,7 +105,8 @@ def _sheets(path: Path) -> list[_Sheet]:
     }
     if not (exported := [name for name, head in heads.items() if MARK in head]):
         return [_read(path, FINDINGS if FINDINGS in heads else None)]
-    if spoilt := [name for name, head in heads.items() if len(head) == 2 and MARK not in head]:
+    ours = [name for name, head in heads.items() if name in (FINDINGS, ROWS) or len(head) >= 2]
+    if spoilt := [name for name in ours if name not in exported]:
         raise UserError(
             f'The column {MARK} is gone from the sheet "{spoilt[0]}" of {path.name}. Put it back, or delete that sheet.'
         )

@@ -23,7 +23,7 @@ _MOST_CELLS = 2_000_000  # in a sheet, so that it opens, and is read back, withi
 _LONGEST = MAX_TEXT // 2  # characters, each of which may count twice
 _MONEY = "#,##0.00########"
 _ENTRIES = [
-    Column("verdict", "entry", 11, choices=VERDICTS),
+    Column("verdict", "entry", 12, choices=VERDICTS),
     Column("note", "entry", 24),
     Column("reviewer", "entry", 12),
 ]
@@ -103,13 +103,13 @@ def write_queue(
 
 
 def _sheet(table: Table, name: str, lines: Sequence[Line], columns: list[str], sequence: int) -> Sheet:
-    facts = _facts(lines) if name == FINDINGS else {Column("kind", width=10): [line.kind for line in lines]}
+    facts = _facts(lines) if name == FINDINGS else {Column("kind", width=12): [line.kind for line in lines]}
     # The table's own columns keep their names, but for those that are read back.
     theirs = _apart(columns, [column.name for column in (*_ENTRIES, *_IDS)], f" of {table.name}")
     ours = _apart([column.name for column in facts], theirs, " of finding")
     amount, files = drafted_columns(table).get("amount"), {batch.id: batch.file for batch in table.batches()}
     named = [column._replace(name=shown) for column, shown in zip(facts, ours, strict=True)]
-    before = [*_ENTRIES, Column("_finding", "faint", 14), *named]
+    before = [*_ENTRIES, Column("_finding", "faint", 16), *named]
     own = [
         Column(shown, number_format=_MONEY if column == amount else "General")
         for column, shown in zip(columns, theirs, strict=True)
@@ -134,11 +134,11 @@ def _sheet(table: Table, name: str, lines: Sequence[Line], columns: list[str], s
 
 def _facts(lines: Sequence[Line]) -> Mapping[Column, list[Any]]:
     facts: dict[Column, list[Any]] = {
-        Column("priority", width=10): [round(line.priority) for line in lines],
-        Column("kind", width=10): [line.kind for line in lines],
-        Column("rows", width=8): [line.rows for line in lines],
+        Column("priority", width=12): [round(line.priority) for line in lines],
+        Column("kind", width=12): [line.kind for line in lines],
+        Column("rows", width=9): [line.rows for line in lines],
         Column("at stake", number_format="#,##0.00"): [line.amount for line in lines],
-        Column("reason", "wrapped", 70): [line.reason for line in lines],
+        Column("reason", "wrapped", 80): [line.reason for line in lines],
     }
     if any(owners := [line.owner if line.state == "pending" else None for line in lines]):
         facts[Column("pending with")] = owners
