@@ -34,6 +34,13 @@ def named_frame(rows: Any, namings: Sequence[Sequence[str]] = ()) -> pd.DataFram
     return frame if frame.columns.is_unique else _without_repeats(frame)
 
 
+def has_names(rows: Any) -> bool:
+    names = getattr(rows, "column_names", None) or getattr(
+        rows, "columns", rows if isinstance(rows, dict) else []
+    )
+    return any(isinstance(name, str) for name in names)
+
+
 def _frame(rows: Any) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame):
         return rows

@@ -6,17 +6,19 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Self, TypeAlias, TypeGuard
+from typing import Any, Self, TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import InputTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
+from anollm_pipeline.columns.frames import has_names
 from anollm_pipeline.columns.schema import NOT_LEARNED, Schema, Typed, as_frame
 from anollm_pipeline.detectors.manifest import Manifest, Report
 from anollm_pipeline.detectors.split import ANOMALY, CLEARED, NORMAL, UNKNOWN, hold_out, row_hashes
@@ -39,6 +41,7 @@ from anollm_pipeline.findings.rules import check_rules, rule_table
 from anollm_pipeline.settings import NEED_NO_TRAINING, ModelSettings, Role
 
 Rows: TypeAlias = pd.DataFrame | np.ndarray | Typed
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 _CHECKS = "checks.json"
 
 log = logging.getLogger(__name__)
@@ -75,6 +78,17 @@ class Assessment:
         return cls(pd.DataFrame(columns, index=index), scored.reasons, found.frame())
 
 
+def _also_as_rows(method: _Method) -> _Method:
+    """scikit-learn's methods call their rows X. They also take them as `rows`, as all the others do."""
+
+    @wraps(method)
+    def either(*arguments: Any, **named: Any) -> Any:
+        alias = {"X": named.pop("rows")} if "rows" in named else {}
+        return method(*arguments, **alias, **named)
+
+    return cast(_Method, either)
+
+
 class Detector(BaseEstimator, ABC):
     """Takes the settings of `ModelSettings` by name. `columns` overrides the roles that `fit` would draft."""
 
@@ -85,6 +99,7 @@ class Detector(BaseEstimator, ABC):
     suspects_: pd.DataFrame  # after `fit`: the position and the reason of each normal row that looks wrong
     history_: History | None  # a model of format 1 has none
     report_: Report
+    _named = True  # whether the training rows had names for their columns
 
     def __init__(self, *, columns: Mapping[str, Role] | None = None, **settings: Any) -> None:
         _settings(settings)  # a mistake is reported where it was made
@@ -116,6 +131,25 @@ class Detector(BaseEstimator, ABC):
         return self.calibration_.threshold(self.settings.alert_rate)
 
     @property
+    def n_features_in_(self) -> int:
+        """The columns that `fit` was given, with any that it left out of the model."""
+        return len(self.schema_.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._named:
+            raise AttributeError("feature_names_in_ is set only by training on columns that have names.")
+        return np.array(list(self.schema_.columns), dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "calibration_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = InputTags(categorical=True, string=True, sparse=True, allow_nan=True)
+        return tags
+
+    @property
     def uses_context(self) -> bool:
         return self.settings.context and self.finding_columns_.time is not None
 
@@ -128,14 +162,15 @@ class Detector(BaseEstimator, ABC):
         baseline = self.history_.baseline if self.history_ else None
         return Finder(self.settings, self.finding_columns_, categories, baseline, self.calibration_)
 
+    @_also_as_rows
     def fit(
         self,
-        rows: pd.DataFrame | np.ndarray,
+        X: pd.DataFrame | np.ndarray,
         y: ArrayLike | None = None,
         columns: Mapping[str, Role] | None = None,
     ) -> Self:
         """Learn from normal rows. In `y`, 1 is an anomaly, 0 is normal and -1 is unknown."""
-        frame = as_frame(rows)
+        frame = as_frame(X)
         labels = _labels(y, len(frame))
         given = {**(self.columns or {}), **(columns or {})}
         schema = Schema.draft(frame, given)
@@ -144,11 +179,22 @@ class Detector(BaseEstimator, ABC):
                 log.warning('Column "%s" is left out of the model: %s.', name, column.why)
         typed = schema.apply(frame)
         self.fit_typed(schema, typed, labels, hold_out(row_hashes(typed.values), labels != ANOMALY))
+        self._named = has_names(X)
         for name, why in self.checklist_.drifting.items():
             log.warning('Column "%s" is left out of the model: %s.', name, why)
         if suspects := len(self.suspects_):
             log.warning("%d of the normal rows look wrong themselves. They are in `suspects_`.", suspects)
         return self
+
+    @_also_as_rows
+    def fit_predict(
+        self,
+        X: pd.DataFrame | np.ndarray,
+        y: ArrayLike | None = None,
+        columns: Mapping[str, Role] | None = None,
+    ) -> np.ndarray:
+        """Learn from rows that are mostly normal, and give 1 for each of them that is in a finding."""
+        return self.fit(X, y, columns).predict(X)
 
     def fit_typed(self, schema: Schema, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Self:
         """Train on the rows outside the mask `held_out`, and calibrate on those in it."""
@@ -203,18 +249,20 @@ class Detector(BaseEstimator, ABC):
         self.suspects_ = suspects.groupby("row")["clause"].agg("; ".join).rename("reason").reset_index()
         return kept
 
-    def decision_function(self, rows: Rows, earlier: Rows | None = None) -> np.ndarray:
+    @_also_as_rows
+    def decision_function(self, X: Rows, earlier: Rows | None = None) -> np.ndarray:
         """A score for each row. Higher is odder.
 
-        In a table with a time, `rows` are one batch, and are judged beside each other and beside `earlier`: the
+        In a table with a time, the rows are one batch, and are judged beside each other and beside `earlier`: the
         rows that came between the history and them.
         """
-        typed = self._typed(rows)
+        typed = self._typed(X)
         return self.score_typed(typed, self.context_of(typed, earlier), reasons=False).scores
 
-    def predict(self, rows: Rows, earlier: Rows | None = None) -> np.ndarray:
+    @_also_as_rows
+    def predict(self, X: Rows, earlier: Rows | None = None) -> np.ndarray:
         """1 for each row that is in a finding, else 0."""
-        return self._judge(rows, earlier, reasons=False)[1].rows["anomaly_flag"].to_numpy(int)
+        return self._judge(X, earlier, reasons=False)[1].rows["anomaly_flag"].to_numpy(int)
 
     def findings(self, rows: Rows, earlier: Rows | None = None) -> pd.DataFrame:
         """What to review, worst first: kind, priority, reason, amount, and rows (a list of positions)."""
@@ -284,6 +332,7 @@ class Detector(BaseEstimator, ABC):
             self.history_.save(folder)
         manifest = Manifest(
             has_history=self.history_ is not None,
+            named=self._named,
             settings=self.settings,
             columns=self.schema_,
             finding_columns=self.finding_columns_,
@@ -303,7 +352,7 @@ class Detector(BaseEstimator, ABC):
         detector = cls(
             columns={name: column.role for name, column in manifest.columns.columns.items()}, **settings
         )
-        detector.schema_ = manifest.columns
+        detector.schema_, detector._named = manifest.columns, manifest.named
         detector.calibration_ = manifest.calibration
         detector.report_ = manifest.report
         detector.finding_columns_ = manifest.finding_columns

@@ -35,6 +35,7 @@ class Report(BaseModel, frozen=True):
 class Manifest(_Versioned, frozen=True):
     settings: ModelSettings
     columns: Schema
+    named: bool = True  # False if it learned from an array, whose columns it then lettered
     finding_columns: FindingColumns = FindingColumns()
     has_history: bool = False  # the rows that changes and schemes are judged against
     calibration: Calibration

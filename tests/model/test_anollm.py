@@ -11,6 +11,8 @@ import pytest
 import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.errors import UserError
@@ -25,6 +27,25 @@ def test_with_no_context_a_score_is_the_same_alone_and_in_a_batch():
     )
     alone = [model.decision_function(rows.iloc[[row]])[0] for row in range(len(rows))]
     np.testing.assert_allclose(alone, model.decision_function(rows), rtol=1e-5, atol=1e-5)
+
+
+def test_it_has_the_habits_of_scikit_learn(tmp_path):
+    rows = NORMAL[:400].reset_index(drop=True)
+    rows.loc[[7, 200], "amount"] *= 1000
+    model = AnoLLM("small", steps=20)
+    assert not hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_")
+    flags = make_pipeline(model).fit_predict(X=rows)
+    assert flags[[7, 200]].all() and flags.sum() <= 10
+    assert flags.tolist() == model.predict(X=rows).tolist() == model.predict(rows=rows).tolist()
+    assert (model.n_features_in_, model.feature_names_in_.tolist()) == (rows.shape[1], list(rows))
+    with pytest.raises(TypeError, match="X"):
+        model.decision_function(X=rows, rows=rows)
+
+    model.fit(rows=np.random.default_rng(0).normal(size=(60, 3))).save(tmp_path)
+    for unnamed in model, AnoLLM.load(tmp_path):
+        assert unnamed.n_features_in_ == 3 and not hasattr(unnamed, "feature_names_in_")
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model.set_params(steps=5))
 
 
 def test_the_order_of_rows_changes_no_score_and_the_index_is_kept(model):
