@@ -2,10 +2,12 @@
 
 import os
 import signal
+import time
 
 import pytest
 
-from anollm_pipeline.pipeline.intake import raw
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.intake import isolation, raw
 from anollm_pipeline.pipeline.typed import chunks
 from tests.projects import spending
 
@@ -40,6 +42,13 @@ def test_a_fault_in_the_reader_holds_that_file_alone(two_files, monkeypatch, fau
     assert said in message and "secret" not in message
     two_files.run()
     assert two_files.states()["odd.csv"] == "scored"
+
+
+def test_a_reader_that_is_stuck_is_stopped(monkeypatch):
+    monkeypatch.setattr(isolation, "_LEAST_SECONDS", 0.1)
+    with pytest.raises(UserError, match="took too long"):
+        isolation.in_own_process(signal.pause, 100)
+    assert isolation.in_own_process(lambda: time.sleep(0.3) or "read", 10**9) == "read"
 
 
 def test_a_fault_in_typing_holds_that_file_alone(two_files, monkeypatch):

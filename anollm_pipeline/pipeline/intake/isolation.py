@@ -12,6 +12,10 @@ import duckdb
 from anollm_pipeline.errors import UserError
 
 _Result = TypeVar("_Result")
+# A reader that is this slow is stuck: the slowest format, a packed workbook, goes many times as fast.
+_LEAST_SECONDS = 300
+_MOST_SECONDS = 12 * 3600
+_LEAST_BYTES_A_SECOND = 50_000
 
 
 @contextmanager
@@ -28,15 +32,17 @@ def blamed_on_file() -> Iterator[None]:
         ) from None
 
 
-def in_own_process(read: Callable[[], _Result]) -> _Result:
-    """Forked, since importing the readers afresh would take a second for each file."""
+def in_own_process(read: Callable[[], _Result], size: int) -> _Result:
+    """Forked, since importing the readers afresh would take a second for each file. `size` sets its time limit."""
+    limit = _LEAST_SECONDS + size / _LEAST_BYTES_A_SECOND
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_send_outcome, args=(read, sender))
     child.start()
     sender.close()
     try:
-        outcome = receiver.recv()
+        stuck = UserError("Reading it took too long, and was stopped. Export it again, or in another format.")
+        outcome = receiver.recv() if receiver.poll(min(limit, _MOST_SECONDS)) else stuck
     except EOFError:
         outcome = UserError(
             "The process that read it died, as when a file needs more memory than the machine has. "

@@ -90,7 +90,9 @@ class Publisher:
 
     def _read(self, batch: Batch, file: Path, folder: Path, reading: Reading) -> Batch:
         dropped = history.dropped_records(batch, self._batches)
-        batch = in_own_process(lambda: write_raw(self._table, batch, file, folder, reading, dropped))
+        batch = in_own_process(
+            lambda: write_raw(self._table, batch, file, folder, reading, dropped), batch.size
+        )
         first = next((b for b in self._batches if b.source == "normal" and b.stored), batch)
         known = [*reading.roles, *(batch if first.id == batch.replaces else first).columns]
         new_columns = [name for name in headers.spelled(batch.columns, known, {}) if name not in known]
