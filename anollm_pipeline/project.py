@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -195,6 +196,16 @@ class _ProjectFile(Settings):
         return tables
 
 
+def _valid_part(given: Any) -> dict[str, Any]:
+    """Enough for a table to keep its schedule and its assets while one of its settings is wrong."""
+    valid: dict[str, Any] = {}
+    for name, value in given.items() if isinstance(given, dict) else ():
+        with suppress(UserError):
+            TableSettings.parse(valid | {name: value})
+            valid[name] = value
+    return valid
+
+
 def project_file(path: str | Path) -> Path:
     """From the file's path or its folder's."""
     path = Path(path).resolve()
@@ -205,17 +216,38 @@ def project_file(path: str | Path) -> Path:
 class Project:
     file: Path
     tables: dict[str, TableSettings]
+    # By table, a mistake in its settings. It stops that table alone, of which `tables` has the valid settings.
+    mistakes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read a project file, or the one in a folder."""
+        """Read a project file, or the one in a folder. It is refused unless some table has no mistake."""
         file = project_file(path)
         if not file.is_file():
             raise UserError(
                 f"There is no {file.name} in {file.parent}. Start a project with `anollm init TABLE FILE` "
                 "or `anollm demo`, or name its folder with `anollm --project DIR`."
             )
-        return cls.parse(file, file.read_text(encoding="utf-8-sig", errors="replace"))
+        text = file.read_text(encoding="utf-8-sig", errors="replace")
+        try:
+            return cls.parse(file, text)
+        except UserError:
+            with suppress(tomllib.TOMLDecodeError, UserError):
+                project = cls._with_mistakes(file, tomllib.loads(text))
+                if len(project.mistakes) < len(project.tables):
+                    return project
+            raise
+
+    @classmethod
+    def _with_mistakes(cls, file: Path, document: dict[str, Any]) -> Self:
+        given = document.get("tables")
+        mistakes, tables = {}, dict(given) if isinstance(given, dict) else {}
+        for name, settings in tables.items():
+            try:
+                _ProjectFile.parse({"tables": {name: settings}})
+            except UserError as error:
+                mistakes[name], tables[name] = f"{file}: {error}", _valid_part(settings)
+        return cls(file, _ProjectFile.parse(document | {"tables": tables}).tables, mistakes)
 
     @classmethod
     def parse(cls, file: Path, text: str) -> Self:
@@ -236,4 +268,6 @@ class Project:
         if table not in self.tables:
             hint = did_you_mean(table, self.tables) or " Add it with `anollm init TABLE FILE`."
             raise UserError(f'{self.file.name} has no table "{table}".{hint}')
+        if table in self.mistakes:
+            raise UserError(self.mistakes[table])
         return self.tables[table]

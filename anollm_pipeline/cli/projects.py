@@ -16,8 +16,9 @@ def open_project(folder: Path) -> Project:
 
 
 def open_table(folder: Path, name: str) -> Table:
-
-    return Table(open_project(folder), name)
+    table = Table(open_project(folder), name)
+    warehouse.check_rules_fit(table)
+    return table
 
 
 def command(project: Project) -> str:

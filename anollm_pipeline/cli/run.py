@@ -32,14 +32,15 @@ if TYPE_CHECKING:
 @click.pass_obj
 def run(folder: Path, table: str | None, retrain: bool, strict: bool) -> None:
     """Take in new files, train if that is due, and score every unscored batch."""
-    with alerts.on_project_error(project_file(folder)):
+    with alerts.on_project_error(project_file(folder), table, night=True):
         project = open_project(folder)
         if not project.tables:
             raise UserError(f"{project.file.name} has no table. Add one with `anollm init TABLE FILE`.")
-        tables = [Table(project, name) for name in ([table] if table else project.tables)]
     faults = []
-    for opened in tables:
+    for name in [table] if table else project.tables:
         try:
+            with alerts.on_project_error(project.file, name, night=True):
+                opened = Table(project, name)
             if run_table(opened, retrain) and strict:
                 faults.append(f"{opened.name} has a problem that lasts, and --strict is set.")
         except (UserError, OSError) as error:  # the other tables go on
@@ -52,7 +53,7 @@ def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) 
     """Says what it found, and returns whether a problem lasts. Raises UserError at the end if a step failed."""
     with ExitStack() as stack:
         stack.enter_context(queries.each_run_once())
-        with alerts.on_project_error(table.project.file):
+        with alerts.on_project_error(table.project.file, table.name, night=True):
             stack.enter_context(writing(table))
             before = run_summary.events(table)
             night.owe(table.project.file, table.name)

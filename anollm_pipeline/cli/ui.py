@@ -33,7 +33,8 @@ def ui(folder: Path, port: int) -> None:
             f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Pick another with --port."
         ) from None
     home = dagster_home(project)
-    for table in project.tables:  # so that the first page is right before any sensor has ticked
+    # So that the first page is right before any sensor has ticked.
+    for table in project.tables.keys() - project.mistakes:
         tell_dagster(Table(project, table))
         with open_instance(project) as instance:
             sync_placeholder(instance, Names(project.file, table))

@@ -136,9 +136,10 @@ def _table_sensor(names: Names, job: Any) -> Callable[[_Body], dg.SensorDefiniti
         )
         def tick(context: dg.SensorEvaluationContext) -> _Tick:
             try:
-                with alerts.on_project_error(names.project_file, polling=True):
+                with alerts.on_project_error(names.project_file, names.table, polling=True):
                     table = names.open()
                     warehouse.prepare(table.project)
+                    warehouse.check_rules_fit(table)
             except UserError as error:
                 return dg.SkipReason(str(error))
             try:

@@ -24,7 +24,7 @@ def table_resource(names: Names) -> dg.ResourceDefinition:
         if is_night:
             night.owe(names.project_file, names.table)
         with ExitStack() as stack:
-            with explained(), alerts.on_project_error(names.project_file):
+            with explained(), alerts.on_project_error(names.project_file, names.table, night=is_night):
                 table = names.open()
                 by_command = table.lock.is_locked  # which sends one alert for all its runs
                 stack.enter_context(writing(table))

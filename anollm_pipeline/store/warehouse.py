@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -46,7 +47,6 @@ def prepare(project: Project) -> None:
             with table.locked_if_free() as free:
                 if free:
                     table.work.finish()
-        _check_rules(table)
     if _stamp(tables) == _stamped(project):
         return
     with shared_work(project.warehouse) as work:
@@ -66,7 +66,7 @@ def prepare(project: Project) -> None:
         work.write(project.warehouse / "views.stamp", stamp)
 
 
-def _check_rules(table: Table) -> None:
+def check_rules_fit(table: Table) -> None:
     """Refuse a rule that does not fit the table's columns, as soon as those are known."""
     typing = table.typing() if table.settings.rules else None
     if typing is None or typing.settings != headers.typing_settings(table):
@@ -93,10 +93,19 @@ def copy_views(project: Project, folder: Path) -> Path:
 
 
 def _tables(project: Project) -> list[Table]:
-    """By the project file as it is now, since a table may have been added during a long run."""
+    """By the project file as it is now, since a table may have been added during a long run.
+
+    One with a mistake in its settings keeps its views, but is neither laid out nor upgraded.
+    """
     with suppress(UserError):  # it is being edited
         project = Project.load(project.file)
-    return [Table(project, name) for name in project.tables]
+    tables = [Table(replace(project, mistakes={}), name) for name in project.tables]
+    return [
+        table
+        for table in tables
+        if table.name not in project.mistakes
+        or (table.layout.path.exists() and table.format_version() == FORMAT_VERSION)
+    ]
 
 
 def lay_out_derived(derived: Derived, columns: shapes.Shape) -> None:

@@ -18,6 +18,7 @@ def writing(table: Table) -> Iterator[Table]:
         yield table
         return
     warehouse.prepare(table.project)  # before the lock, since an upgrade takes those of other tables
+    warehouse.check_rules_fit(table)
     with table.locked_if_free() as free:
         if not free:
             log.info("%s: waiting for another run to finish.", table.name)

@@ -41,15 +41,15 @@ def months(tmp_path_factory):
     site.set(amount="amount", time="date", fresh_hours=9999, alert_rate=0.0001)
     with pytest.MonkeyPatch.context() as patch:
         at(patch, "2026-03-26 02:00")
-        site.land("normal/history.csv", spending(300).assign(date="2025-11-01"))
+        site.land("normal/history.csv", spending(300).assign(date="2025-11-03"))
         site.land("incoming/first.csv", FIRST)
         site.run()
         site.cli("run")
         site.cli("review", "spend", "anomaly", site.row_id("R1000"), site.row_id("R1002"), "--note", SCRIPT)
         at(patch, "2026-03-28 02:00")
-        site.set(source={"incoming": "nowhere"}).cli("run", code=1)
+        site.set(rules={"typo": "nowhere > 1"}).cli("run", code=1)
         at(patch, "2026-03-29 02:00")
-        site.set(source=None).land("incoming/broken.xlsx", b"PK\x03\x04")
+        site.set(rules=RULES).land("incoming/broken.xlsx", b"PK\x03\x04")
         site.cli("run")
         at(patch, "2026-04-01 02:00")  # still March in UTC
         site.land("incoming/second.csv", SECOND)

@@ -43,9 +43,8 @@ def send(table: Table, failures: Mapping[str, str] | None = None, night: bool = 
 
     `night` marks a run that should leave nothing waiting.
     """
-    with on_project_error(
-        table.project.file, polling=failures is None
-    ):  # a damaged table cannot be summed up
+    # A damaged table cannot be summed up.
+    with on_project_error(table.project.file, table.name, polling=failures is None, night=night):
         return _send(table, failures, night)
 
 
@@ -102,13 +101,22 @@ def _lines(table: Table, trouble: list[str], news: run_summary.RunSummary) -> li
 
 
 @contextmanager
-def on_project_error(project_file: Path, polling: bool = False) -> Iterator[None]:
-    """Around the opening of a project. A sensor is `polling`, and must not call a failing webhook at each tick."""
+def on_project_error(
+    project_file: Path, table: str | None = None, polling: bool = False, night: bool = False
+) -> Iterator[None]:
+    """Around the opening of a project, or of one `table`. An error fails the `night`, if the run is one.
+
+    A sensor is `polling`, and must not call a failing webhook at each tick.
+    """
     try:
         yield
     except Exception as error:
         with suppress(OSError):  # such as a full disk, which the error that is raised tells of
-            _send_project_error(project_file, brief(error), polling)
+            layouts = [Layout(folder) for folder in (project_file.parent / "warehouse").glob("tables/*")]
+            own = [layout for layout in layouts if table in (None, layout.path.name)]
+            for layout in own if night else []:
+                nights.record(layout, [brief(error)])
+            _send_project_error(project_file, own or layouts, brief(error), polling)
         raise
 
 
@@ -119,11 +127,11 @@ def brief(error: Exception) -> str:
     return f"It failed with {type(error).__name__}. `anollm run` shows the details."
 
 
-def _send_project_error(project_file: Path, text: str, polling: bool) -> None:
-    """The webhooks are those that the project's tables had when it could last be opened."""
+def _send_project_error(project_file: Path, layouts: list[Layout], text: str, polling: bool) -> None:
+    """The webhooks are those that these tables had when it could last be opened."""
     warehouse = project_file.parent / "warehouse"
     edited = project_file.exists() and project_file.stat().st_mtime_ns  # a mistake that is made again is news
-    tables = (Alerted.read(Layout(folder).alerted) for folder in warehouse.glob("tables/*"))
+    tables = (Alerted.read(layout.alerted) for layout in layouts)
     variables = {state.webhook_env for state in tables if state and state.webhook_env}
     variables = {name for name in variables or [TableSettings().webhook_env] if os.environ.get(name)}
     if not variables or not (edited or warehouse.exists()):  # with no project, it is a slip at a terminal
@@ -142,7 +150,7 @@ def _send_project_error(project_file: Path, text: str, polling: bool) -> None:
         }
         if not due or (polling and not _may_try(state, save)):
             return
-        lines = [f"anollm, project {project_file.parent.name}: nothing can be scored.", text]
+        lines = [f"anollm, project {project_file.parent.name}: this stops the scoring.", text]
         sent |= {name: now() for name, variable in due.items() if not _post(variable, lines)}
         save(Alerted(sent=sent, tried_at=None if due.keys() <= sent.keys() else now()))
 

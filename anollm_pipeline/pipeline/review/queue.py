@@ -69,8 +69,8 @@ def read_queue(
             ), placed AS (
                 SELECT top.* EXCLUDE (_batch), _row_id, _seq, _batch_of_row AS _batch, _line, anomaly_reason,
                     row_number() OVER (PARTITION BY _finding ORDER BY
-                        if(kind IN ('row', 'check'), starts_with(reason, anomaly_reason)::INTEGER, size) DESC NULLS LAST,
-                        anomaly_score DESC, _row_id
+                        if(kind IN ('row', 'check'), starts_with(reason, anomaly_reason)::INTEGER, size)
+                        DESC NULLS LAST, anomaly_score DESC, _row_id
                     ) AS place
                 FROM top
                 JOIN (SELECT _finding, _row_id, _seq, _batch AS _batch_of_row FROM {awaiting}) USING (_finding)

@@ -71,3 +71,4 @@ def _rebuild(table: Table, typing: Typing) -> None:
             if old.scored(batch.id).exists():
                 retype_scores(old.scored(batch.id), new.typed(batch.id), new.scored(batch.id), shape)
     warehouse.prepare(table.project)
+    warehouse.check_rules_fit(table)
