@@ -73,11 +73,8 @@ class Causes:
         for index, column in enumerate(read):
             cells = cells_of(rows, column).map(quote).astype("str")
             reason = reason + f"{', ' if index else ': '}{column} is " + cells
-        cause = (
-            joined(wide, _hash("", Hashes(rows), self.columns.parties[:1]))
-            if self.columns.parties
-            else row_keys(rows)
-        )
+        actors = self.columns.parties[:1]
+        cause = joined(wide, _hash("", Hashes(rows), actors) if actors else row_keys(rows))
         sizes = {"size": np.abs(self._amounts[positions]), "reach": FAR}
         return pd.DataFrame({"row": positions, "cause": cause, "wide_cause": wide, "reason": reason} | sizes)
 
