@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,10 @@ _TYPES = {
 
 
 def run_key(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps([FORMAT_VERSION, *parts], sort_keys=True).encode()).hexdigest()[:16]
+    """With the release, whose detectors may score otherwise than the last one's."""
+    return hashlib.sha256(
+        json.dumps([FORMAT_VERSION, version("anollm-pipeline"), *parts], sort_keys=True).encode()
+    ).hexdigest()[:16]
 
 
 class Results:
