@@ -23,6 +23,7 @@ from anollm_pipeline.files.limits import check_sheet, check_width
 from anollm_pipeline.files.ods import Merged
 from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.records import Record, filled
+from anollm_pipeline.files.xls import padded_cells
 from anollm_pipeline.files.zipped import UNCALCULATED, mend
 
 _NOTES = 10  # a sheet of no more rows than this may be a cover or a note
@@ -34,7 +35,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Content:
         merged = in_ods[book.sheet_names.index(sheet.name)] if in_ods else sheet.merged_cell_ranges
     check_width(sheet.width)
     check_sheet(sheet.height, sheet.width)
-    records = _records(sheet, merged, moved)
+    records = _records(sheet, merged, moved, padded_cells(path, sheet.name))
     head = list(islice(records, HEAD + (options.header_row or 0)))
     grid = Grid(head, options.header_row)
     return Content.of(
@@ -85,11 +86,15 @@ def _choose(book: calamine.CalamineWorkbook, wanted: str | int | None, load_merg
     return largest
 
 
-def _records(sheet: Sheet, merged: Merged, moved: dict[int, int]) -> Iterator[Record]:
+def _records(
+    sheet: Sheet, merged: Merged, moved: dict[int, int], codes: dict[tuple[int, int], str]
+) -> Iterator[Record]:
     """The lines that are not blank. A cell that is merged over several of them is in each."""
     top, left = sheet.start or (0, 0)
     every = enumerate(sheet.to_python(preserve_errors=True, empty_as_none=True), top + 1)
     rows = {moved.get(line, line): row for line, row in every if row.count(None) < len(row)}
+    for (line, column), code in codes.items():
+        rows[line + 1][column - left] = code
     lines = list(rows)
     for (first, column), (last, _) in merged:
         if first + 1 in rows and 0 <= column - left < sheet.width:

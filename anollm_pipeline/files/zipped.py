@@ -50,6 +50,13 @@ def mend(book: IO[bytes], copy: IO[bytes]) -> tuple[dict[int, int], list[ods.Mer
     return {new[row]: row for row in rows if new[row] != row}, merged
 
 
+def padded_code(digits: str, number_format: str) -> str:
+    """As a format such as 00000 or 000-00-0000 shows them."""
+    rest = number_format.count("0") - 1
+    digits = digits.zfill(rest + 1)
+    return number_format.replace("0", "{}").format(digits[:-rest], *digits[-rest:])
+
+
 def _extent(sheet: bytes) -> tuple[set[int], int]:
     """The rows that hold a cell, and the number of the last column that does."""
     rows, columns = set(), set()
@@ -72,11 +79,7 @@ def _as_shown(sheet: bytes, padded: dict[bytes, str], stale: bool) -> bytes:
     """Some programs store 0 for every formula, and mark the workbook as `stale`."""
 
     def with_zeros(cell: re.Match[bytes]) -> bytes:
-        code = padded[cell["style"]]
-        digits, rest = cell["digits"].decode().zfill(code.count("0")), code.count("0") - 1
-        return (
-            cell.expand(_AS_TEXT) % code.replace("0", "{}").format(digits[:-rest], *digits[-rest:]).encode()
-        )
+        return cell.expand(_AS_TEXT) % padded_code(cell["digits"].decode(), padded[cell["style"]]).encode()
 
     if re.search(rb"f>|f [^>]*/>", sheet):
         nothing = rb"(?:<(?P=ns)v ?/>|<(?P=ns)v>%s</(?P=ns)v>)?\s*</(?P=ns)c>" % (b"0?" * stale)

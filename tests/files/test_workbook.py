@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import openpyxl
 import pytest
+import xlwt
 
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.errors import UserError
@@ -103,3 +104,17 @@ def test_an_open_document_sheet_is_read_as_shown(tmp_path):
     assert shown.to_numpy().tolist() == [["IT", "a"], ["IT", "02134"]]
     with pytest.raises(UserError, match="line 3 has a formula with no stored value"):
         read_frame(ods(tmp_path / "a.ods", rows.format('<table:table-cell table:formula="of:=1+1"/>')))
+
+
+def test_an_old_workbook_keeps_the_zeros_of_its_codes(tmp_path):
+    sheet = (book := xlwt.Workbook()).add_sheet("rows")
+    formats = {"zip": "00000", "ssn": r"000\-00\-0000", "amount": "0.00"}
+    for column, (name, code) in enumerate(formats.items(), 1):
+        sheet.write(2, column, name)
+        for line, number in enumerate([2134, 1.5], 3):
+            sheet.write(line, column, number, xlwt.easyxf(num_format_str=code))
+    book.save(tmp_path / "old.xls")
+    assert read_frame(tmp_path / "old.xls").to_numpy().tolist() == [
+        ["02134", "000-00-2134", "2134"],
+        ["1.5"] * 3,
+    ]
