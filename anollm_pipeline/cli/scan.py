@@ -24,7 +24,7 @@ _SHOWN_LINES = 8
 @click.command()
 @click.argument("file", type=_FILE)
 @click.option("--normal", type=_FILE, help="Learn from this file, and not from FILE itself.")
-@click.option("--out", type=_FILE, help="Write every row and its scores to a CSV or Parquet file.")
+@click.option("--out", type=_FILE, help="Write every row and its scores to a .csv, .parquet or .xlsx file.")
 @click.option("--preset", metavar="NAME", help="fast (the default), small or paper.")
 @click.option("--detector", metavar="NAME", help="anollm (the default), or another such as knn.")
 @click.option("--label", metavar="COL", help="A column of known outcomes, to measure the scores against.")
@@ -71,7 +71,7 @@ def scan(
 
     from anollm_pipeline.scan.score import scan as scan_file  # takes seconds, so mistakes are told first
 
-    result = scan_file(file, normal, model, options, label=label, columns=_pairs("--column", roles))
+    result = scan_file(file, normal, model, options, label=label, columns=_pairs("--column", roles), out=out)
     if out:
         result.write(out)
     _print_worst(result, top)

@@ -20,6 +20,7 @@ from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.files import ReadOptions, Reject, read_file, write_file
 from anollm_pipeline.files.parquet import native_rows
 from anollm_pipeline.files.read import report_rejects
+from anollm_pipeline.files.xlsx import check_size
 from anollm_pipeline.scan.fitting import cross_fitted, trained
 from anollm_pipeline.settings import ModelSettings, Role
 
@@ -49,11 +50,22 @@ class Scan:
 
     def write(self, out: Path) -> None:
         """The rows in their order, with the scores beside them. A Parquet file's columns keep their types."""
-        table = native_rows(self.path) or pa.Table.from_pandas(self.rows, preserve_index=False)
+        rows = self._with_values() if out.suffix.lower() == ".xlsx" else self.rows
+        table = native_rows(self.path) or pa.Table.from_pandas(rows, preserve_index=False)
         table = table.select([i for i, name in enumerate(table.column_names) if fold_name(name) not in ADDED])
         for name in ADDED:
             table = table.append_column(name, pa.array(self.scores[name]))
         write_file(table, out)
+
+    def _with_values(self) -> pd.DataFrame:
+        """Numbers and times in place of their text, in the columns where that loses nothing."""
+        typed, rows = self.schema.apply(self.rows), self.rows.copy()
+        for name, header in match_names(self.schema.features, rows.columns).items():
+            column, values = self.schema.columns[name], typed.values[name]
+            is_plain = name not in typed.units | typed.offsets and not (column.unit or column.boolean)
+            if column.sql_type != "VARCHAR" and is_plain and values.count() == rows[header].count():
+                rows[header] = values.to_numpy()
+        return rows
 
 
 @dataclass(frozen=True)
@@ -77,9 +89,12 @@ def scan(
     *,
     label: str | None = None,
     columns: Mapping[str, Role] = {},
+    out: Path | None = None,
 ) -> Scan:
-    """No row is scored by a model that learned from it or from its label."""
+    """No row is scored by a model that learned from it or from its label. Rows too many for `out` are refused."""
     scored = _read(path, options)
+    if out and out.suffix.lower() == ".xlsx":
+        check_size(len(scored.rows), scored.rows.shape[1] + len(ADDED))
     training = _read(normal, options) if normal else scored
     labels, known = scored.labels(label), training.labels(label)
     if label and labels is None and known is None:

@@ -1,11 +1,13 @@
 import re
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 from anollm_pipeline.cli import main
+from anollm_pipeline.files import xlsx
 from anollm_pipeline.scan.score import ADDED
 from tests.findings.purchases import history, plus
 
@@ -63,6 +65,17 @@ def test_against_itself_no_row_is_its_own_neighbour(scan):
     assert "earlier scan" in again.stderr and pd.read_parquet("again.parquet").equals(out)
 
 
+def test_a_workbook_gets_numbers_as_numbers_and_codes_as_typed(scan, monkeypatch):
+    assert scan("new.csv", "--normal", "normal.csv", "--out", "out.xlsx", *KNN).exit_code == 0
+    given, (_, first, *_) = (
+        pd.read_csv("new.csv", dtype={"id": str}),
+        openpyxl.load_workbook("out.xlsx").active.values,
+    )
+    assert list(first[:3]) == given.iloc[0].tolist()[:3]
+    monkeypatch.setattr(xlsx, "MAX_ROWS", 100)
+    assert "100 rows in a sheet" in scan("new.csv", "--normal", "absent.csv", "--out", "out.xlsx").stderr
+
+
 def test_a_label_is_no_feature(scan):
     rows = spending(400, 0).assign(bad=np.random.default_rng(1).random(400) < 0.2)
     rows.to_csv("new.csv", index=False)
@@ -82,7 +95,7 @@ def test_a_renamed_column_is_named_with_its_alias(scan):
     [
         (["new.csv", "--out", "./new.csv"], "would overwrite"),
         (["new.csv", "--normal", "normal.csv", "--out", "normal.csv"], "would overwrite"),
-        (["new.csv", "--out", "out.xlsx"], "must end in"),
+        (["new.csv", "--out", "out.xls"], "must end in"),
         (["new.csv", "--label", "bed"], 'Did you mean "bad"'),
         (["new.csv", "--detector", "kn"], 'Did you mean "knn"'),
         (["new.csv", "--preset", "huge"], "preset"),
