@@ -20,6 +20,7 @@ from anollm_pipeline.evidence.cells import Cells
 
 # No weight or rule was chosen on these.
 KEPT_ASIDE = "breastw forestcover http lymphography optdigits satellite shuttle vertebral wine".split()  # noqa: SIM905
+DIRTY = "annthyroid breastw cardio ionosphere letter mammography pendigits pima satellite thyroid".split()  # noqa: SIM905
 
 
 def explanations(model, rows):
@@ -78,23 +79,33 @@ def cells(name, data, fit, seed):
     return {name: found}
 
 
-def odds(name, data, fit, seed):
+def odds(name, data, fit, seed, contamination=0):
     rows = Source(name, data / f"odds/{name}.parquet").read("is_anomaly", None)
-    split = Protocol(max_train=10_000, max_test=5000).split(rows, seed, 0, "normal")
+    split = Protocol(max_train=10_000, max_test=5000, contamination=contamination).split(
+        rows, seed, 0, "normal"
+    )
     model, test = fit(rows.features.iloc[split.train]), rows.features.iloc[split.test]
     truth = rows.is_anomaly[split.test]
     found = explanations(model, test)
-    failed = np.isin(np.arange(len(test)), model.checklist_.failures(Cells(model._typed(test)))["row"])
-    flags = (found["all"].sum(axis=1) > model.threshold_) | failed
-    figures = {name: roc_auc_score(truth, cells.sum(axis=1)) for name, cells in found.items()}
-    multiple = np.mean(flags[~truth]) / model.settings.alert_rate
-    return {f"odds/{name}": figures | {"flags": multiple, "rows": len(split.train)}}
+    findings = model.findings(test)["rows"]
+    flags, expected = (
+        np.isin(np.arange(len(test)), np.concatenate([[], *findings])),
+        model.settings.alert_rate * np.sum(~truth),
+    )
+    figures = {name: roc_auc_score(truth, cells.sum(axis=1)) for name, cells in found.items()} | {
+        "flags": np.sum(flags[~truth]) / expected,
+        "findings": sum(not truth[each].any() for each in findings) / expected,
+        "caught": np.mean(flags[truth]),
+        "rows": len(split.train),
+    }
+    return {f"{'dirty' if contamination else 'odds'}/{name}": figures}
 
 
 def report(results):
     table = pd.DataFrame({name: figures for run in results.values() for name, figures in run.items()}).T
     sets = table[table.index.str.startswith("odds/")]
-    table = table.drop(columns=["flags", "rows"], errors="ignore")
+    dirty = table[table.index.str.startswith("dirty/")]
+    table = table.drop(columns=["flags", "findings", "caught", "rows"], errors="ignore")
     table = table.apply(
         lambda column: column.fillna(table["all"])
     )  # a signal that a table lacks adds nothing
@@ -107,16 +118,29 @@ def report(results):
         }.items():
             table.loc[f"{name} ({len(chosen)})"] = table.loc[chosen].mean()
         sizes = pd.cut(sets["rows"], [0, 499, 2000, np.inf])
-        print("Flagged share of normal rows over alert_rate, by training rows:")
-        print(sets["flags"].groupby(sizes).agg(["size", "median", "min", "max"]).round(1))
+        print(
+            "Normal rows that are flagged, and findings of normal rows alone, over alert_rate, by training rows:"
+        )
+        print(sets[["flags", "findings"]].groupby(sizes).agg(["size", "median", "min", "max"]).round(1))
         print(sets.nlargest(6, "rows")["flags"].round(1).to_dict())
-    print(table.drop(sets.index).round(3).T.to_string())
+    if len(dirty):
+        clean = sets.reindex(dirty.index.str.replace("dirty/", "odds/"))
+        table.loc[f"dirty ({len(dirty)})"] = table.loc[dirty.index].mean()
+        print(
+            f"With a clean history: AUC {clean['all'].mean():.3f}, anomalies flagged {clean['caught'].mean():.1%}"
+        )
+        print(
+            f"With a dirty one: AUC {dirty['all'].mean():.3f}, anomalies flagged {dirty['caught'].mean():.1%}"
+        )
+    print(table.drop([*sets.index, *dirty.index]).round(3).T.to_string())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("suites", nargs="*", default=["cards", "sales", "hospital", "flights", "odds"])
+    parser.add_argument(
+        "suites", nargs="*", default=["cards", "sales", "hospital", "flights", "odds", "dirty"]
+    )
     parser.add_argument("--preset", default="fast")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("bench-results"))
@@ -124,6 +148,7 @@ def main():
     logging.disable(logging.WARNING)
     runs = {"cards": cards, "sales": sales} | {name: partial(cells, name) for name in ("hospital", "flights")}
     runs |= {f"odds/{file.stem}": partial(odds, file.stem) for file in sorted(given.data.glob("odds/*"))}
+    runs |= {f"dirty/{name}": partial(odds, name, contamination=0.05) for name in DIRTY}
     file = given.out / f"evidence-{given.preset}-{given.seed}.json"
     file.parent.mkdir(parents=True, exist_ok=True)
     results = json.loads(file.read_text()) if file.exists() else {}
