@@ -111,6 +111,7 @@ class ModelSettings(FindingSettings):
     # Free text.
     text_model: str = "auto"  # a sentence model's name or folder; "auto" goes by the texts' language
     max_text_tokens: PositiveInt = 128
+    text_cache: str | None = None  # a folder that keeps sentence vectors, for models that read the same texts
 
     # The other detectors.
     vectors: Literal["sentence", "tfidf", "anollm"] = "sentence"

@@ -64,8 +64,9 @@ class Comparison:
 
     def _prepare(self, rows: LabelledRows, spec: Spec, seed: int, fold: int) -> tuple[Run, dict[str, int]]:
         split = self.protocol.split(rows, seed, fold, spec.group)
+        reuse = {"text_cache": str(self.folder / "embeddings")} if self.protocol.reuse_embeddings else {}
         run = Run(
-            settings=spec.settings(seed),
+            settings=spec.settings(seed).model_copy(update=reuse),
             columns=self.protocol.columns,
             train=rows.features.iloc[split.train],
             told=split.told,
@@ -73,7 +74,6 @@ class Comparison:
             is_anomaly=rows.is_anomaly[split.test],
             kinds=rows.kinds[split.test],
             normal_weight=split.normal_weight,
-            embeddings=self.folder / "embeddings" if self.protocol.reuse_embeddings else None,
         )
         return run, {
             "training_rows": len(split.train),

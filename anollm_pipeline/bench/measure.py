@@ -6,7 +6,6 @@ import resource
 import sys
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ class Run:
     is_anomaly: np.ndarray
     kinds: np.ndarray
     normal_weight: float
-    embeddings: Path | None  # where sentence vectors are kept from run to run
 
 
 def measure(run: Run) -> dict[str, Any]:
@@ -34,10 +32,6 @@ def measure(run: Run) -> dict[str, Any]:
     from anollm_pipeline.bench.metrics import auc_by_kind, ranking_metrics
 
     logging.disable(logging.WARNING)  # every run would repeat which columns it leaves out
-    if run.embeddings:
-        from anollm_pipeline.model.text_model import TextModel
-
-        TextModel.cache_folder = run.embeddings
     detector = make_detector(run.settings, run.columns)
     memory, started = _peak_megabytes(), time.perf_counter()
     detector.fit(run.train, run.told.astype(int))

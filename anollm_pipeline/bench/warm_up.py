@@ -26,13 +26,12 @@ def warm_up(run: Run) -> None:
         _warm_detector(settings.detector)
         if "anollm" in (settings.detector, settings.vectors):
             _warm_detector("anollm")
+        if settings.preset == "paper":
             import_module("peft")
             import_module("transformers.models.llama.modeling_llama")
         roles = Schema.draft(as_frame(run.train[:2000]), run.columns).features.values()
-        if run.embeddings or ("text" in roles and settings.vectors != "tfidf"):
+        if "text" in roles and settings.vectors != "tfidf":
             import_module("anollm_pipeline.model.text_model")
-            import_module("sentence_transformers")
-            import_module("transformers.models.bert.modeling_bert")
 
 
 @cache

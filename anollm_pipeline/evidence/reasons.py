@@ -14,10 +14,14 @@ REASON_TYPES = {
 # A part is one line of the `reasons` view, with its words in the sentence. Those are missing if it is left unsaid.
 PART_TYPES = {name: kind for name, kind in REASON_TYPES.items() if name != "rank"} | {"clause": "str"}
 MOST_PARTS = 3
+# Building an empty table takes about as long as scoring one row.
+_NO_PARTS, _NO_REASONS = (
+    pd.DataFrame(columns=list(types)).astype(types) for types in (PART_TYPES, REASON_TYPES)
+)
 
 
 def no_parts() -> pd.DataFrame:
-    return pd.DataFrame(columns=list(PART_TYPES)).astype(PART_TYPES)
+    return _NO_PARTS.copy(deep=False)
 
 
 def write_reasons(rows: int, failures: pd.DataFrame, parts: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
@@ -25,6 +29,8 @@ def write_reasons(rows: int, failures: pd.DataFrame, parts: pd.DataFrame) -> tup
 
     `parts` are in the order of their rows, the weightiest first.
     """
+    if not len(failures) and not len(parts):
+        return pd.Series(np.nan, pd.RangeIndex(rows), dtype="str"), _NO_REASONS.copy(deep=False)
     if len(failures):
         cell = ["row", "column_name"]
         failed = failures.merge(parts, how="left", on=cell, suffixes=("", " by model"))

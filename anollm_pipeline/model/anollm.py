@@ -136,20 +136,24 @@ class AnoLLM(Detector):
     ) -> Iterator[tuple[int, Cells, Evidence, np.ndarray]]:
         """For each block: its first row's position, its rows, their evidence and its sums [rows, columns]."""
         scorer = self.scorer_ if context is None else self.scorer_.with_context(context)
-        names = pd.Index(self._columns)
-        # The paper's score is the language model's loss alone.
-        failures = failures[failures["adds_to_score"] & (self.settings.preset != "paper")]
-        failed_rows, failed_columns = failures["row"].to_numpy(), names.get_indexer(failures["column_name"])
+        places = {name: place for place, name in enumerate(self._columns)}
+        failed_rows = failed_columns = np.empty(0, dtype=int)
+        if (
+            len(failures) and self.settings.preset != "paper"
+        ):  # whose score is the language model's loss alone
+            counted = failures[failures["adds_to_score"]]
+            failed_rows = counted["row"].to_numpy()
+            failed_columns = pd.Index(self._columns).get_indexer(counted["column_name"])
         for start, block in self._split(rows):
             evidence = scorer.evidence(block, self.binner_.transform(block.rows))
-            columns = np.zeros((len(block), len(names)))
+            columns = np.zeros((len(block), len(places)))
             for field, contributions in zip(self.binner_.fields, evidence.contributions.T, strict=True):
-                place = names.get_loc(field.column)
+                place = places[field.column]
                 if field.since is None:
                     columns[:, place] += contributions
                 else:  # a gap with no start is the start's fault
-                    places = np.where(block[field.since].isna(), names.get_loc(field.since), place)
-                    columns[np.arange(len(block)), places] += contributions
+                    blamed = np.where(block[field.since].isna(), places[field.since], place)
+                    columns[np.arange(len(block)), blamed] += contributions
             mine = (start <= failed_rows) & (failed_rows < start + len(block))
             columns[failed_rows[mine] - start, failed_columns[mine]] += FAILED_CHECK
             yield start, block, evidence, columns

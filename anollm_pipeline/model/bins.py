@@ -89,7 +89,9 @@ class Binner(BaseModel, frozen=True):
         return cls(fields=list(fields.values()), max_characters=max_characters)
 
     def transform(self, rows: Typed) -> pd.DataFrame:
-        return pd.DataFrame({field.name: field.cells(rows, self.max_characters) for field in self.fields})
+        return pd.DataFrame(
+            {field.name: field.cells(rows, self.max_characters) for field in self.fields}, copy=False
+        )
 
 
 def _fields(rows: Typed, roles: Mapping[str, Role], as_published: bool) -> Iterator[Field]:

@@ -7,11 +7,16 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from anollm_pipeline.errors import UserError
 
 _LARGE_BLOCK = 30 << 20  # bytes. It is never written, so it costs no memory
+# oneDNN compiles for milliseconds whenever a matrix leaves a new number of rows over from its blocks.
+_ROW_BLOCK = 32
+_LARGE_PRODUCT = 2_000_000  # multiplications; a smaller one would not repay that
 
 log = logging.getLogger(__name__)
 
@@ -52,10 +57,18 @@ class _OneDnnProducts(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        if func is torch.nn.functional.linear and not kwargs and args[0].numel():
-            bias = args[2] if len(args) > 2 else None
-            return torch.ops.mkldnn._linear_pointwise(args[0].contiguous(), args[1], bias, "none", [], "")
+        if func is functional.linear and not kwargs and args[0].numel() * len(args[1]) >= _LARGE_PRODUCT:
+            return _one_dnn_linear(*args)
         return func(*args, **(kwargs or {}))
+
+
+def _one_dnn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    rows = inputs.reshape(-1, inputs.shape[-1]).contiguous()
+    count = len(rows)
+    if count > _ROW_BLOCK and (spare := -count % _ROW_BLOCK):
+        rows = torch.cat([rows, rows[:spare]])
+    outputs = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return outputs[:count].view(*inputs.shape[:-1], -1)
 
 
 @contextmanager

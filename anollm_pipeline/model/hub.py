@@ -12,6 +12,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from huggingface_hub.utils import disable_progress_bars
 from huggingface_hub.utils import logging as hub_logging
 from pydantic import BaseModel
+from tokenizers import Tokenizer
 
 from anollm_pipeline.errors import UserError
 
@@ -109,6 +110,14 @@ def _revision(folder: Path) -> str:
 def _digest(file: Path, _modified: int) -> bytes:
     with file.open("rb") as weights:
         return hashlib.file_digest(weights, "sha256").digest()
+
+
+def read_tokenizer(folder: Path) -> Tokenizer:
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.encode_special_tokens = True  # an end-of-text string in a cell stays text
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
 
 
 def quiet_transformers() -> None:

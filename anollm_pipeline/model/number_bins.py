@@ -1,5 +1,6 @@
 """A number as a short label: Equation 1 of the AnoLLM paper, and the four binnings it is compared with."""
 
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -65,13 +66,22 @@ class NumberBins(BaseModel, frozen=True):
         else:
             codes = np.where(np.isnan(values), -1, np.searchsorted(self.edges, values))
             labels = _LABELS[self.binning]
-        return pd.Categorical.from_codes(codes, pd.Index(labels, dtype="str"), validate=False)
+        dtype = (
+            _one_label(labels[0]) if len(labels) == 1 else pd.CategoricalDtype(pd.Index(labels, dtype="str"))
+        )
+        return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
     def value_at(self, z: np.ndarray) -> np.ndarray:
         """The number that a standard bin stands for, within the training range."""
         scaled = z * self.deviation + self.mean
         scaled = scaled.clip(*_signed_log(np.array([self.low, self.high]), self.log_unit))
         return scaled if self.log_unit is None else np.sinh(scaled) * self.log_unit
+
+
+@lru_cache(maxsize=256)
+def _one_label(label: str) -> pd.CategoricalDtype:
+    """Making this is most of the cost of binning a single row."""
+    return pd.CategoricalDtype(pd.Index([label], dtype="str"))
 
 
 def _signed_log(values: np.ndarray, unit: float | None) -> np.ndarray:

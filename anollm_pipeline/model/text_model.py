@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import torch
 
+from anollm_pipeline.model.bert import Bert
 from anollm_pipeline.model.device import inference, pick_device
 from anollm_pipeline.model.embedding_cache import cached
 from anollm_pipeline.model.hub import Pretrained, quiet_transformers
@@ -21,15 +22,13 @@ ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _ENGLISH_SHARE = 0.6  # of longer words that the English model knows whole: 0.8 in English, 0.2 in French
-_BATCH_TOKENS = 2048
+_BATCH_TOKENS = 1024
 
 
 class TextModel:
-    cache_folder: ClassVar[Path | None] = None  # set by a benchmark, whose runs embed the same texts
-
     def __init__(self, name: str, revision: str | None, settings: ModelSettings) -> None:
         self.name, self.revision = name, revision
-        self._max_tokens = settings.max_text_tokens
+        self._max_tokens, self._cache = settings.max_text_tokens, settings.text_cache
         self._device = pick_device(settings.device)
 
     @classmethod
@@ -46,17 +45,11 @@ class TextModel:
 
     @property
     def vocabulary_size(self) -> int:
-        return len(self._model.tokenizer)
+        return self._model.vocabulary_size
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's tokens, cut to the limit, with the model's own marks around them."""
-        if not len(texts):
-            return []
-        limit = min(self._max_tokens, self._model.tokenizer.model_max_length)
-        encoded = self._model.tokenizer(
-            list(texts), truncation=True, max_length=limit, split_special_tokens=True
-        )
-        return encoded["input_ids"]
+        return self._model.tokens(list(texts), self._max_tokens) if len(texts) else []
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, width], of unit length. Each distinct text is embedded once."""
@@ -64,42 +57,61 @@ class TextModel:
         return self.embed_distinct(list(distinct))[copies]
 
     def embed_distinct(self, texts: list[str], tokens: list[list[int]] | None = None) -> np.ndarray:
-        if self.cache_folder is None or not texts:
+        if self._cache is None or not texts:
             return self._embed_tokens(tokens or self.tokens(texts))
         identity = f"{self.name} {self.revision} {self._max_tokens}"
-        return cached(self.cache_folder, identity, texts, lambda new: self._embed_tokens(self.tokens(new)))
+        return cached(Path(self._cache), identity, texts, lambda new: self._embed_tokens(self.tokens(new)))
 
     def _embed_tokens(self, tokens: list[list[int]]) -> np.ndarray:
-        """Texts of one length go together, so that no work is spent on padding."""
-        vectors = np.zeros((len(tokens), self._model.get_embedding_dimension()), dtype=np.float32)
+        """Texts go by their length, so that no work is spent on padding."""
+        vectors = np.zeros((len(tokens), self._model.width), dtype=np.float32)
         lengths = np.array([len(text) for text in tokens], dtype=int)
-        with inference(self._device), track("Prediction text", lengths.sum()) as advance:
-            for length in np.unique(lengths):
-                same = np.flatnonzero(lengths == length)
-                for batch in np.array_split(same, min(-(-len(same) * length // _BATCH_TOKENS), len(same))):
-                    ids = torch.tensor([tokens[text] for text in batch], device=self._device)
-                    output = self._model({"input_ids": ids, "attention_mask": torch.ones_like(ids)})
-                    vectors[batch] = torch.nn.functional.normalize(output["sentence_embedding"]).cpu().numpy()
-                    advance(ids.numel())
+        order = np.argsort(lengths, kind="stable")
+        batches = np.cumsum(lengths[order]) // _BATCH_TOKENS
+        with inference(self._device), track("Reading text", lengths.sum()) as advance:
+            for batch in (order[batches == number] for number in np.unique(batches)):
+                found = self._model.embed([tokens[text] for text in batch])
+                vectors[batch] = torch.nn.functional.normalize(found).cpu().numpy()
+                advance(lengths[batch].sum())
         return vectors
 
+    @property
+    def _model(self) -> "Bert | _AnyModel":
+        return _open(self._folder, self._device)
+
     @cached_property
-    def _model(self) -> Any:
-        return _open(Pretrained(name=self.name, revision=self.revision).folder("text_model"), self._device)
+    def _folder(self) -> Path:
+        return Pretrained(name=self.name, revision=self.revision).folder("text_model")
+
+
+class _AnyModel:
+    """What `Bert` does, for any model that sentence-transformers can run."""
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        from sentence_transformers import SentenceTransformer  # takes seconds
+
+        quiet_transformers()
+        self._model = SentenceTransformer(
+            str(folder), device=str(device), local_files_only=True, model_kwargs={"use_kernels": False}
+        )
+        self._model.float().eval()
+        self.width: int = self._model.get_embedding_dimension()
+        self.vocabulary_size = len(self._model.tokenizer)
+
+    def tokens(self, texts: list[str], most: int) -> list[list[int]]:
+        tokenizer = self._model.tokenizer
+        limit = min(most, tokenizer.model_max_length)
+        return tokenizer(texts, truncation=True, max_length=limit, split_special_tokens=True)["input_ids"]
+
+    def embed(self, tokens: list[list[int]]) -> torch.Tensor:
+        runs = (torch.tensor(list(texts), device=self._model.device) for _, texts in groupby(tokens, len))
+        outputs = (self._model({"input_ids": ids, "attention_mask": torch.ones_like(ids)}) for ids in runs)
+        return torch.cat([output["sentence_embedding"] for output in outputs])
 
 
 @cache
-def _open(folder: Path, device: torch.device) -> Any:
-    from sentence_transformers import SentenceTransformer  # takes seconds, and most tables have no text
-
-    quiet_transformers()
-    return (
-        SentenceTransformer(
-            str(folder), device=str(device), local_files_only=True, model_kwargs={"use_kernels": False}
-        )
-        .float()
-        .eval()
-    )
+def _open(folder: Path, device: torch.device) -> Bert | _AnyModel:
+    return Bert(folder, device) if Bert.can_run(folder) else _AnyModel(folder, device)
 
 
 def _is_english(texts: Iterable[str], whole_words: bool) -> bool:

@@ -84,9 +84,10 @@ def test_a_base_model_that_cannot_be_had_names_the_ways_out(tmp_path):
 
 
 def test_the_default_scores_offline_and_without_importing_transformers(tmp_path, monkeypatch):
-    model = AnoLLM(steps=5).fit(NORMAL[:100])
+    model = AnoLLM(steps=5, columns={"memo": "text"}).fit(NORMAL[:100].assign(memo="Diesel for the van"))
     model.save(tmp_path)
-    fuel(merchant="Esso").to_parquet(tmp_path / "row.parquet")
+    row = fuel(merchant="Esso", memo="Petrol for the car")
+    row.to_parquet(tmp_path / "row.parquet")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     script = (
         "import sys, pandas; from anollm_pipeline import AnoLLM;"
@@ -96,7 +97,7 @@ def test_the_default_scores_offline_and_without_importing_transformers(tmp_path,
     printed = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    assert float(printed.stdout) == pytest.approx(model.decision_function(fuel(merchant="Esso"))[0], rel=1e-5)
+    assert float(printed.stdout) == pytest.approx(model.decision_function(row)[0], rel=1e-5)
 
 
 def test_a_local_base_model_that_has_changed_is_refused(tiny_base_model, tmp_path):

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.model.hub import Pretrained
+from anollm_pipeline.model.hub import Pretrained, read_tokenizer
 from anollm_pipeline.model.network.body import Body, Shape
 
 _INNER_WIDTH = 128  # feed-forward units kept in each layer
@@ -95,10 +95,7 @@ class BaseModelFiles:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
-        tokenizer.encode_special_tokens = True  # an end-of-text string in a cell stays text
-        tokenizer.no_padding()
-        return tokenizer
+        return read_tokenizer(self._folder)
 
     @cached_property
     def _embeddings(self) -> Tensor:

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
+from anollm_pipeline.model.network.prefixes import Prefixes
+
 
 class Shape(BaseModel, frozen=True):
     layers: int
@@ -27,14 +29,16 @@ class Layer(nn.Module):
         self.gate_up = nn.Linear(shape.width, 2 * shape.inner_width, bias=False)
         self.down = nn.Linear(shape.inner_width, shape.width, bias=False)
 
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:  # [rows, positions, width]
+    def forward(self, states: Tensor, mask: Tensor, prefixes: Prefixes) -> Tensor:
         heads, size = self.shape.heads, self.shape.head_width
-        query, key, value = self.query_key_value(normalize(states)).split([heads * size, size, size], dim=-1)
+        projected = prefixes.for_rows(self.query_key_value(normalize(states)))
+        query, key, value = projected.split([heads * size, size, size], dim=-1)
         # All heads of a row in one product. On rows this short, it beats PyTorch's fused attention.
-        logits = torch.baddbmm(mask, key, query.reshape(len(states), -1, size).mT, alpha=size**-0.5)
+        logits = torch.baddbmm(mask, key, query.reshape(len(query), -1, size).mT, alpha=size**-0.5)
         mixed = torch.bmm(logits.softmax(1).mT, value)  # [rows, positions * heads, size]
-        states = states + self.attention_out(mixed.view(query.shape))
-        gate, up = self.gate_up(normalize(states)).chunk(2, dim=-1)
+        states = states + self.attention_out(prefixes.distinct(mixed.view(query.shape)))
+        normed = normalize(states)  # two products, since the activation is far faster on adjoining numbers
+        gate, up = (functional.linear(normed, half) for half in self.gate_up.weight.chunk(2))
         return states + self.down(functional.silu(gate) * up)
 
 
@@ -43,15 +47,15 @@ class Body(nn.ModuleList):
         super().__init__(Layer(shape) for _ in range(shape.layers))
         self.shape = shape
 
-    def forward(self, states: Tensor) -> Tensor:
-        *_, last = self.each_layer(states)
+    def forward(self, states: Tensor, prefixes: Prefixes) -> Tensor:  # [distinct prefixes, width]
+        *_, last = self.each_layer(states, prefixes)
         return last
 
-    def each_layer(self, states: Tensor) -> Iterator[Tensor]:
-        later = states.new_full((states.shape[1],) * 2, -torch.inf).tril(-1)  # [keys, queries]
+    def each_layer(self, states: Tensor, prefixes: Prefixes) -> Iterator[Tensor]:
+        later = states.new_full((prefixes.shape[1],) * 2, -torch.inf).tril(-1)  # [keys, queries]
         mask = later.repeat_interleave(self.shape.heads, dim=1)
         for layer in self:
-            states = layer(states, mask)
+            states = layer(states, mask, prefixes)
             yield states
 
 

@@ -10,6 +10,7 @@ from torch.nn import functional
 from anollm_pipeline.model.device import mixed_precision
 from anollm_pipeline.model.network.body import Body, Shape, normalize
 from anollm_pipeline.model.network.mixture import PARAMETERS, Mixture, initial_parameters
+from anollm_pipeline.model.network.prefixes import Prefixes
 from anollm_pipeline.model.network.vocabulary import Encoded, Vocabulary
 
 RANK = 64  # of a cell's learned offset, and of the state that the heads read
@@ -55,41 +56,54 @@ class CellNetwork(nn.Module):
             )
 
     def cell_vectors(self, table: Encoded, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """For distinct cells [count]: their offsets [count, RANK] and their inputs [count, width]."""
+        """For distinct cells [count]: their offsets [count + 1, RANK] and their inputs [count + 1, width].
+
+        The last of each is zero, and stands before a row's first cell.
+        """
         offsets = functional.embedding_bag(
             table.slots[cells], self.offsets, per_sample_weights=table.weights[cells], mode="sum"
         )
         inputs = self.lift(offsets)
-        return offsets, inputs + table.words[cells] if table.words.shape[1] else inputs
+        inputs = inputs + table.words[cells] if table.words.shape[1] else inputs
+        return functional.pad(offsets, (0, 0, 0, 1)), functional.pad(inputs, (0, 0, 0, 1))
 
-    def read(self, vectors: tuple[Tensor, Tensor], cells: Tensor, order: Tensor) -> Tensor:
-        """[fields, rows, RANK]: what the network knows just before each field. `cells` indexes `vectors`."""
-        offsets, inputs = (
-            functional.pad(functional.embedding(cells[:, order[:-1]], part), (0, 0, 1, 0)) for part in vectors
-        )
+    def read(
+        self, vectors: tuple[Tensor, Tensor], cells: Tensor, order: Tensor, prefixes: Prefixes
+    ) -> Tensor:
+        """[rows, fields, RANK]: what the network knows just before each field. `cells` indexes `vectors`."""
+        offsets, inputs = vectors
+        previous = functional.pad(cells[:, order[:-1]], (1, 0), value=len(offsets) - 1)
+        inputs = inputs.index_select(0, prefixes.distinct(previous))
         gain = input_gain(inputs.shape[-1])
-        inputs = gain * (inputs + self.queries[order])
+        inputs = gain * (inputs + self.queries.index_select(0, prefixes.distinct(order.expand_as(cells))))
         with mixed_precision(cells.device, enabled=self.training and gain > 1):
             if torch.is_autocast_enabled(cells.device.type):  # or sums and norms would stay in fp32
                 inputs = inputs.bfloat16()
-            states = self.lower(normalize(self.body(inputs))).float() / gain
+            states = self.lower(normalize(self.body(inputs, prefixes))).float() / gain
         # The heads also see the earlier cells directly, which teaches them plain associations in a few steps.
-        states = states + offsets.cumsum(1) * (2 / len(order) ** 0.5)
-        states = functional.dropout(states, _DROPOUT, self.training)
-        return states.transpose(0, 1)[order.argsort()]
+        earlier = functional.embedding(previous, offsets).cumsum(1)
+        states = torch.add(prefixes.for_rows(states), earlier, alpha=2 / len(order) ** 0.5)
+        return functional.dropout(states, _DROPOUT, self.training).index_select(1, order.argsort())
 
-    def losses(self, states: Tensor, targets: Tensor) -> Tensor:
-        """[fields, rows]: the negative log-likelihood of `targets` [fields, rows]."""
+    def losses(self, states: Tensor, targets: Tensor, is_first: Tensor | None = None) -> Tensor:
+        """[rows, fields]: the negative log-likelihood of `targets` [rows, fields].
+
+        Where `is_first` [rows, fields] is false, the state is that of the row before.
+        """
         losses: dict[int, Tensor] = {}
         if numbers := self.vocabulary.numbers:
-            losses |= zip(
-                numbers, self.mixture(states[numbers], slice(None)).loss(targets[numbers]), strict=True
-            )
-        each = states.unbind()
+            own = states if len(numbers) == states.shape[1] else states[:, numbers]
+            mixture = self.mixture(own.transpose(0, 1), slice(None))
+            losses |= zip(numbers, mixture.loss(targets.T[numbers]), strict=True)
+        each = states.unbind(1)
         for field in self.vocabulary.categories:
-            logits = self.category_heads[str(field)](each[field])
-            losses[field] = functional.cross_entropy(logits, targets[field].long(), reduction="none")
-        return torch.stack([losses[field] for field in range(len(states))])
+            head, outcomes = self.category_heads[str(field)], targets[:, field].long()
+            if is_first is None:
+                losses[field] = functional.cross_entropy(head(each[field]), outcomes, reduction="none")
+            else:
+                chances = head(each[field][is_first[:, field]]).log_softmax(1)
+                losses[field] = -chances[is_first[:, field].cumsum(0) - 1, outcomes]
+        return torch.stack([losses[field] for field in range(len(each))], dim=1)
 
     def mixture(self, states: Tensor, which: slice) -> Mixture:
         """The distributions of some number fields, from their states [fields, rows, RANK]."""

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from anollm_pipeline.model.network.body import Body, Shape, normalize
 from anollm_pipeline.model.network.cell_network import input_gain
+from anollm_pipeline.model.network.prefixes import Prefixes
 
 _WIDTH = 128
+_WRITERS = ("attention_out.weight", "down.weight")  # the other matrices read the states
 
 
 def narrow_shape(wide: Shape) -> Shape:
@@ -27,16 +29,17 @@ def narrow(wide: Body, inputs: Tensor, into: Body) -> Tensor:
     axes = torch.eye(before) if after == before else _principal_axes(wide, inputs)[:, -after:]
     shrink = (after / before) ** 0.5  # keeps the size of a state's single numbers, as the norm does
     reads, writes = axes / shrink, axes.T * shrink * input_gain(after) / input_gain(before)
-    for source, layer in zip(wide, into, strict=True):
-        layer.query_key_value.weight.copy_(source.query_key_value.weight @ reads)
-        layer.attention_out.weight.copy_(writes @ source.attention_out.weight)
-        layer.gate_up.weight.copy_(source.gate_up.weight @ reads)
-        layer.down.weight.copy_(writes @ source.down.weight)
+    narrowed = {
+        name: writes @ weight if name.endswith(_WRITERS) else weight @ reads
+        for name, weight in wide.state_dict().items()
+    }
+    into.load_state_dict(narrowed)
     return (axes * shrink).contiguous()
 
 
 def _principal_axes(body: Body, inputs: Tensor) -> Tensor:
     """[width, width], as columns, the most used last."""
-    inputs = input_gain(body.shape.width) * inputs
-    states = normalize(torch.cat([inputs, *body.each_layer(inputs)])).flatten(0, 1)
+    prefixes = Prefixes(inputs.shape[:2])
+    inputs = input_gain(body.shape.width) * prefixes.distinct(inputs)
+    states = normalize(torch.cat([inputs, *body.each_layer(inputs, prefixes)]))
     return torch.linalg.eigh((states.T @ states).double()).eigenvectors.float()

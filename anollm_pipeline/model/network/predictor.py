@@ -18,9 +18,10 @@ from anollm_pipeline.model.device import inference, pick_device, seeded
 from anollm_pipeline.model.hub import Pretrained
 from anollm_pipeline.model.network.base_model import BaseModelFiles
 from anollm_pipeline.model.network.body import Shape
-from anollm_pipeline.model.network.cell_network import CellNetwork
+from anollm_pipeline.model.network.cell_network import RANK, CellNetwork
 from anollm_pipeline.model.network.low_rank import low_rank_tuning
 from anollm_pipeline.model.network.narrowing import narrow, narrow_shape
+from anollm_pipeline.model.network.prefixes import Prefixes, sorted_passes
 from anollm_pipeline.model.network.vocabulary import OTHER, Encoded, Vocabulary
 from anollm_pipeline.model.orders import scoring_orders
 from anollm_pipeline.model.scorer import Expectation
@@ -37,6 +38,7 @@ _CHECK_POSITIONS = 4096  # of held-out rows, for each point of the loss curve
 _SAMPLE_POSITIONS = 2048  # of training rows, by which the pretrained layers are narrowed
 _VAGUE = 0.6  # the chance of the likeliest label, below which a reason does not offer it
 _WILD_LOSS = 15  # nats
+_FEW_POSITIONS = 64  # whose products are over before a faster library is reached
 _PASS_NUMBERS = 500_000  # positions times width in one pass, which keeps it within the processor's cache
 
 
@@ -128,10 +130,9 @@ class Predictor:
 
         def losses(batch: np.ndarray, order: np.ndarray) -> Iterator[Tensor]:
             distinct, cells = table.cells[batch].unique(return_inverse=True)
-            states = network.read(
-                network.cell_vectors(table, distinct), cells, torch.tensor(order, device=self.device)
-            )
-            yield _tempered_mean(network.losses(states, table.targets[distinct][cells.T]))
+            vectors, fields = network.cell_vectors(table, distinct), torch.tensor(order, device=self.device)
+            states = network.read(vectors, cells, fields, Prefixes(cells.shape))
+            yield _tempered_mean(network.losses(states, table.targets[distinct][cells]))
 
         batch_size = settings.batch_size or min(max(_STEP_POSITIONS // fields, 8), 256)
         most = int(np.interp(len(network.offsets), list(_MOST_STEPS), list(_MOST_STEPS.values())))
@@ -145,21 +146,21 @@ class Predictor:
             return train(loop, settings, checkpoint)
 
     def read(self, table: Encoded) -> Prediction:
-        table = table.to(self.device)
+        table, network = table.to(self.device), self.network
         orders = torch.tensor(self._stored.orders, device=self.device)
         size = max(_PASS_NUMBERS // (self._stored.shape.width * orders.shape[1]), 1)
-        rows = len(table.cells)
-        losses = torch.empty(*orders.shape, rows, device=self.device)
-        states = torch.empty(*losses.shape, self.network.lower.out_features, device=self.device)
-        with inference(self.device):
-            vectors = self.network.cell_vectors(table, torch.arange(len(table.targets), device=self.device))
-            for start in range(0, rows, size):
-                part = slice(start, start + size)
-                cells = table.cells[part]
-                for index, order in enumerate(orders):
-                    states[index, :, part] = found = self.network.read(vectors, cells, order)
-                    losses[index, :, part] = self.network.losses(found, table.targets[cells.T])
-        return Prediction(losses.mT.cpu().double().numpy(), states)
+        losses = torch.empty(len(orders), *table.cells.shape, device=self.device)
+        states = torch.empty(*losses.shape, RANK, device=self.device)
+        with torch.inference_mode() if table.cells.numel() < _FEW_POSITIONS else inference(self.device):
+            vectors = network.cell_vectors(table, torch.arange(len(table.targets), device=self.device))
+            for index, order in enumerate(orders):
+                for rows, prefixes in sorted_passes(table.cells, order, size):
+                    cells = table.cells.index_select(0, rows)
+                    found = network.read(vectors, cells, order, prefixes)
+                    states[index].index_copy_(0, rows, found)
+                    is_first = None if prefixes.is_first is None else prefixes.is_first[:, order.argsort()]
+                    losses[index, rows] = network.losses(found, table.targets[cells], is_first)
+        return Prediction(losses.cpu().double().numpy(), states.transpose(1, 2))
 
     def embed(self, table: Encoded) -> np.ndarray:
         """[rows, RANK]. Each field's state has seen only the fields before it, so all of them are averaged."""

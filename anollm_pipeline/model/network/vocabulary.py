@@ -99,10 +99,9 @@ class Vocabulary(BaseModel, frozen=True):
         """Also gives the field and label of each distinct cell, from which the caller may fill `words`."""
         codes, targets = [], []
         distinct: list[tuple[str, str | None]] = []
-        for name, outcomes in zip(cells, self.outcomes, strict=True):
-            code, values = pd.factorize(cells[name].array)
-            labels = [None, *values.tolist()]  # missing has the code -1
-            codes.append(code + 1 + len(distinct))
+        for (name, column), outcomes in zip(cells.items(), self.outcomes, strict=True):
+            code, labels = _distinct(column)
+            codes.append(code + len(distinct))
             distinct += [(name, label) for label in labels]
             if outcomes is None:
                 targets.append(np.array(labels, dtype=float))
@@ -119,6 +118,14 @@ class Vocabulary(BaseModel, frozen=True):
             words=torch.zeros(len(target), 0),
         )
         return encoded, distinct
+
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, list[str | None]]:
+    """Each cell's position among the column's labels, the first of which is missing."""
+    if not isinstance(cells := column.array, pd.Categorical):
+        cells = pd.Categorical(cells)
+    codes, used = pd.factorize(np.append(-1, cells.codes))
+    return codes[1:], [None, *cells.categories.array[used[1:]].tolist()]
 
 
 def _slots(target: np.ndarray, is_number: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -82,9 +82,9 @@ def _fit(table: Table, plan: Plan, schema: Schema, rows: Typed, stored: pa.Table
 def with_local_paths(settings: ModelSettings, root: Path) -> ModelSettings:
     """A folder in the project file is relative to the project, wherever the process was started."""
     names = {setting: getattr(settings, setting) for setting in ("base_model", "text_model")}
-    return settings.model_copy(
-        update={key: str(root / name) for key, name in names.items() if (root / name).is_dir()}
-    )
+    folders = {key: str(root / name) for key, name in names.items() if (root / name).is_dir()}
+    cache = settings.text_cache and str(root / settings.text_cache)
+    return settings.model_copy(update=folders | {"text_cache": cache})
 
 
 def _suspects(plan: Plan, detector: Detector, shown: pa.Table) -> pa.Table:

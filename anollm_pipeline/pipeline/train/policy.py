@@ -19,7 +19,7 @@ def recipe(table: Table) -> str:
     typing, settings = table.typing(), table.settings
     read = [name for name in typing.columns if typing.role(name) != "ignore"] if typing else []
     columns = {name: typing.columns[name] | {"why": ""} for name in read} if typing else None
-    model = settings.model.model_dump(exclude={"device", "checkpoints", *NEED_NO_TRAINING})
+    model = settings.model.model_dump(exclude={"device", "checkpoints", "text_cache", *NEED_NO_TRAINING})
     return digest(columns, model, settings.label, settings.retrain.window_days, settings.retrain.max_rows)
 
 

@@ -4,6 +4,7 @@ import torch
 from anollm_pipeline.model.network.body import Body, Shape
 from anollm_pipeline.model.network.cell_network import input_gain
 from anollm_pipeline.model.network.narrowing import narrow, narrow_shape
+from anollm_pipeline.model.network.prefixes import Prefixes
 
 
 @pytest.mark.parametrize("width", [32, 320])
@@ -17,7 +18,7 @@ def test_layers_whose_states_use_few_directions_lose_nothing(width):
 
     def change(layers, states):
         gain = input_gain(layers.shape.width)
-        return layers(gain * states) / gain - states
+        return layers(gain * states.flatten(0, 1), Prefixes(states.shape[:2])).view_as(states) / gain - states
 
     expected = change(wide, inputs) @ projection
     torch.testing.assert_close(change(body, inputs @ projection), expected, atol=1e-4, rtol=1e-3)

@@ -4,6 +4,7 @@ import torch
 from safetensors.torch import load_file
 
 from anollm_pipeline import AnoLLM
+from anollm_pipeline.evidence.cells import Cells
 from tests.model.expenses import NORMAL, expenses, fuel, quick
 
 
@@ -36,3 +37,16 @@ def test_one_mistyped_training_value_does_not_blunt_the_other_columns():
         rows.loc[typo, "items"] = 5e7
         shares.append(quick(rows).predict(wrong).mean())
     assert min(shares) > 0.7 * quick(NORMAL[:400]).predict(wrong).mean() > 0.2
+
+
+@pytest.mark.parametrize("rows", [expenses(900, seed=3), fuel(40)], ids=["varied", "all alike"])
+def test_rows_that_share_their_first_cells_get_the_losses_that_each_gets_alone(rows, monkeypatch):
+    monkeypatch.setattr("anollm_pipeline.model.network.predictor._PASS_NUMBERS", 100_000)  # several passes
+    model = quick(NORMAL[:400])
+    encoded = model.scorer_.encode(Cells(model.schema_.apply(rows)))
+    alone = [encoded.take(np.array([row])).prediction for row in range(0, len(rows), 13)]
+    together = encoded.prediction.take(np.arange(0, len(rows), 13))
+    np.testing.assert_allclose(np.concatenate([one.losses for one in alone], 1), together.losses, atol=1e-4)
+    torch.testing.assert_close(
+        torch.cat([one.states for one in alone], 2), together.states, atol=1e-4, rtol=0
+    )
