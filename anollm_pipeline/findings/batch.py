@@ -1,6 +1,7 @@
 """All the findings of one batch, each told once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,8 @@ _MOST = 0.5  # of a burst's or a split's rows, which stand for all of them
 @dataclass(frozen=True)
 class Findings:
     found: list[Finding]  # worst first
-    rows: pd.DataFrame  # by position: anomaly_flag, priority, and a reason where the row's own will not do
+    flagged: pd.DataFrame  # by position: priority, and a reason where the row's own will not do
+    size: int  # the batch's rows
     tail: Tail
     threshold: float
 
@@ -35,18 +37,21 @@ class Findings:
         own = _own_reasons(found, marked)
         found = _told_once(found, len(marked.scores))
 
-        ranks, reasons = np.zeros(len(marked.scores)), np.full(len(marked.scores), None, object)
+        flags = np.unique(np.concatenate([np.empty(0, int), *(finding.rows for finding in found)]))
+        ranks, reasons = np.zeros(len(flags)), np.full(len(flags), None, object)
         for finding in reversed(found):
-            ranks[finding.rows] = finding.priority
-            reasons[finding.rows] = None if finding.kind in ("row", "check") else finding.reason
-        told = pd.Series(reasons, dtype="str")
-        own = own.reindex(told.index)
-        rows = {
-            "anomaly_flag": ranks > 0,
-            "priority": ranks,
-            "reason": (own + ". " + told).fillna(own).fillna(told),
-        }
-        return cls(found, pd.DataFrame(rows), Tail.of(marked.ordinary_scores), threshold)
+            places = np.searchsorted(flags, finding.rows)
+            ranks[places] = finding.priority
+            reasons[places] = None if finding.kind in ("row", "check") else finding.reason
+        told, own = pd.Series(reasons, flags, dtype="str"), own.reindex(flags)
+        flagged = pd.DataFrame({"priority": ranks, "reason": (own + ". " + told).fillna(own).fillna(told)})
+        return cls(found, flagged, len(marked.scores), Tail.of(marked.ordinary_scores), threshold)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """`flagged` for every row, with anomaly_flag."""
+        rows = self.flagged.reindex(range(self.size))
+        return rows.assign(anomaly_flag=rows["priority"].notna(), priority=rows["priority"].fillna(0))
 
     def frame(self) -> pd.DataFrame:
         """As `Detector.findings` gives them."""

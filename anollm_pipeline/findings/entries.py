@@ -10,7 +10,7 @@ from anollm_pipeline.findings.columns import FindingColumns
 # The context keeps this many of the newest rows, so that a night's cost stops growing.
 KEPT_ROWS = 250_000
 # A busy table keeps more, up to the second number, in order to reach this many days back.
-KEPT_DAYS, MOST_ROWS = 35, 2_000_000
+KEPT_DAYS, MOST_ROWS = 35, 1_000_000
 _PARTY = "party_"  # and its place among the parties: the column with its cells
 
 

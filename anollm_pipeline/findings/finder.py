@@ -44,6 +44,12 @@ class Finder:
     def finds_schemes(self) -> bool:
         return bool(self.settings.context and self.columns.time and self.columns.parties)
 
+    @property
+    def needs_every_entry(self) -> bool:
+        """If not, `findings` can do with the entries of the marked rows, indexed by their positions."""
+        amount = self.columns.amount
+        return self.finds_schemes or bool(amount and not (self.baseline and amount in self.baseline.sample))
+
     def changes(self, sample: Typed) -> list[Event]:
         """`sample` is from `sample_of`."""
         return find_changes(sample, self.baseline) if self.baseline and self.settings.context else []

@@ -22,10 +22,10 @@ _VAGUE = (
 def group_marks(
     marked: Marked, batch: pd.DataFrame, events: list[Event], threshold: float, spread: float, typical: float
 ) -> Iterator[Finding]:
-    """`batch` has an entry for each row. `typical` is the history's typical amount."""
+    """`batch` has the entry of each marked row. `typical` is the history's typical amount."""
     marks = marked.marks
     marks = marks.assign(
-        **{name: batch[name].to_numpy()[marks["row"]] for name in ("amount", "actor", "document", "key")}
+        **{name: batch[name].loc[marks["row"]].to_numpy() for name in ("amount", "actor", "document", "key")}
     )
     changed, others = marks[marks["kind"] == "change"], marks[marks["kind"] != "change"]
     failed = marks[marks["kind"] == "check"]
@@ -34,12 +34,12 @@ def group_marks(
     floods = [each["row"].to_numpy() for _, each in failed[is_flood].groupby("wide_cause")]
     told = [failed["row"][~is_flood]]  # rows that need no finding for their score
     for index, members in changed.groupby("event"):
-        yield _change(events[index], members, len(batch), typical)
+        yield _change(events[index], members, len(marked.scores), typical)
         floods.append(members["row"].to_numpy())
         if members["document"].nunique() == 1 and members["document"].iloc[0] != BLANK:
             told.append(members["row"])
     others = others[(others["kind"] != "row") | ~others["row"].isin(np.concatenate(told))]
-    bars = np.full(len(batch), threshold)
+    bars = np.full(len(marked.scores), threshold)
     for rows in floods:
         # If most of its rows are still odd, the cause has left its traces in their other cells.
         if (middle := np.median(marked.scores[rows])) > threshold - _TRACES * spread:

@@ -18,6 +18,7 @@ _ARROW_TYPES = {
     "TIMESTAMP": pa.timestamp("us"),
     "MAP(VARCHAR, VARCHAR)": pa.map_(pa.string(), pa.string()),
 }
+_FEW_ROWS = 5000  # which one thread reads sooner than several
 _HASHES = {"_row_id", "_cells"}  # which compression hardly shrinks, and is slow on
 _ALL_DISTINCT = {*_HASHES, "_line", "_sentence", "anomaly_score", "contribution"}
 
@@ -56,13 +57,13 @@ def write_empty(path: Path, shape: Shape) -> None:
 
 
 def read(path: Path) -> pa.Table:
-    with pq.ParquetFile(path) as file:
-        return file.read()
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        return file.read(use_threads=file.metadata.num_rows > _FEW_ROWS)
 
 
 def read_chunk(path: Path, index: int) -> pa.Table:
-    with pq.ParquetFile(path) as file:
-        return file.read_row_group(index)
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        return file.read_row_group(index, use_threads=file.metadata.num_rows > _FEW_ROWS)
 
 
 def chunks(path: Path) -> Iterator[pa.Table]:

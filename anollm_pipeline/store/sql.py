@@ -40,7 +40,7 @@ def _shared(process: int) -> Connection:
 
 def value(db: Connection, query: str) -> Any:
     """The one cell of a query's result."""
-    [(cell,)] = db.sql(query).fetchall()
+    [(cell,)] = db.execute(query).fetchall()
     return cell
 
 

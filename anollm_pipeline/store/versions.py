@@ -30,6 +30,7 @@ class StoredRows:
         self._table, self._db, self._name = table, db, name
         self._roles, self._ignored = headers.table_roles(table), headers.ignored(table)
         self._loaded: set[str] | None = None  # the batches in the DuckDB table `name`
+        self._met: set[str] | None = None  # the same, for the table of their numbers
         self._typed, self._calls = table.typing() is not None, 0
 
     def match(self, batch: Batch, raw: Path, stored: list[Batch]) -> Matched:
@@ -41,13 +42,12 @@ class StoredRows:
         earlier = [other for other in stored if other.seq < batch.seq]
         if not any(other.rows for other in earlier):
             return Matched(0, corrects=False)
-        keyed, everything = bool(self._table.settings.key), self._everything(stored)
+        keyed = bool(self._table.settings.key)
         column = "_row_id" if keyed else "content"
         arrived = self._hashed([raw], batch.columns)
-        if not db.sql(
-            f"SELECT 1 FROM {everything} SEMI JOIN ({arrived}) USING ({column}) LIMIT 1"
-        ).fetchall():
+        if not self._may_match(batch, arrived, stored, column):
             return Matched(0, corrects=False)
+        everything = self._everything(stored)
         db.execute(f"""
             CREATE OR REPLACE TABLE arrived AS {arrived};
             CREATE OR REPLACE TABLE current AS
@@ -70,6 +70,26 @@ class StoredRows:
             sql.value(db, f"SELECT count(*) FROM {found}") for found in ("matches", corrected)
         )
         return Matched(rows, corrects=corrections > 0)
+
+    def _may_match(self, batch: Batch, arrived: str, stored: list[Batch], column: str) -> bool:
+        """Most files share no row with the others, which one number for each row can tell."""
+        db, met = self._db, f"{self._name}_met"
+        new = f"SELECT hash({column}) AS number FROM ({arrived})"
+        unmet = self._of([other for other in stored if other.id not in (self._met or ())])
+        old = f"SELECT hash({column}) AS number FROM ({unmet})"
+        if self._met is None:  # a lone file is compared straight with the Parquet files
+            self._met = set()
+            return sql.value(db, f"SELECT EXISTS (FROM ({old}) SEMI JOIN ({new}) USING (number))")
+        if unmet:
+            db.execute(f"CREATE TABLE IF NOT EXISTS {met} (number UBIGINT, seq BIGINT)")
+            db.execute(f"INSERT INTO {met} SELECT number, 0 FROM ({old})")
+        self._met |= {batch.id, *(other.id for other in stored)}
+        own, others = (f"(FROM {met} WHERE seq {test} {batch.seq})" for test in ("=", "<>"))
+        return sql.value(
+            db,
+            f"""INSERT INTO {met} SELECT number, {batch.seq} FROM ({new});
+            SELECT EXISTS (FROM {others} SEMI JOIN {own} USING (number))""",
+        )
 
     def _match_resent(self, earlier: list[Batch]) -> None:
         """With no key an id holds the file's name, so a file that comes under a new name is known by its rows.

@@ -119,6 +119,20 @@ def test_the_context_follows_from_the_stored_rows_alone(cards, tmp_path, monkeyp
     assert kept["seq"][kept["is_incoming"]].nunique() == 3
 
 
+def test_a_very_large_batch_is_scored_whole_and_leaves_its_latest_rows_in_the_context(cards, monkeypatch):
+    monkeypatch.setattr(raw, "_CHUNK_ROWS", 40)
+    monkeypatch.setattr(entries, "MOST_ROWS", 60)
+    rows, folder = week(0), cards.table.layout.context
+    night(cards, 0, rows=rows.sample(frac=1, random_state=0))
+    model = load_detector(cards.table.layout.detector("v1"))
+    scores = dict(cards.sql("SELECT id, anomaly_score FROM spend.scores"))
+    assert rows["id"].map(scores).tolist() == pytest.approx(model.decision_function(rows), rel=1e-4)
+    kept = pd.read_parquet(folder / "entries.parquet").query("is_incoming")
+    assert sorted(kept["day"]) == sorted(rows["date"])[-60:]
+    staying = model.schema_.apply(rows[rows["id"].isin(kept["name"])].reset_index(drop=True))
+    assert pd.read_parquet(folder / "counts.parquet").equals(model.summarize(staying).table)
+
+
 def test_a_night_reads_only_its_own_batch(cards, monkeypatch):
     night(cards, 0)
     read, chunks = [], Context._chunks

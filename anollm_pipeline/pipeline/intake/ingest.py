@@ -3,6 +3,7 @@
 import logging
 import re
 import time
+from contextlib import ExitStack
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -29,8 +30,8 @@ def ingest(table: Table) -> list[Batch]:
 
     A feed that fails stops no other. Its error is raised once they have been taken in.
     """
-    with table.work.scratch() as scratch, sql.connect(spill=scratch) as db:
-        intake = _Intake(table, db)
+    with table.work.scratch() as scratch, sql.connect(spill=scratch) as db, ExitStack() as closing:
+        intake = _Intake(table, db, closing)
         intake.retry_held()
         intake.take_new()
     if intake.failures:
@@ -39,8 +40,8 @@ def ingest(table: Table) -> list[Batch]:
 
 
 class _Intake:
-    def __init__(self, table: Table, db: sql.Connection) -> None:
-        self.table, self.db = table, db
+    def __init__(self, table: Table, db: sql.Connection, closing: ExitStack) -> None:
+        self.table, self.db, self.closing = table, db, closing
         self.batches, self.seen = table.batches(), Seen.of(table)
         self.read_with = headers.reading_settings(table.settings)
         self.taken: list[Batch | None] = []
@@ -53,7 +54,9 @@ class _Intake:
             Publisher,  # pandas, which an idle run does without
         )
 
-        return Publisher(self.table, self.batches, self.db)
+        publisher = Publisher(self.table, self.batches, self.db)
+        self.closing.callback(publisher.close)
+        return publisher
 
     def retry_held(self) -> None:
         """From the warehouse's own copy, since the landed file may have been overwritten since."""

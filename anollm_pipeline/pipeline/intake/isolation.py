@@ -1,11 +1,12 @@
-"""Reads each file in a process of its own, so that whatever a file does to its reader holds that file alone."""
+"""Reads files in another process, so that whatever a file does to its reader holds that file alone."""
 
 import multiprocessing
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
-from typing import TypeVar
+from multiprocessing.process import BaseProcess
+from typing import Generic, TypeVar
 
 import duckdb
 
@@ -32,38 +33,61 @@ def blamed_on_file() -> Iterator[None]:
         ) from None
 
 
-def in_own_process(read: Callable[[], _Result], size: int) -> _Result:
-    """Forked, since importing the readers afresh would take a second for each file. `size` sets its time limit."""
-    limit = _LEAST_SECONDS + size / _LEAST_BYTES_A_SECOND
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_send_outcome, args=(read, sender))
-    child.start()
-    sender.close()
-    try:
-        stuck = UserError("Reading it took too long, and was stopped. Export it again, or in another format.")
-        outcome = receiver.recv() if receiver.poll(min(limit, _MOST_SECONDS)) else stuck
-    except EOFError:
-        outcome = UserError(
-            "The process that read it died, as when a file needs more memory than the machine has. "
-            "Split the file, or export it in another format."
-        )
-    finally:
-        receiver.close()
-        with suppress(ProcessLookupError):
-            child.kill()
-        child.join()
-    if isinstance(outcome, BaseException):
-        raise outcome
-    return outcome
+class Isolated(Generic[_Result]):
+    """A function that runs in a process of its own. That is replaced after any fault, and ends with `close`."""
 
+    def __init__(self, function: Callable[..., _Result]) -> None:
+        self._function = function
+        self._child: tuple[BaseProcess, Connection] | None = None
 
-def _send_outcome(read: Callable[[], object], sender: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl+C, and ends this process
-    try:
-        with blamed_on_file():
-            outcome = read()
-    except Exception as error:
-        outcome = error
-    with suppress(BrokenPipeError):  # the parent was killed
-        sender.send(outcome)
+    def __call__(self, *arguments: object, size: int) -> _Result:
+        """The file's `size` sets the time limit."""
+        _, pipe = self._child = self._child or self._start()
+        try:
+            pipe.send(arguments)
+            if not pipe.poll(min(_LEAST_SECONDS + size / _LEAST_BYTES_A_SECOND, _MOST_SECONDS)):
+                raise UserError(
+                    "Reading it took too long, and was stopped. Export it again, or in another format."
+                )
+            outcome = pipe.recv()
+        except (EOFError, ConnectionError):
+            outcome = UserError(
+                "The process that read it died, as when a file needs more memory than the machine has. "
+                "Split the file, or export it in another format."
+            )
+        except BaseException as error:
+            outcome = error
+        if isinstance(outcome, BaseException):
+            self.close()
+            raise outcome
+        return outcome
+
+    def close(self) -> None:
+        if self._child:
+            (process, pipe), self._child = self._child, None
+            pipe.close()
+            process.kill()
+            process.join()
+
+    def _start(self) -> tuple[BaseProcess, Connection]:
+        """Forked, since importing the readers afresh would take a second."""
+        context = multiprocessing.get_context("fork")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=self._serve, args=(theirs, ours))
+        process.start()
+        theirs.close()
+        return process, ours
+
+    def _serve(self, pipe: Connection, parents_end: Connection) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl+C, and ends this process
+        parents_end.close()
+        with suppress(EOFError, ConnectionError):  # the parent was killed
+            while True:
+                pipe.send(self._outcome(pipe.recv()))
+
+    def _outcome(self, arguments: tuple[object, ...]) -> object:
+        try:
+            with blamed_on_file():
+                return self._function(*arguments)
+        except Exception as error:
+            return error

@@ -62,7 +62,7 @@ def write_raw(
     origin = {"_batch": batch.id, "_source": batch.source, "_seq": batch.seq}
     shape, read, left_out, why_rejected = raw_shape(columns), 0, 0, Counter[str]()
     with (
-        sql.connect() as db,
+        sql.reader() as db,
         parquet.writer(folder / "raw.parquet", shape) as raw,
         parquet.writer(folder / "rejects.parquet", shapes.REJECTS) as rejects,
     ):

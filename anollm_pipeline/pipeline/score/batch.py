@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import feather
 
+from anollm_pipeline.columns.text import TEXT
 from anollm_pipeline.detectors.manifest import Manifest
 from anollm_pipeline.findings.batch import Findings
-from anollm_pipeline.findings.marks import Marked
+from anollm_pipeline.findings.changes.departures import Event
+from anollm_pipeline.findings.marks import MARK_TYPES, Marked
 from anollm_pipeline.findings.thresholds import Tail
 from anollm_pipeline.pipeline import pending
+from anollm_pipeline.pipeline.score.backlog import Backlog
 from anollm_pipeline.pipeline.score.chunk import Result, Task, with_settings
 from anollm_pipeline.pipeline.score.context import Context
 from anollm_pipeline.pipeline.score.drift import describe_drift
@@ -25,6 +30,8 @@ from anollm_pipeline.store.records import Batch, Scoring, Typing, now
 from anollm_pipeline.store.scored_files import scores_writer
 from anollm_pipeline.store.table import Table
 
+_NO_MARKS = Marked(np.empty(0), pd.DataFrame(columns=list(MARK_TYPES)).astype(MARK_TYPES))
+_NO_ENTRIES = pd.DataFrame({"amount": []})
 _TAIL = "tail.json"
 _BARS = np.arange(-6, 9)  # of the histogram, in spreads from the threshold. The outer two are open-ended
 _OF_CELLS = ("row", "check", "change")  # the kinds that say that rows are unlike the history
@@ -33,20 +40,24 @@ _OF_CELLS = ("row", "check", "change")  # the kinds that say that rows are unlik
 class BatchScorer:
     """For batches in their order of arrival, since each becomes context for the next."""
 
-    def __init__(self, table: Table, typing: Typing, model: str, manifest: Manifest) -> None:
+    def __init__(
+        self, table: Table, typing: Typing, model: str, manifest: Manifest, notations: Mapping[str, Any]
+    ) -> None:
+        """`notations` has one for each batch to come."""
         self._table, self._model, self._manifest = table, model, manifest
         self._columns, settings = chunks.user_shape(typing), table.settings
         self._detector = with_settings(table.layout.detector(model), settings.untrained())
         self._finder, self._incoming = self._detector.finder, table.stored("incoming")
-        self._task = partial(
-            Task, table.layout, model, settings.untrained(), typing, settings.files.aliases, now()
-        )
-        self.context = Context(table, model, self._detector)
+        task = partial(Task, table.layout, model, settings.untrained(), typing, settings.files.aliases, now())
+        self._task_of = lambda batch: task(batch.id, notations[batch.id], None, [], 0)
+        here = [] if settings.scheduler else [batch for batch in self._incoming if batch.id in notations]
+        self._backlog = Backlog(self._detector, here, notations, self._task_of)
+        self._tails: dict[str, Tail] = {}  # of the batches that were scored just now
+        self.context = Context(table, model, self._detector, notations)
 
     def write(
         self,
         batch: Batch,
-        notation: Mapping[str, Any],
         folder: Path,
         score_chunks: Callable[[Iterable[Task]], Iterator[Result]],
         advance: Callable[[float], None],
@@ -55,34 +66,24 @@ class BatchScorer:
         table, finder = self._table, self._finder
         threshold = finder.refitted(self._tails_before(batch))
         with table.work.scratch() as scratch:
-            draft, counts = scratch / "scores.parquet", None
+            events, results = self._scored(batch, scratch, score_chunks)
+            marked, entries, scores = self._gather(results, folder, scratch, advance)
             if batch.rows:
-                entries, sample = self.context.take_in(batch)
-                if self._detector.uses_context:
-                    self.context.counts.table.to_parquet(counts := scratch / "counts.parquet")
-                events = finder.changes(sample)
-                task = partial(self._task, batch.id, notation, counts, events)
-                tasks = map(task, range(parquet.count_chunks(table.layout.derived.typed(batch.id))))
-                marked = Marked.concat(self._write_chunks(score_chunks(tasks), folder, draft, advance))
                 found = finder.findings(marked, entries, self.context.past(batch, entries), events, threshold)
-                amounts = entries["amount"].to_numpy()
             else:
-                self._write_chunks([], folder, draft, advance)
-                found, amounts = (
-                    Findings([], pd.DataFrame({"anomaly_flag": []}), Tail(), threshold),
-                    np.empty(0),
-                )
+                found = Findings.of([], marked, threshold)
             edges = found.threshold + _BARS * finder.calibration.spread
-            bars, causes, unlike = self._write_flags(found, draft, folder, edges)
-        flags = np.flatnonzero(found.rows["anomaly_flag"])
+            bars, causes, unlike = self._write_flags(found, scores, folder, edges)
+        flags = found.flagged.index.to_numpy()
         findings = [each._replace(rows=np.searchsorted(flags, each.rows)) for each in found.found]
-        finding_files.write(folder, findings, amounts[flags])
+        finding_files.write(folder, findings, entries["amount"].loc[flags].to_numpy())
         (folder / _TAIL).write_text(found.tail.model_dump_json(), encoding="utf-8")
+        self._tails[batch.id] = found.tail
         scoring = Scoring(
             batch=batch.id,
             model=self._model,
             scored_at=now(),
-            rows=len(amounts),
+            rows=len(marked.scores),
             flagged=len(flags),
             threshold=found.threshold,
             alert_rate=table.settings.alert_rate,
@@ -99,6 +100,9 @@ class BatchScorer:
     def _tails_before(self, batch: Batch) -> Iterator[Tail]:
         """Of the batches that this model scored, newest first. They are read only as far as they are needed."""
         for earlier in (each for each in reversed(self._incoming) if each.seq < batch.seq):
+            if earlier.id in self._tails:
+                yield self._tails[earlier.id]
+                continue
             scoring, file = (
                 self._table.scoring(earlier.id),
                 self._table.layout.derived.scored(earlier.id) / _TAIL,
@@ -108,51 +112,72 @@ class BatchScorer:
             if file.exists():
                 yield Tail.model_validate_json(file.read_bytes())
 
-    def _write_chunks(
-        self, results: Iterable[Result], folder: Path, draft: Path, advance: Callable[[float], None]
-    ) -> list[Marked]:
-        """The reasons go to the batch's folder, and the scores to `draft`."""
-        marked = []
-        with (
-            parquet.writer(draft, self._columns | shapes.SCORES) as scores,
-            parquet.writer(folder / "reasons.parquet", shapes.REASONS) as reasons,
-        ):
+    def _scored(
+        self, batch: Batch, scratch: Path, score_chunks: Callable[[Iterable[Task]], Iterator[Result]]
+    ) -> tuple[list[Event], Iterable[Result]]:
+        """The batch's changes, and the result of each chunk."""
+        if not batch.rows:
+            return [], []
+        if result := self._backlog.result(batch):
+            return [], [result]
+        counts, sample = self.context.take_in(batch)
+        task = replace(self._task_of(batch), events=self._finder.changes(sample))
+        if counts is not None:
+            task = replace(task, context=scratch / "counts.parquet")
+            counts.table.to_parquet(task.context)
+        count = parquet.count_chunks(self._table.layout.derived.typed(batch.id))
+        return task.events, score_chunks(replace(task, chunk=chunk) for chunk in range(count))
+
+    def _gather(
+        self, results: Iterable[Result], folder: Path, scratch: Path, advance: Callable[[float], None]
+    ) -> tuple[Marked, pd.DataFrame, list[Path]]:
+        """Write the reasons. Returns the marks, the entries, and the files in which the scores wait for their flags."""
+        marked, entries, files, start = [], [], [], 0
+        with parquet.writer(folder / "reasons.parquet", shapes.REASONS) as reasons:
             for result in results:
-                scores.write_table(result.scores)
+                files.append(scratch / f"{start}.arrow")
+                feather.write_feather(result.scores, files[-1])
                 reasons.write_table(result.reasons)
                 marked.append(result.marked)
+                entries.append(result.entries.set_axis(result.entries.index + start))
+                start += len(result.scores)
                 advance(len(result.scores))
-        return marked
+        return (Marked.concat(marked), pd.concat(entries), files) if files else (_NO_MARKS, _NO_ENTRIES, [])
 
     def _write_flags(
-        self, found: Findings, draft: Path, folder: Path, edges: np.ndarray
+        self, found: Findings, unflagged: list[Path], folder: Path, edges: np.ndarray
     ) -> tuple[np.ndarray, Counter[str], int]:
         """Returns the histogram, the flags that each column leads, and the rows flagged for their own cells."""
-        is_unlike, changed = np.zeros(len(found.rows), bool), np.full(len(found.rows), None, object)
+        flags, reasons = found.flagged.index.to_numpy(), pa.array(found.flagged["reason"].array, TEXT)
+        is_unlike, changed = np.zeros(len(flags), bool), np.full(len(flags), None, object)
         for finding in reversed(found.found):
             if finding.kind in _OF_CELLS:
-                is_unlike[finding.rows], changed[finding.rows] = True, finding.column
+                places = np.searchsorted(flags, finding.rows)
+                is_unlike[places], changed[places] = True, finding.column
+        of_flags = pa.table({"reason": reasons, "is_unlike": is_unlike, "changed": pa.array(changed, TEXT)})
         bars, causes, end = np.zeros(len(edges), int), Counter[str](), 0
         with scores_writer(folder, self._columns) as write:
-            for scores in parquet.chunks(draft):
-                own, end = slice(end, end + len(scores)), end + len(scores)
-                rows = _flagged(scores, found.rows[own], is_unlike[own], changed[own])
+            for file in unflagged:
+                scores = feather.read_table(file, use_threads=False)
+                positions, end = np.arange(end, end + len(scores)), end + len(scores)
+                places = found.flagged.index.get_indexer(positions)
+                rows = _flagged(scores, of_flags.take(pa.array(places, mask=places < 0)))
                 write(parquet.table(self._columns | shapes.SCORES, rows, len(scores)))
                 bars += np.bincount(np.searchsorted(edges[1:], scores["anomaly_score"]), minlength=len(bars))
                 causes.update(rows["_cause_column"].drop_null().to_pylist())
         return bars, causes, int(is_unlike.sum())
 
 
-def _flagged(
-    scores: pa.Table, rows: pd.DataFrame, is_unlike: np.ndarray, changed: np.ndarray
-) -> dict[str, pa.ChunkedArray]:
-    """A row of a change has the changed column for its cause, and a row that is only in a scheme has none."""
-    text = scores["anomaly_reason"].type
-    column = pc.coalesce(pa.array(changed, text), scores["_cause_column"])
-    is_own = is_unlike & pc.equal(column, scores["_cause_column"]).fill_null(False).to_numpy()
+def _flagged(scores: pa.Table, flags: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """`flags` is null for a row with none.
+
+    A row of a change has the changed column for its cause, and a row that is only in a scheme has none.
+    """
+    column, is_unlike = pc.coalesce(flags["changed"], scores["_cause_column"]), flags["is_unlike"]
+    is_own = pc.and_(is_unlike, pc.equal(column, scores["_cause_column"]))
     return parquet.columns_of(scores) | {
-        "anomaly_flag": pa.chunked_array([rows["anomaly_flag"].to_numpy()]),
-        "anomaly_reason": pc.coalesce(pa.array(rows["reason"].array, text), scores["anomaly_reason"]),
+        "anomaly_flag": is_unlike.is_valid(),
+        "anomaly_reason": pc.coalesce(flags["reason"], scores["anomaly_reason"]),
         "_cause_column": pc.if_else(is_unlike, column, None),
         "_cause_value": pc.if_else(is_own, scores["_cause_value"], None),
     }

@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.findings.changes.departures import Event
+from anollm_pipeline.findings.entries import entries_of
 from anollm_pipeline.findings.marks import Marked
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.store import parquet, shapes
@@ -28,6 +31,18 @@ class Result(NamedTuple):
     scores: pa.Table  # with no flags yet, since those need the whole batch
     reasons: pa.Table
     marked: Marked
+    entries: pd.DataFrame  # by position. Only those of the marked rows, if the findings need no others
+
+    def part(self, start: int, end: int) -> "Result":
+        """Of some rows, which are a whole batch."""
+        marks, entries = self.marked.marks, self.entries.loc[start : end - 1]
+        marks = marks[marks["row"].between(start, end - 1)].reset_index(drop=True)
+        return Result(
+            self.scores[start:end],
+            self.reasons.filter(pc.equal(self.reasons["_seq"], self.scores["_seq"][start])),
+            Marked(self.marked.scores[start:end], marks.assign(row=marks["row"] - start)),
+            entries.set_axis(entries.index - start),
+        )
 
 
 @dataclass(frozen=True)
@@ -50,12 +65,20 @@ def score_chunk(task: Task) -> Result:
     detector = with_settings(layout.detector(task.model), task.settings)
     stored = parquet.read_chunk(layout.derived.typed(task.batch), task.chunk)
     raw = parquet.read_chunk(layout.raw(task.batch), task.chunk)
-    rows = chunks.to_typed(raw, detector.schema_, task.notation, task.aliases)
+    return score_rows(
+        task, detector, chunks.to_typed(raw, detector.schema_, task.notation, task.aliases), stored
+    )
+
+
+def score_rows(task: Task, detector: Detector, rows: Typed, stored: pa.Table) -> Result:
+    """`stored` has the same rows as the warehouse types them."""
     score = partial(
         detector.score_typed, context=Counts(pd.read_parquet(task.context)) if task.context else None
     )
     scored, shape = score(rows), chunks.user_shape(task.typing)
-    marked = detector.finder.mark(rows, scored, score, task.events, stored.select(list(shape)))
+    finder = detector.finder
+    marked = finder.mark(rows, scored, score, task.events, stored.select(list(shape)))
+    wanted = np.arange(len(rows)) if finder.needs_every_entry else np.unique(marked.marks["row"])
 
     reasons = scored.reasons
     leading = reasons[reasons["rank"] == 1].set_index("row").reindex(np.arange(len(stored)))
@@ -73,6 +96,7 @@ def score_chunk(task: Task) -> Result:
         parquet.table(shape | shapes.SCORES, scores, len(stored)),
         parquet.table(shapes.REASONS, dict(reasons.items()) | origins | {"_model": task.model}, len(reasons)),
         marked,
+        entries_of(rows.take(wanted), finder.columns).set_axis(wanted),
     )
 
 

@@ -4,7 +4,8 @@ It is a cache of the newest batches, so a night adds one batch and takes one off
 stored and from nothing else: after a kill it catches up, and after a drop or a retrain it is built again.
 """
 
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,9 @@ class Context:
     _batches: dict[int, str]
     _entries: pd.DataFrame | None
 
-    def __init__(self, table: Table, model: str, detector: Detector) -> None:
-        self._table, self._detector = table, detector
+    def __init__(self, table: Table, model: str, detector: Detector, notations: Mapping[str, Any]) -> None:
+        """`notations` are those of any batches for which they are known already."""
+        self._table, self._detector, self._notations = table, detector, dict(notations)
         self._stored = {batch.seq: batch for batch in table.stored() if batch.rows or batch.rows_removed}
         self._plan = table.card(model).plan
         self._learned = _learned_ids(table, model) if detector.uses_context else np.empty(0, np.uint64)
@@ -52,29 +54,34 @@ class Context:
             self.counts = Counts(pd.read_parquet(folder / "counts.parquet"))
             self._entries = pd.read_parquet(folder / "entries.parquet")
 
-    def take_in(self, batch: Batch) -> tuple[pd.DataFrame, Typed]:
-        """Move on to a batch that has rows. Returns its entries, and the sample in which to look for changes."""
-        if self._detector.uses_context:
-            self._move_to(batch)
-        own, sample = self._read(batch)
-        if self._detector.uses_context:
-            self._add(batch, own)
-        assert sample is not None
-        return own, sample
+    def take_in(self, batch: Batch) -> tuple[Counts | None, Typed]:
+        """Move on to a batch that has rows. Returns the counts to score it with, and its sample for changes."""
+        sample: list[Typed] = []
+
+        def sampled() -> Iterator[tuple[np.ndarray, Typed]]:
+            for ids, rows in self._chunks(batch):
+                sample[:] = [sample_of(Typed.concat([*sample, rows]) if sample else rows)]
+                yield ids, rows
+
+        if not self._detector.uses_context:
+            deque(sampled(), maxlen=0)
+            return None, sample[0]
+        self._move_to(batch)
+        return self._add(batch, sampled()), sample[0]
 
     def past(self, batch: Batch, own: pd.DataFrame) -> pd.DataFrame | None:
         """The entries that the batch just taken in is compared with."""
         if self._entries is None or not self._detector.finder.finds_schemes:
             return None
-        others = self._entries[self._entries["seq"] != batch.seq]
-        normal, earlier = (others[others["is_incoming"] == each].drop(columns=_OWN) for each in (False, True))
+        held, is_other = self._entries.drop(columns=_OWN), self._entries["seq"] != batch.seq
+        normal, earlier = (held[is_other & (self._entries["is_incoming"] == each)] for each in (False, True))
         return past_of(own, normal, earlier, _LEAST_COPIES)
 
     def save(self) -> None:
         if self._entries is not None:
             with self._table.work.folder(self._table.layout.context) as folder:
                 self.counts.table.to_parquet(folder / "counts.parquet")
-                self._entries.to_parquet(folder / "entries.parquet", index=False)
+                self._entries.to_parquet(folder / "entries.parquet", index=False, use_dictionary=False)
                 _Contents(basis=self._basis, batches=self._batches).write(folder / "contents.json")
 
     def _clear(self) -> None:
@@ -101,51 +108,79 @@ class Context:
             self._batches = {seq: mark for seq, mark in self._batches.items() if seq not in old}
         for seq in sorted(wanted.keys() - self._batches.keys()):
             if self._notation(wanted[seq]) is not None:
-                self._add(wanted[seq], self._read(wanted[seq], with_sample=False)[0])
+                self._add(wanted[seq], self._chunks(wanted[seq]))
 
-    def _read(self, batch: Batch, with_sample: bool = True) -> tuple[pd.DataFrame, Typed | None]:
-        """A batch's entries. Those of its rows that the model has not learned join the counts."""
-        detector, parts, sample = self._detector, [], None
-        is_known = batch.id in self._plan.batches or not detector.uses_context
-        for ids, rows in self._chunks(batch):
+    def _add(self, batch: Batch, parts: Iterable[tuple[np.ndarray, Typed]]) -> Counts:
+        """Returns the counts with all of the batch's rows. Of a very large one, only the latest rows stay."""
+        self._batches[batch.seq] = _mark(batch)
+        is_known, is_incoming = batch.id in self._plan.batches, batch.source == "incoming"
+        outdated, winners = self._removed_by(batch), self._outranking(batch)
+        counts, kept = Counts.total([]), list[pd.DataFrame]()
+        for ids, rows in parts:
+            if self._entries is not None:
+                outdated |= self._entries["id"].isin(ids).to_numpy() & ~winners
+                if winners.any():
+                    is_current = ~np.isin(ids, self._entries["id"][winners])
+                    ids, rows = ids[is_current], rows.take(is_current)
             is_counted = ~np.isin(ids, self._learned) & (not is_known)
             if is_counted.any():
-                self.counts += detector.summarize(rows.take(is_counted))
-            own = dict(zip(_OWN, (ids, batch.seq, batch.source == "incoming", is_counted), strict=True))
-            parts.append(entries.entries_of(rows, detector.finding_columns_).assign(**own))
-            if with_sample:
-                sample = sample_of(rows if sample is None else Typed.concat([sample, rows]))
-        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(), sample
+                counts += self._detector.summarize(rows.take(is_counted))
+            own = dict(zip(_OWN, (ids, batch.seq, is_incoming, is_counted), strict=True))
+            kept.append(
+                entries.without_names(entries.entries_of(rows, self._detector.finding_columns_)).assign(**own)
+            )
+            if sum(map(len, kept)) > 1.5 * entries.MOST_ROWS:
+                kept = [_latest(kept)]
+        self._take_off(outdated)
+        with_all = self.counts + counts
+        if batch.rows > entries.MOST_ROWS:
+            kept = [_latest(kept)]
+            self.counts += self._counts_of(kept[0])
+        else:
+            self.counts = with_all
+        if every := [part for part in (self._entries, *kept) if part is not None and len(part)]:
+            self._entries = pd.concat(every, ignore_index=True)
+        return with_all
 
-    def _add(self, batch: Batch, own: pd.DataFrame) -> None:
-        """Keep one version of each row: the newest, and one that was scored before one from normal/."""
-        self._batches[batch.seq] = _mark(batch)
-        if parts := [
-            part for part in (self._entries, entries.without_names(own)) if part is not None and len(part)
-        ]:
-            self._entries = every = pd.concat(parts, ignore_index=True)
-            shared = every.loc[every["id"].duplicated(keep=False), _OWN].sort_values(["is_incoming", "seq"])
-            outdated = every.index.isin(shared.index[shared["id"].duplicated(keep="last")])
-            if batch.rows_removed:
-                removed = _hashed(parquet.read(self._table.layout.removed(batch.id))["_row_id"])
-                outdated |= (every["id"].isin(removed) & (every["seq"] < batch.seq)).to_numpy()
-            self._take_off(outdated)
+    def _outranking(self, batch: Batch) -> np.ndarray:
+        """A mask of the entries that the batch cannot replace.
+
+        Each row has one version here: the newest, and one that was scored before one from normal/.
+        """
+        if self._entries is None:
+            return np.zeros(0, bool)
+        is_incoming, is_newer = self._entries["is_incoming"], self._entries["seq"] > batch.seq
+        return (is_incoming & is_newer if batch.source == "incoming" else is_incoming | is_newer).to_numpy()
+
+    def _removed_by(self, batch: Batch) -> np.ndarray:
+        """A mask of the entries whose rows were deleted from the batch's file."""
+        if self._entries is None:
+            return np.zeros(0, bool)
+        removed = (
+            _hashed(parquet.read(self._table.layout.removed(batch.id))["_row_id"])
+            if batch.rows_removed
+            else []
+        )
+        return self._entries["id"].isin(removed).to_numpy() & (self._entries["seq"].to_numpy() < batch.seq)
 
     def _take_off(self, chosen: np.ndarray) -> None:
-        assert self._entries is not None
-        if not chosen.any():
-            return
-        leaving = self._entries[chosen]
-        for seq, ids in leaving[leaving["is_counted"]].groupby("seq")["id"]:
-            for _, rows in self._chunks(self._stored[seq], ids.to_numpy()):
-                self.counts -= self._detector.summarize(rows)
-        self._entries = self._entries[~chosen].reset_index(drop=True)
+        if self._entries is not None and chosen.any():
+            self.counts -= self._counts_of(self._entries[chosen])
+            self._entries = self._entries[~chosen].reset_index(drop=True)
 
-    def _chunks(self, batch: Batch, only: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, Typed]]:
+    def _counts_of(self, some: pd.DataFrame) -> Counts:
+        """From the stored rows of these entries."""
+        counts = Counts.total([])
+        for seq, ids in some.loc[some["is_counted"], ["seq", "id"]].groupby("seq")["id"]:
+            for _, rows in self._chunks(self._stored[seq], pd.Index(ids.unique())):
+                counts += self._detector.summarize(rows)
+        return counts
+
+    def _chunks(self, batch: Batch, only: pd.Index | None = None) -> Iterator[tuple[np.ndarray, Typed]]:
         notation, aliases = self._notation(batch) or {}, self._table.settings.files.aliases
         for raw in parquet.chunks(self._table.layout.raw(batch.id)):
             ids = _hashed(raw["_row_id"])
-            wanted = np.ones(len(ids), bool) if only is None else np.isin(ids, only)
+            wanted = np.ones(len(ids), bool) if only is None else only.get_indexer(ids) >= 0
             if wanted.any():
                 yield (
                     ids[wanted],
@@ -154,11 +189,14 @@ class Context:
 
     def _notation(self, batch: Batch) -> Mapping[str, Any] | None:
         """None for a batch from before a change of columns, which the model cannot read."""
+        if batch.id in self._notations:
+            return self._notations[batch.id]
         schema, aliases = self._detector.schema_, self._table.settings.files.aliases
         if not schema.features.keys() <= set(headers.spelled(batch.columns, schema.features, aliases)):
             return None
         try:
-            return chunks.notation_of(self._table.layout, batch.id, schema, aliases)
+            notation = chunks.notation_of(self._table.layout, batch.id, schema, aliases)
+            return self._notations.setdefault(batch.id, notation)
         except UserError:
             return None
 
@@ -171,6 +209,13 @@ def _newest(batches: list[Batch]) -> list[Batch]:
         if rows >= (entries.KEPT_ROWS if number >= entries.KEPT_DAYS else entries.MOST_ROWS):
             return batches[-number:]
     return batches
+
+
+def _latest(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """As many entries as one batch may leave in the context, whatever the order of its rows."""
+    every = pd.concat(parts, ignore_index=True)
+    order = np.lexsort((every["id"], every["day"].to_numpy().view(np.int64)))  # no day at all comes first
+    return every.take(np.sort(order[-entries.MOST_ROWS :]))
 
 
 def _mark(batch: Batch) -> str:

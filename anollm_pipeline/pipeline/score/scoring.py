@@ -39,7 +39,9 @@ def score(table: Table, again: Iterable[str] = (), waiting: bool = True) -> Iter
     batches = [batch for batch in asked if notations[batch.id] is not None]
     if not batches:
         return
-    scoring = BatchScorer(table, typing, model, manifest)
+    scoring = BatchScorer(
+        table, typing, model, manifest, {batch.id: notations[batch.id] for batch in batches}
+    )
     checked = (
         DriftChecked.read(table.layout.drift_check) or DriftChecked()
     )  # a drop may have taken the newest
@@ -58,7 +60,7 @@ def score(table: Table, again: Iterable[str] = (), waiting: bool = True) -> Iter
                     shutil.copyfile(target / "repeats.parquet", folder / "repeats.parquet")
                 else:
                     repeats.write(batch, folder / "repeats.parquet")
-                record = scoring.write(batch, notations[batch.id] or {}, folder, score_chunks, advance)
+                record = scoring.write(batch, folder, score_chunks, advance)
                 record = record.but(sequence=sequence)
                 record.write(folder / "scoring.json")
             if batch is batches[-1]:
@@ -81,8 +83,8 @@ def _notation(table: Table, batch: Batch, model: str, manifest: Manifest) -> Map
 
 
 def _find_repeats(table: Table, batches: list[Batch], db: sql.Connection) -> Repeats:
-    waiting = table.waiting()
-    since = min((batch.seq for batch in batches if batch in waiting), default=np.iinfo(np.int64).max)
+    waiting = {batch.id for batch in table.waiting()}
+    since = min((batch.seq for batch in batches if batch.id in waiting), default=np.iinfo(np.int64).max)
     repeats = Repeats(table, since, db)
     # A batch that was held comes late, and the newer ones must know of it before it shows.
     for batch in table.stored("incoming"):
