@@ -43,11 +43,14 @@ def connect(
             driver_errors.append(driver.Error)
             stack.enter_context(redacted_logs(["sqlalchemy", driver.__name__.split(".")[0]], secrets))
             connection = engine.connect()
-            watchdog = Watchdog(connection.connection.driver_connection, timeout_seconds * _GRACE)
+            driver_connection: Any = connection.connection.driver_connection
+            watchdog = Watchdog(driver_connection, timeout_seconds * _GRACE)
             stack.enter_context(watchdog)
             stack.callback(_close, connection)
             connection.info["watchdog"] = watchdog
             sa.event.listen(connection, "before_cursor_execute", watchdog.restart)
+            if engine.driver == "pyodbc":  # whose connections cannot be interrupted
+                driver_connection.timeout = _driver_limit(timeout_seconds)
             if read_only:
                 connection.begin()
             yield connection
@@ -94,8 +97,7 @@ def _engine(url: sa.URL, read_only: bool, seconds: float) -> sa.Engine:
 
 
 def _driver_options(url: sa.URL, seconds: float) -> dict[str, Any]:
-    whole = math.ceil(seconds)
-    connecting = min(_CONNECT_SECONDS, whole)
+    connecting = min(_CONNECT_SECONDS, math.ceil(seconds))
     match url.get_driver_name():
         case "psycopg" | "psycopg2" as driver:
             named = {"connect_timeout": connecting, "fallback_application_name": "anollm"}
@@ -103,15 +105,20 @@ def _driver_options(url: sa.URL, seconds: float) -> dict[str, Any]:
             pooled = {"prepare_threshold": None} if driver == "psycopg" else {}  # for PgBouncer
             return named | alive | pooled | {"client_encoding": "utf8"}
         case "pymysql" | "mysqldb":
-            limit = math.ceil(seconds * _GRACE) + 1  # after the watchdog, which then names the cause
+            limit = _driver_limit(seconds)
             return {"connect_timeout": connecting, "read_timeout": limit, "write_timeout": limit}
         case "pysqlite":  # whose own transactions would leave out CREATE TABLE
             return {"timeout": min(_LOCK_SECONDS, seconds), "isolation_level": None}
         case "pyodbc":
             return {"timeout": connecting}
         case "pymssql":
-            return {"login_timeout": connecting, "timeout": whole}
+            return {"login_timeout": connecting, "timeout": _driver_limit(seconds)}
     return {}
+
+
+def _driver_limit(seconds: float) -> int:
+    """After the watchdog's, so that the error is put down to the time limit."""
+    return math.ceil(seconds * _GRACE) + 1
 
 
 def _opening_statements(dialect: str, read_only: bool, seconds: float) -> list[str]:

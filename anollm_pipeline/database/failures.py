@@ -43,7 +43,7 @@ def explain(error: Exception, variable: str, secrets: list[str], connected: bool
     if state == _LOCK_NOT_AVAILABLE or said == "database is locked":
         return f"{subject} has a table locked by another session. End that one, or wait for it."
     if state == _NO_PRIVILEGE:
-        return f"{subject} refused a statement: {said}. Grant that to the user in the URL."
+        return f"{subject} refused a statement: {said}. Grant the user in that URL the right to it."
     return f"{subject} refused a statement: {said}."
 
 

@@ -1,5 +1,7 @@
 """The assets from typed rows to the live model."""
 
+import logging
+
 import dagster as dg
 
 from anollm_pipeline.errors import UserError
@@ -14,6 +16,8 @@ from anollm_pipeline.store.table import Table
 
 
 def model_assets(names: Names) -> list[dg.AssetsDefinition]:
+    logging.getLogger("dagster._core.execution.plan.active").addFilter(_is_no_false_warning)
+
     @table_asset(names, {"duckdb", "parquet"}, output_required=False)
     def binned(context: dg.AssetExecutionContext, table: Table) -> Results:
         """The rows that the next model learns from, with numbers in bins and times as calendar parts.
@@ -79,6 +83,11 @@ def model_assets(names: Names) -> list[dg.AssetsDefinition]:
         yield materialized(table, "live_model", {"outcome": outcome})
 
     return [binned, shards, model, live_model]
+
+
+def _is_no_false_warning(record: logging.LogRecord) -> bool:
+    """When no retrain is due, Dagster warns that `live_model` will go on unchecked, and then skips it."""
+    return ":no_worse_than_live' emitted no result" not in record.getMessage()
 
 
 def _newest_plan(table: Table) -> Plan:

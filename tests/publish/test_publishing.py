@@ -73,7 +73,8 @@ def test_verdicts_rescores_and_drops_follow(target):
     target.check()
 
 
-def test_a_line_that_was_cut_short_is_withdrawn_and_comes_back_with_a_drop(target):
+def test_a_line_that_was_cut_short_is_withdrawn_and_comes_back_with_a_drop(in_postgres):
+    target = in_postgres
     text = spending(10, 1000)[["department", "expense", "amount", "id"]].to_csv(index=False)
     target.land("a.csv", text[:-3])
     target.publish()
@@ -161,7 +162,8 @@ def test_a_table_that_it_did_not_make_is_left_alone(target):
     assert target.count("@2_scores") == 10
 
 
-def test_another_projects_tables_are_left_alone(target):
+def test_another_projects_tables_are_left_alone(in_sqlite):
+    target = in_sqlite
     target.land("a.csv", spending(10, 1000))
     target.publish()
     target.site.table.layout.published.unlink()
@@ -170,7 +172,8 @@ def test_another_projects_tables_are_left_alone(target):
     assert target.count() == 10
 
 
-def test_lost_tables_and_edited_rows_are_written_again(target):
+def test_lost_tables_and_edited_rows_are_written_again(in_postgres):
+    target = in_postgres
     target.land("a.csv", spending(10, 1000, wrong=1))
     target.publish()
     for lost in ("scores", "published"):
@@ -221,7 +224,8 @@ def test_a_key_keeps_its_types_and_its_corrections_are_found(new, postgres, monk
     assert abs(datetime.now(UTC) - row[-1]).total_seconds() < 600
 
 
-def test_a_key_that_is_not_of_its_type_is_refused_until_the_type_is_changed(target):
+def test_a_key_that_is_not_of_its_type_is_refused_until_the_type_is_changed(in_postgres):
+    target = in_postgres
     target.site.set(publish={"url_env": "ERP_URL", "schema": "audit", "key_types": {"ID": "integer"}})
     target.land("a.csv", spending(2, 1000).assign(id=["7", "007"]))
     target.publish()

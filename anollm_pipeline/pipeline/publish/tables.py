@@ -97,7 +97,7 @@ class Tables:
         for table in reversed(fit):  # `published` first, and all before CREATE, at which MySQL commits
             connection.execute(table.delete())
         if schema and not inspector.has_schema(schema):
-            connection.execute(sa.schema.CreateSchema(schema))
+            _create_schema(connection, schema)
         for table in (table for table in found if table not in fit):
             if found[table]:
                 table.drop(connection)
@@ -116,6 +116,16 @@ class Tables:
             f"The table {table.fullname} exists, and {maker}, so it was left alone. Set another "
             "publish.schema or publish.prefix, or drop that table."
         )
+
+
+def _create_schema(connection: sa.Connection, schema: str) -> None:
+    try:
+        connection.execute(sa.schema.CreateSchema(schema))
+    except sa.exc.ProgrammingError:
+        raise UserError(
+            f'There is no schema "{schema}", and the database user may not create it. Create it, and grant that '
+            "user USAGE and CREATE on it."
+        ) from None
 
 
 def _labels(table: sa.Table, inspector: sa.Inspector) -> Iterator[str]:
