@@ -184,6 +184,9 @@ def test_an_export_does_not_replace_work_that_is_not_recorded(site, book):
     book.fill("R1017", verdict="anomaly").sheets.save(book.path)
     assert "--force" in site.cli("queue", "spend", "--out", book.path, code=1)
     book.hand_in()
+    book.fill("R1017", verdict="normal").sheets.save(book.path)
+    assert "--force" in site.cli("queue", "spend", "--out", book.path, code=1)
+    book.hand_in()
     site.cli("queue", "spend", "--out", book.path)
     assert "R1017" not in read_frame(book.path, ReadOptions(sheet=1))["id"].tolist()
 

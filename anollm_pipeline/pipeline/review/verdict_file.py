@@ -93,7 +93,11 @@ def unrecorded(table: Table, path: Path) -> bool:
         return False
     try:
         entries = [entry for sheet in sheets for entry in _entries(table, sheet)]
-        return not all(entry.mark for entry in entries) or bool(still_open(table, entries)[0])
+        signed = [
+            entry._replace(verdict=entry.verdict._replace(reviewer=entry.verdict.reviewer or user_name()))
+            for entry in entries
+        ]
+        return not all(entry.mark for entry in entries) or bool(still_open(table, signed)[0])
     except UserError:  # such as a misspelt verdict
         return True
 
