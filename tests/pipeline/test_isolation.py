@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import closing
 
 import pytest
 
@@ -47,8 +48,9 @@ def test_a_fault_in_the_reader_holds_that_file_alone(two_files, monkeypatch, fau
 def test_a_reader_that_is_stuck_is_stopped(monkeypatch):
     monkeypatch.setattr(isolation, "_LEAST_SECONDS", 0.1)
     with pytest.raises(UserError, match="took too long"):
-        isolation.in_own_process(signal.pause, 100)
-    assert isolation.in_own_process(lambda: time.sleep(0.3) or "read", 10**9) == "read"
+        isolation.Isolated(signal.pause)(size=100)
+    with closing(isolation.Isolated(lambda: time.sleep(0.3) or "read")) as read:
+        assert read(size=10**9) == "read"
 
 
 def test_a_fault_in_typing_holds_that_file_alone(two_files, monkeypatch):
