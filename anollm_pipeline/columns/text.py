@@ -45,7 +45,7 @@ def as_text(cells: pd.Series | pa.Array | pa.ChunkedArray, *, exact: bool = Fals
             cells = cells.astype("str")
         cells = pa.array(cells.array, from_pandas=True)
     if isinstance(cells, pa.ChunkedArray):
-        cells = cells.combine_chunks()
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     kind = cells.type
     if getattr(kind, "extension_name", None) in ("pandas.period", "pandas.interval"):
         return as_text(cells.to_pandas())

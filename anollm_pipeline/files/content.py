@@ -73,8 +73,13 @@ class Content:
 
 def by_position(columns: Iterable[Any]) -> pa.RecordBatch:
     """Columns of text as a chunk's rows, with null for the empty string."""
-    nulled = [pc.if_else(pc.equal(cells := pa.array(column, TEXT), ""), None, cells) for column in columns]
+    nulled = [_without_empties(pa.array(column, TEXT)) for column in columns]
     return pa.record_batch(nulled, [str(position) for position in range(len(nulled))])
+
+
+def _without_empties(cells: pa.Array) -> pa.Array:
+    empty = pc.equal(pc.binary_length(cells), 0)
+    return pc.if_else(empty, None, cells) if empty.true_count else cells
 
 
 def _named(chunk: Chunk, positions: dict[str, list[int]]) -> Chunk:

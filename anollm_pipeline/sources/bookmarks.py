@@ -68,6 +68,7 @@ def reached_in(result: Path, position: int, settings: SourceSettings, db: sql.Co
         )
     in_utc = bool(re.search(r"\+00(:00)?$", example))
     latest = now().replace(tzinfo=None) + (timedelta() if in_utc else _EASTMOST)
-    times = f"SELECT try_cast(left(stamp, 19) AS TIMESTAMP) AS time FROM {stamps}"
-    newest = sql.value(db, f"SELECT max(time) FROM ({times}) WHERE time BETWEEN '1000-01-01' AND '{latest}'")
-    return newest and newest.replace(tzinfo=UTC if in_utc else None) - timedelta(hours=settings.overlap_hours)
+    newest = sql.value(db, f"SELECT max(stamp) FROM {stamps} WHERE stamp BETWEEN '1000-' AND '{latest}'")
+    if not (time := newest and sql.value(db, f"SELECT try_cast({sql.text(newest[:19])} AS TIMESTAMP)")):
+        return None
+    return time.replace(tzinfo=UTC if in_utc else None) - timedelta(hours=settings.overlap_hours)

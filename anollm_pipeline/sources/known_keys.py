@@ -1,13 +1,16 @@
 """Which of a query's rows are new or changed. Each batch keeps hashes of the keys and cells that it took."""
 
+import shutil
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 
 from anollm_pipeline.columns.names import fold_name, match_names
 from anollm_pipeline.sources.databases.duckdb_file import WIDE_INTEGERS
 from anollm_pipeline.sources.protocol import Delivery
-from anollm_pipeline.store import headers, sql
+from anollm_pipeline.store import hashes, headers, sql
 from anollm_pipeline.store.layout import QUERY_KEYS
 from anollm_pipeline.store.records import Record, Source, digest, next_seq
 from anollm_pipeline.store.table import Table
@@ -19,45 +22,81 @@ class _Zone(Record, frozen=True):
     name: str
 
 
+class _Hashes(NamedTuple):
+    """SQL for each of a row's hashes."""
+
+    key: str
+    cells: str  # of all its cells: the only one in format 1, and still good when columns come to be ignored
+    counted: str  # of those that are not ignored
+
+    def of(self, file: Path, seq: int) -> str:
+        columns = ", ".join(f"{expression} AS {name}" for name, expression in self._asdict().items())
+        return f"SELECT {columns}, {seq} AS seq FROM {sql.parquet([file])}"
+
+
 def new_rows(
     table: Table, source: Source, result: Path, types: list[str], db: sql.Connection
 ) -> Delivery | None:
     """The rows of `result` whose key is new or has other cells. Its files are written beside that one."""
-    batches, everything = table.batches(), sql.parquet([result])
+    everything, keys = sql.parquet([result]), result.with_name(QUERY_KEYS)
     if not db.sql(f"FROM {everything} LIMIT 1").fetchall():
         return None
     db = db.cursor().execute(f"SET SESSION TimeZone = {sql.text(_hashing_zone(table))}")
-    seq, rows, keys = next_seq(batches), result, result.with_name(QUERY_KEYS)
-    key, cells, counted = _hashes(table, db.sql(f"FROM {everything}").columns, types)
-    hashed = f"SELECT {key} AS key, {cells} AS cells, {counted} AS counted, {seq} AS seq FROM {everything}"
-    sql.write(db, hashed, keys, _PLAIN)
-    files = [table.layout.batch(batch.id) / QUERY_KEYS for batch in batches if batch.source == source]
-    if known := [file for file in files if file.exists()]:
-        fetched, rows = keys.rename(keys.with_name("fetched.parquet")), result.with_name("changed.parquet")
-        sql.write(db, _changed(fetched, known), keys, _PLAIN)
+    hashed, seq = _hashes(table, db.sql(f"FROM {everything}").columns, types), next_seq(table.batches())
+    rows = result.with_name(f"{source}_query.parquet")
+    if earlier := [batch for batch in table.batches() if batch.source == source]:
+        sql.write(db, hashed.of(result, seq), keys, _PLAIN)
+        if known := [
+            file for batch in earlier if (file := table.layout.batch(batch.id) / QUERY_KEYS).exists()
+        ]:
+            sql.write(db, _changed(keys.rename(keys.with_name("fetched.parquet")), known), keys, _PLAIN)
         if not db.sql(f"FROM {sql.parquet([keys])} LIMIT 1").fetchall():
             return None
-        theirs = f"{key} IN (SELECT key FROM {sql.parquet([keys])})"
+        theirs = f"{hashed.key} IN (SELECT key FROM {sql.parquet([keys])})"
         sql.write(db, f"FROM {everything} WHERE {theirs} ORDER BY file_row_number", rows)
-    rows = rows.rename(rows.with_name(f"{source}_query.parquet"))
-    return Delivery(rows, rows.stat().st_size, digest(seq), keys)  # rows that change back are news again
+        add_keys = partial(copy_keys, result.parent)
+    else:
+        add_keys = partial(_first_keys, table, result.rename(rows), hashed, seq, db)
+    return Delivery(rows, rows.stat().st_size, digest(seq), add_keys)  # rows that change back are news again
 
 
-def _hashes(table: Table, columns: list[str], types: list[str]) -> tuple[str, str, str]:
-    """SQL for the hashes of a row's key, of all its cells, and of those that are not ignored.
+def copy_keys(source: Path, target: Path) -> None:
+    """From one folder to another, if there are any."""
+    if (source / QUERY_KEYS).exists():
+        shutil.copyfile(source / QUERY_KEYS, target / QUERY_KEYS)
 
-    The second is all that format 1 stored, and still holds when other columns come to be ignored.
-    """
-    texts = {name: _spelled(name, kind) for name, kind in zip(columns, types, strict=True)}
+
+def _first_keys(
+    table: Table, rows: Path, hashed: _Hashes, seq: int, db: sql.Connection, folder: Path
+) -> None:
+    """The first batch is the largest. If its `raw` has all the rows, that has hashed them already."""
+
+    def count(file: Path) -> int:
+        return sql.value(db, f"SELECT count(*) FROM {sql.parquet([file])}")
+
+    if (
+        table.settings.source.url_env
+        and (raw := folder / "raw.parquet").exists()
+        and count(raw) == count(rows)
+    ):
+        cells = hashes.as_number("_cells")
+        rows, hashed = raw, _Hashes(hashes.as_number("right(_row_id, 16)"), cells, cells)
+    sql.write(db, hashed.of(rows, seq), folder / QUERY_KEYS, _PLAIN)
+
+
+def _hashes(table: Table, columns: list[str], types: list[str]) -> _Hashes:
+    """For a server they equal `_row_id` and `_cells`. For a DuckDB file they stay as format 1 stored them."""
     spelled = headers.spelled(columns, table.settings.key, table.settings.files.aliases)
+    ours, ignored = dict(zip(columns, map(fold_name, spelled), strict=True)), headers.ignored(table)
     key = [columns[spelled.index(name)] for name in match_names(table.settings.key, spelled).values()]
-    ignored = headers.ignored(table)
-    counted = [name for name, ours in zip(columns, spelled, strict=True) if fold_name(ours) not in ignored]
-
-    def hashed(names: list[str]) -> str:
-        return f"md5_number_lower([{', '.join(texts[name] for name in names)}]::VARCHAR)"
-
-    return hashed(key), hashed(sorted(columns)), hashed(sorted(counted))
+    every = sorted(columns, key=ours.__getitem__ if table.settings.source.url_env else str)
+    counted = [name for name in every if ours[name] not in ignored]
+    if table.settings.source.url_env:
+        parts = [f"trim({sql.name(name)})" for name in key], map(sql.name, every), map(sql.name, counted)
+        return _Hashes(*(hashes.as_number(hashes.of_texts(texts)) for texts in parts))
+    texts = {name: _spelled(name, kind) for name, kind in zip(columns, types, strict=True)}
+    lists = (", ".join(texts[name] for name in names) for names in (key, every, counted))
+    return _Hashes(*(f"md5_number_lower([{cells}]::VARCHAR)" for cells in lists))
 
 
 def _changed(fetched: Path, known: list[Path]) -> str:

@@ -1,6 +1,7 @@
 """What intake, the sensors and the alerts ask of a place that rows come from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +27,7 @@ class Delivery(NamedTuple):
     path: Path
     size: int
     digest: str  # the same for the same content
-    keys: Path | None = None  # a query's, to be stored with the batch
+    add_keys: Callable[[Path], None] = lambda folder: None  # to the batch's folder, just before its commit
     types: dict[str, str] | None = None  # a query's, for `Batch.source_types`
 
 

@@ -88,7 +88,7 @@ class NewRows(Arrival):
                 reached = reached_in(result, changed, settings, db)
                 bookmark = bookmark.after(reached, open_transactions, whole=since is None)
             delivery = known_keys.new_rows(table, self.source, result, types, db)
-        yield delivery and delivery._replace(types=key_types)
+            yield delivery and delivery._replace(types=key_types)
         if changed is not None:
             table.save(bookmark, path)
         already_run.add((table.name, self.source))

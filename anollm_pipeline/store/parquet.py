@@ -45,7 +45,14 @@ def writer(path: Path, shape: Shape) -> pq.ParquetWriter:
     path.parent.mkdir(parents=True, exist_ok=True)
     repetitive = [name for name in shape if name not in _ALL_DISTINCT]
     packing = {name: "none" if name in _HASHES else "snappy" for name in shape}
-    return pq.ParquetWriter(path, arrow_schema(shape), use_dictionary=repetitive, compression=packing)
+    return pq.ParquetWriter(
+        path,
+        arrow_schema(shape),
+        use_dictionary=repetitive,
+        compression=packing,
+        write_statistics=[name for name in shape if name not in _HASHES],
+        dictionary_pagesize_limit=1 << 18,
+    )
 
 
 def write(path: Path, rows: pa.Table) -> None:

@@ -143,6 +143,22 @@ def test_a_transaction_that_stays_open_for_nights_is_not_missed(erp, new, fetche
     assert take(site) == [] and sorted(fetched) == [99, 100, 203]
 
 
+def test_the_first_batch_is_known_by_its_own_hashes_even_after_a_drop(erp, new):
+    query = "SELECT *, NULL AS \"Blank\", ' ' AS zz FROM spend"
+    settings = {"columns": {"updated_at": "ignore"}, "files": {"aliases": {"amount": "total"}}}
+    site = new.set(key=["expense", "id"], source={"url_env": "ERP_URL", "incoming_query": query}, **settings)
+    assert take(site) == [120]
+    site.cli("drop", "spend", "incoming_query")
+    erp.sql("UPDATE spend SET updated_at = now(), amount = amount + (id = 7)::int")
+    assert take(site) == [1]
+
+
+def test_a_repeated_key_is_rejected_once(erp, new):
+    erp.sql(insert(120, NEWEST))
+    assert take(site := new.set(source=SOURCE)) == [100, 20] and take(site) == []
+    assert site.one("SELECT count(*) FROM spend.rejects") == 1
+
+
 def test_the_full_read_catches_a_change_with_no_stamp(erp, new, monkeypatch):
     take(site := new.set(source=CHANGED))
     erp.sql("UPDATE spend SET amount = 1 WHERE id = 101")
@@ -200,7 +216,7 @@ def test_a_changed_column_holds_the_batch_and_loses_no_row(erp, new):
     erp.sql(insert(201, f"{NEWEST} + interval '9 days'"))
     take(site)
     assert 'add the alias "total" = "amount"' in site.table.held()[-1].held
-    assert take(site.set(files={"aliases": {"total": "amount"}}))[-1] == 1
+    assert sum(take(site.set(files={"aliases": {"total": "amount"}}))) == 1
     assert incoming(site) == [*range(101, 121), 201] and not site.table.held()
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 import time
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake import history
 from anollm_pipeline.sources import feeds
+from anollm_pipeline.sources.known_keys import copy_keys
 from anollm_pipeline.sources.protocol import Arrival, Delivery, Feed, StillChanging, Unreadable
 from anollm_pipeline.sources.seen import Seen, intake_settings
 from anollm_pipeline.store import headers, sql
-from anollm_pipeline.store.layout import QUERY_KEYS
 from anollm_pipeline.store.records import SOURCES, Batch, digest, next_seq, now
 from anollm_pipeline.store.table import Table
 
@@ -63,7 +63,7 @@ class _Intake:
         for batch in [batch for batch in self.batches if batch.held and not batch.in_raw]:
             folder = self.table.layout.batch(batch.id)
             file, batch = next((folder / "held").iterdir()), batch.but(read_with=self.read_with)
-            self.taken.append(self.publisher.publish(batch, file, keys=folder / QUERY_KEYS))
+            self.taken.append(self.publisher.publish(batch, file, partial(copy_keys, folder)))
 
     def take_new(self) -> None:
         listed: list[Arrival] = []
@@ -143,9 +143,7 @@ class _Intake:
         start = None if batch.from_query else history.start_of(arrival, delivery, self.batches)
         stalled = start if start and start.held and not start.in_raw else None  # nothing of it could be read
         batch = batch.but(extends=stalled.extends if stalled else start and start.id)
-        self.taken.append(
-            self.publisher.publish(batch, delivery.path, delivery.keys, check=lambda: _check_whole(arrival))
-        )
+        self.taken.append(self.publisher.publish(batch, delivery.path, partial(_finish, arrival, delivery)))
         if stalled:
             self.table.work.remove(self.table.layout.batch(stalled.id))
             self.batches[:] = [other for other in self.batches if other.id != stalled.id]
@@ -178,6 +176,7 @@ def _batch_id(file: str, *facts: object) -> str:
     return f"{stem}-{digest(*facts)[:10]}"
 
 
-def _check_whole(arrival: Arrival) -> None:
+def _finish(arrival: Arrival, delivery: Delivery, folder: Path) -> None:
+    delivery.add_keys(folder)
     if not arrival.is_whole():
         raise StillChanging

@@ -13,7 +13,6 @@ from anollm_pipeline.pipeline.intake.raw import Reading, write_raw
 from anollm_pipeline.pipeline.intake.unchanged import leave_out_unchanged
 from anollm_pipeline.store import headers, sql, versions
 from anollm_pipeline.store.drop import finish_drops
-from anollm_pipeline.store.layout import QUERY_KEYS
 from anollm_pipeline.store.records import SOURCES, Batch
 from anollm_pipeline.store.table import Table
 
@@ -35,20 +34,16 @@ class Publisher:
     def close(self) -> None:
         self._write_raw.close()
 
-    def publish(
-        self, batch: Batch, file: Path, keys: Path | None = None, check: Callable[[], None] = lambda: None
-    ) -> Batch | None:
+    def publish(self, batch: Batch, file: Path, before_commit: Callable[[Path], None]) -> Batch | None:
         """Store the file's rows, or else hold it. Returns None if a batch that was held still is.
 
-        `check` is called just before the commit.
+        `before_commit` gets the batch's folder.
         """
         table, was_held = self._table, batch.held
 
         def finish(folder: Path) -> None:
-            if keys and keys.exists():
-                shutil.copyfile(keys, folder / QUERY_KEYS)
             batch.write(folder / "batch.json")
-            check()
+            before_commit(folder)
 
         try:
             with table.work.folder(table.layout.batch(batch.id)) as folder:

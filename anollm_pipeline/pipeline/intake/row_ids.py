@@ -6,16 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from anollm_pipeline.columns.names import fold_name
-from anollm_pipeline.store import sql
-
-
-def _hash(texts: Iterable[str]) -> str:
-    """SQL for 64 bits of MD5 over text expressions. DuckDB's own `hash` may change between releases."""
-    return f"left(md5(concat({', chr(31), '.join(texts)})), 16)"
+from anollm_pipeline.store import hashes, sql
 
 
 def _row_id(texts: Iterable[str]) -> str:
-    return f"'r' || {_hash(texts)}"  # a spreadsheet would round an id that happened to be all digits
+    return (
+        f"'r' || {hashes.of_texts(texts)}"  # a spreadsheet would round an id that happened to be all digits
+    )
 
 
 def id_numbers(row_ids: list[str]) -> np.ndarray:
@@ -35,11 +32,15 @@ class RowNamer:
         """Each row's id, the hash of its cells, and the reason to reject it or else ""."""
         columns = sorted(rows.column_names, key=fold_name)
         if not self._key:  # an ignored cell may be all that tells two rows apart
-            hashed, numbers = self._select(rows, f"{_hash(map(sql.name, columns))} AS _cells, hash(_cells)")
+            hashed, numbers = self._select(
+                rows, f"{hashes.of_texts(map(sql.name, columns))} AS _cells, hash(_cells)"
+            )
             numbered = pa.table({"cells": hashed, "repeat": self._count_earlier(numbers.to_numpy())})
             (ids,) = self._select(numbered, _row_id([sql.text(self._file), "cells", "repeat"]))
             return ids, hashed, np.full(len(rows), "")
-        cells = _hash(sql.name(column) for column in columns if fold_name(column) not in self._ignored)
+        cells = hashes.of_texts(
+            sql.name(column) for column in columns if fold_name(column) not in self._ignored
+        )
         key = [f"trim({sql.name(column)})" for column in self._key]
         missing = " OR ".join(f"coalesce({part}, '') = ''" for part in key)
         hashed, ids, numbers, keyless = self._select(
