@@ -59,6 +59,7 @@ class Batch(Record, frozen=True):
     usual_decimal: Literal["."] | None = "."
     # For a query: "integer", "decimal", "uuid", "date", "timestamp" or "timestamptz", by column.
     source_types: dict[str, str] = {}
+    key: list[str] | None = None  # the setting under which its rows got their ids. None in format 1
     new_columns: list[str] = []
     rows_read: int = 0
     rows_rejected: int = 0

@@ -71,6 +71,14 @@ class StoredRows:
         )
         return Matched(rows, corrects=corrections > 0)
 
+    def under_other_ids(self, batch: Batch, raw: Path, stored: list[Batch]) -> int:
+        """How many rows in `raw` were stored when the table had another key, and so got other ids."""
+        others = self._of([other for other in stored if other.key not in (None, batch.key)])
+        if not batch.key or not others:
+            return 0
+        new = f"({self._hashed([raw], batch.columns)}) ANTI JOIN ({self._of(stored)}) USING (_row_id)"
+        return sql.value(self._db, f"SELECT count(*) FROM {new} SEMI JOIN ({others}) USING (content)")
+
     def _may_match(self, batch: Batch, arrived: str, stored: list[Batch], column: str) -> bool:
         """Most files share no row with the others, which one number for each row can tell."""
         db, met = self._db, f"{self._name}_met"

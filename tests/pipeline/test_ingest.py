@@ -4,6 +4,7 @@ import pytest
 from anollm_pipeline.pipeline.intake import raw
 from anollm_pipeline.pipeline.report import health
 from tests.projects import spending
+from tests.sources.taking import take
 
 NEW = spending(20, first=1000, wrong=1)
 FIGURES = "SELECT id, department, amount, anomaly_score FROM spend.scores ORDER BY id"
@@ -144,3 +145,15 @@ def test_identical_lines_without_a_key_are_two_rows_across_chunks(new, monkeypat
     new.land("incoming/export.csv", rows[::-1])  # the same rows again, so they replace the first ones
     new.run()
     assert new.sql("SELECT count(*), count(DISTINCT _row_id) FROM spend.scores") == [(42, 42)]
+
+
+def test_a_new_key_stores_no_row_twice(new):
+    new.set(key=None).land("normal/a.csv", spending(50))
+    take(new)
+    new.set(key=["id"]).land("normal/b.csv", spending(10, first=100))
+    new.land("normal/all.csv", pd.concat([spending(50), spending(5, first=200)]))
+    take(new)
+    [held] = new.table.held()
+    assert held.file == "all.csv" and "50 of its rows came before" in held.held
+    new.cli("drop", "spend", "a.csv")
+    assert take(new) == [55] and new.one("SELECT count(*) FROM spend.raw") == 65

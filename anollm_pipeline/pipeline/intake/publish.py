@@ -94,13 +94,18 @@ class Publisher:
         first = next((b for b in self._batches if b.source == "normal" and b.stored), batch)
         known = [*reading.roles, *(batch if first.id == batch.replaces else first).columns]
         new_columns = [name for name in headers.spelled(batch.columns, known, {}) if name not in known]
-        return batch.but(new_columns=new_columns)
+        return batch.but(new_columns=new_columns, key=list(self._table.settings.key))
 
     def _compare(self, batch: Batch, folder: Path) -> Batch:
         """With the stored rows, and with the last version of its file."""
         stored = [other for other in self._batches if other.source == batch.source and other.stored]
         earlier = [other for other in stored if other.seq < batch.seq]
         with blamed_on_file():
+            if twice := self._stored[batch.source].under_other_ids(batch, folder / "raw.parquet", earlier):
+                raise UserError(
+                    f"{twice:,} of its rows came before the table's key was changed, and would be stored twice. "
+                    "Set the key back, or drop the batches that brought them."
+                )
             matched = self._stored[batch.source].match(batch, folder / "raw.parquet", stored)
             unmatched = (
                 other for other in self._batches if other.in_raw and (other.held or other.seq > batch.seq)

@@ -42,8 +42,7 @@ class GenericReader:
     def write(self, path: Path, since: Since | None = None, limit: int | None = None) -> None:
         select = self._select.limit(limit)
         if since:
-            quoted = self._connection.dialect.identifier_preparer.quote(self.columns[since.position])
-            column: Any = sa.literal_column(f"q.{quoted}")
+            column: Any = sa.column(self.columns[since.position])
             select = select.where(sa.or_(column >= sa.literal(since.value), column.is_(None)))
         streaming = {"stream_results": True, "max_row_buffer": _FIRST_ROWS}
         with (
