@@ -12,7 +12,7 @@ import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, hash_of, hashed, joined, quote, row_keys
-from anollm_pipeline.findings.changes.departures import Departures
+from anollm_pipeline.findings.changes.departures import Departures, exception_in
 from anollm_pipeline.findings.columns import FindingColumns
 
 NEAR, FAR = 3.0, 10.0  # factors by which a later row's size may differ: for the same row, and for its kind
@@ -21,11 +21,13 @@ _FOLLOW_FROM_A_KIND = (
     "range",
     "arithmetic",
 )  # checks that a rare kind of row fails by its nature
+# The trust in a row that is blamed on a category, since a first time is far more often innocent than wrong.
+_NEW_MIX = 0.25
 
 
 @dataclass(frozen=True)
 class Causes:
-    """Each method gives the columns row, cause, wide_cause, size and reach, and for a row's own cells `blamed`."""
+    """Each `of_` method gives those columns of `MARK_TYPES` that say what a row's cause is."""
 
     rows: Typed
     columns: FindingColumns
@@ -38,6 +40,16 @@ class Causes:
         top = parts.sort_values("rank").drop_duplicates("row").set_index("row")["column_name"]
         blamed = top.reindex(positions).fillna("").to_numpy(object)
         return self._blaming(positions, blamed)
+
+    def with_exceptions(self, positions: np.ndarray, reasons: pd.Series) -> pd.Series:
+        """The rows' reasons, with any value that may be all that is odd about them, such as a foreign currency."""
+        for column in self.departures.columns:
+            mine = self.departures.exceptions[positions] == exception_in(column)
+            if (mine := mine & ~reasons.str.contains(f"{column} is ", regex=False).to_numpy()).any():
+                values = cells_of(self.rows, column).iloc[positions[mine]].map(quote).to_numpy()
+                reasons = reasons.copy()
+                reasons[mine] += f"; {column} is " + values + " (which is rare)"
+        return reasons
 
     def of_failures(self, failures: pd.DataFrame) -> pd.DataFrame:
         """A row's first failure gives its cause."""
@@ -61,6 +73,7 @@ class Causes:
             cause=np.where(is_kind, causes["cause"], joined(causes["cause"], checks)),
             wide_cause=np.where(is_kind, causes["wide_cause"], checks),
             reach=np.where(is_kind, causes["reach"], NEAR),
+            trust=np.where(is_kind & ~is_new_value, causes["trust"], 1),
         )
 
     def of_rule(self, name: str, columns: list[str], positions: np.ndarray) -> pd.DataFrame:
@@ -104,6 +117,8 @@ class Causes:
         is_kind = (novelty != BLANK) & (is_number | ~is_odd)
         # Bills in many foreign currencies have odd numbers for one reason. Their size is what they are worth.
         exceptions = self.departures.exceptions[positions]
+        is_natural = is_kind & (exceptions != BLANK) & (blamed != "")
+        trust = np.select([is_natural & is_number, np.isin(blamed, self.categories)], [0, _NEW_MIX], 1)
         wide = np.where(is_kind, np.where(is_number & (exceptions != BLANK), exceptions, novelty), wide)
         size = np.where(is_kind & bool(self.columns.amount), np.abs(self._amounts[positions]), size)
         return pd.DataFrame(
@@ -114,6 +129,7 @@ class Causes:
                 "size": np.where(is_kind & ~is_odd & ~is_number, np.nan, size),
                 "reach": np.where(is_kind, FAR, NEAR),
                 "blamed": categories,
+                "trust": trust,
             }
         )
 

@@ -14,9 +14,6 @@ from anollm_pipeline.findings.marks import Marked
 from anollm_pipeline.findings.priority import CERTAIN, merely_unusual, priority
 
 _TRACES = 2  # spreads under the threshold, which the middle row of an ordinary batch is far below
-_VAGUE = (
-    0.25  # of its excess, which counts for a row whose reason gives a reviewer nothing to check it against
-)
 
 
 def group_marks(
@@ -48,8 +45,8 @@ def group_marks(
 
     excess = (marked.scores - bars)[others["row"]] / spread
     excess = np.fmax(excess, others["excess"].to_numpy())
-    excess *= np.where(others["is_vague"], _VAGUE, 1)
-    others = others.assign(excess=excess, priority=priority(excess, others["amount"], typical))[excess > 0]
+    others = others.assign(excess=excess * others["trust"])[excess > 0]
+    others["priority"] = priority(others["excess"], others["amount"], typical)
     # From here on, the first of any rows is their worst.
     others = others.sort_values(["priority", "key"], ascending=[False, True], ignore_index=True)
     is_apart = (others["kind"] == "check") & others["row"].isin(failed["row"][is_flood])

@@ -12,7 +12,7 @@ import pandas as pd
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.evidence.scored import Scored
 from anollm_pipeline.evidence.wording import quoted
-from anollm_pipeline.findings.causes import FAR, Causes
+from anollm_pipeline.findings.causes import Causes
 from anollm_pipeline.findings.cells import BLANK
 from anollm_pipeline.findings.changes.departures import Departures
 from anollm_pipeline.findings.columns import FindingColumns
@@ -28,7 +28,7 @@ MARK_TYPES = {
     "size": "float64",  # the number that a verdict on its cause must be near, if any
     "reach": "float64",  # the factor by which it may differ
     "blamed": "uint64",  # a hash of the category that its reason starts with, and its value, if there is one
-    "is_vague": "bool",  # its reason can say of no cell what was expected
+    "trust": "float64",  # the share of its excess that counts in its priority
     "excess": "float64",  # for a check or a rule, what it counts as in nats
     "event": "int64",  # for a change, which one
 }
@@ -36,7 +36,7 @@ _UNKNOWN = dict.fromkeys(MARK_TYPES) | {
     "cause": 0,
     "wide_cause": 0,
     "blamed": 0,
-    "is_vague": False,
+    "trust": 1,
     "event": -1,
 }
 
@@ -85,15 +85,16 @@ def mark_rows(
     scores, others, apart = _without_failures(scores, rest.reasons, failures, categories)
     odd = np.flatnonzero(scores > threshold)
     changed, event = np.nonzero(departures.events)
-    failed = causes.of_failures(failures)
-    # Nor is it sure that a rare kind of row is wrong, if it fails by its nature.
-    excess = np.where(is_sure.to_numpy() & (failed["reach"] != FAR), CERTAIN, 1)
     others = others[(scores > threshold)[others["row"]]]
-    is_vague = np.isin(odd, others["row"]) & ~np.isin(odd, others["row"][others["expected"].notna()])
-    reasons = apart.reindex(odd).fillna(sentences).array
+    reasons = causes.with_exceptions(odd, apart.reindex(odd).fillna(sentences))
     marks = [
-        _marks("row", causes.of_odd_rows(odd, others), reason=reasons, is_vague=is_vague),
-        _marks("check", failed, reason=sentences.array[is_sure.index], excess=excess),
+        _marks("row", causes.of_odd_rows(odd, others), reason=reasons.array),
+        _marks(
+            "check",
+            causes.of_failures(failures),
+            reason=causes.with_exceptions(is_sure.index.to_numpy(), sentences.iloc[is_sure.index]).array,
+            excess=np.where(is_sure, CERTAIN, 1),
+        ),
         _marks("change", pd.DataFrame({"row": changed, "event": event})),
         *(_marks("rule", causes.of_rule(*each), excess=CERTAIN) for each in hits),
     ]

@@ -133,3 +133,11 @@ def test_renumbered_parties_are_one_finding(cards):
     [change] = changes(found).itertuples()
     assert len(change.rows) == 700 and "values that the history never has" in change.reason
     assert len(found) <= 14
+
+
+def test_a_few_refunds_in_the_history_set_no_sign_for_their_card(knn):
+    refunds = history()[:3].assign(card="card 99", amount=-20.0)
+    rows = plus(month(), month()[:25].assign(card="card 99"))
+    assert (
+        not knn().fit(plus(history(), refunds)).findings(rows)["reason"].str.contains("opposite sign").any()
+    )

@@ -170,8 +170,8 @@ def test_bills_in_several_foreign_currencies_are_one_finding(knn):
 
     rows = with_currency(month(), 20)
     found = knn(amount="amount").fit(with_currency(history(), 200)).findings(rows)
-    [foreign] = holding(found, *np.flatnonzero(rows["currency"] != "GBP"))["rows"]
-    assert rows["currency"][foreign].nunique() >= 2
+    [foreign] = holding(found, *np.flatnonzero(rows["currency"] != "GBP")).itertuples()
+    assert rows["currency"][foreign.rows].nunique() >= 2
 
 
 def test_a_rule_reads_a_time_on_its_own_clock(knn):
@@ -189,3 +189,19 @@ def test_many_ordinary_rows_rank_below_one_of_their_total():
     assert merely_unusual(np.full(100, -5.0)) == pytest.approx(50)
     assert merely_unusual(np.array([900, 1, np.nan])) == pytest.approx(900, abs=0.01)
     assert np.isnan(merely_unusual(np.array([np.nan])))
+
+
+def test_a_foreign_bill_names_its_currency_and_ranks_below_a_wrong_amount():
+    def with_currency(rows, every):
+        abroad = np.arange(len(rows)) % every == 0
+        original = (rows["amount"] * np.where(abroad, 30.0 + np.arange(len(rows)) % 300, 1)).round(2)
+        return rows.assign(currency=np.where(abroad, "HUF", "GBP"), original=original)
+
+    model = AnoLLM("small", steps=100, amount="amount").fit(with_currency(history(), 1500))
+    rows = with_currency(month(), 350)
+    wrong = rows.index[rows["expense"] == "Food"][1]
+    rows.loc[wrong, ["amount", "original"]] = rows["amount"][[0, 350]].max() + 300
+    found = model.findings(rows)
+    foreign = holding(found, 0, 350)
+    assert foreign["reason"].str.contains('"HUF"').all() and len(foreign)
+    assert foreign["priority"].max() < holding(found, wrong)["priority"].max()

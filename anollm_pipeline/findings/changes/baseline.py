@@ -150,18 +150,22 @@ class Baseline:
         own = own[np.isfinite(own)]
         return float(np.quantile(own, 0.7)) if len(own) else np.inf, len(own)
 
-    def has_negatives(self, column: str) -> bool:
-        return self._once("negatives", column, lambda: bool((self.sample[column] < 0).any()))
+    def negatives(self, column: str) -> int:
+        return self._once("negatives", column, lambda: int((self.sample[column] < 0).sum()))
 
-    def negative_share(self, column: str, scope: str | None, values: np.ndarray) -> np.ndarray:
-        """Of the history's numbers with each of some values of `scope`, leaving out zeros. NaN for a new value."""
+    def negative_share(
+        self, column: str, scope: str | None, values: np.ndarray, least_rows: int
+    ) -> np.ndarray:
+        """Of the history's numbers with each of some values of `scope`, leaving out zeros. NaN if they are few."""
 
-        def find() -> pd.Series:
+        def find() -> tuple[pd.Series, pd.Series]:
             numbers = self.sample[column].to_numpy()
             is_signed = np.abs(numbers) > 0
-            return pd.Series(numbers[is_signed] < 0).groupby(self._groups(scope)[is_signed]).mean()
+            groups = pd.Series(numbers[is_signed] < 0).groupby(self._groups(scope)[is_signed])
+            return groups.mean(), groups.size()
 
-        return _looked_up(self._once(f"negative by {scope}", column, find), values, np.nan)
+        shares, rows = (_looked_up(each, values, 0) for each in self._once(f"signs by {scope}", column, find))
+        return np.where(rows >= least_rows, shares, np.nan)
 
     def _usual_numbers(self, column: str, keys: np.ndarray) -> np.ndarray:
         usual = _looked_up(self._usual(column), keys, np.nan)

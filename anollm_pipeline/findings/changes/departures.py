@@ -37,6 +37,10 @@ def find_changes(sample: Typed, baseline: Baseline) -> list[Event]:
     return [tuple(event) for event, _ in events]
 
 
+def exception_in(column: str) -> np.uint64:
+    return hash_of(f"exception in {column}")
+
+
 @dataclass(frozen=True)
 class Departures:
     """How some rows depart from the history."""
@@ -74,7 +78,7 @@ class Departures:
             is_novel &= ~columns.get(column, np.False_)
             if is_novel.any():
                 novelty = np.where(is_novel, causes, novelty)
-                exceptions[is_novel & is_exception] = hash_of(f"exception in {column}")
+                exceptions[is_novel & is_exception] = exception_in(column)
                 repairs.append((column, is_novel))
                 columns[column] = columns.get(column, False) | is_novel
         return cls(members, novelty, exceptions, columns, rows, repairs, baseline)

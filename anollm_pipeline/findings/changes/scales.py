@@ -62,10 +62,10 @@ def _flipped(
     hashes: Hashes, baseline: Baseline, column: str, groups: _Groups, numbers: np.ndarray
 ) -> Iterator[tuple[float, Change]]:
     """The groups that nearly all have a sign that they hardly had, each with how well it picks out such rows."""
-    if not (numbers < 0).any() and not baseline.has_negatives(column):
-        return
     size, negative = groups.counts(~np.isnan(numbers)), groups.counts(numbers < 0)
-    before = baseline.negative_share(column, groups.scope, groups.values)
+    if max(negative.max(), baseline.negatives(column)) < LEAST_ROWS:
+        return
+    before = baseline.negative_share(column, groups.scope, groups.values, 2 * LEAST_ROWS)
     flipped = np.abs(negative - before * size)
     for group in _by_value(groups, (size >= 2 * LEAST_ROWS) & (flipped >= _ALL * size)):
         change = groups.change(hashes, group, column, "has the opposite sign to the history's", -1)
@@ -81,10 +81,8 @@ def _scaled(
         if (shifts > _LEAST_FACTOR).sum() < LEAST_ROWS / 2:
             continue
         size, moved, far = (groups.counts(shifts > least) for least in (-np.inf, _OFF, _FAR))
-        is_all, is_some = (
-            moved >= np.maximum(_ALL * size, LEAST_ROWS),
-            far >= np.maximum(_SOME * size, LEAST_ROWS),
-        )
+        is_all = moved >= np.maximum(_ALL * size, LEAST_ROWS)
+        is_some = far >= np.maximum(_SOME * np.bincount(groups.numbers), LEAST_ROWS)
         for group in _by_value(groups, is_all | is_some):
             own = shifts[groups.numbers == group]
             is_whole = is_all[group] and np.nanmedian(own) >= _LEAST_FACTOR

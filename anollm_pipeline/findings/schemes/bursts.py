@@ -127,9 +127,8 @@ def _rows(activity: Activity) -> _Measure:
 def _new_partners(activity: Activity, is_meeting: np.ndarray) -> _Measure:
     ledger, new = activity.ledger, activity.in_window(is_meeting)
     # At first every partner is new.
-    shares = np.bincount(ledger.periods, is_meeting, PERIODS + 1) / np.bincount(
-        ledger.periods, minlength=PERIODS + 1
-    ).clip(1)
+    rows = np.bincount(ledger.periods, minlength=PERIODS + 1)
+    shares = np.bincount(ledger.periods, is_meeting, PERIODS + 1) / rows.clip(1)
     levels = np.append((shares[:PERIODS] / max(shares[PERIODS - 1], 0.01)).clip(1), 1)
     days = np.flatnonzero(new >= _LEAST_ROWS)
     level = activity.busy * levels[ledger.periods[activity.last_payment]]

@@ -19,6 +19,7 @@ _MOST_PARTS = 4  # that add to the evidence
 _ROUND = {1: 0.2, 2: 0.05, 2.5: 0.1, 3: 0.05, 5: 0.2, 7.5: 0.05}
 _ROUTINE = 0.7  # of the payments, which at least lie under any limit: it is there for the larger ones
 _BUNCHING, _LEAST_BUNCHED = 4, 20  # times as many amounts just under a limit as just over it, and how many
+_PLENTY = 0.01  # of the payments. With fewer just under it, a round amount is that much less likely a limit
 _SELDOM = (
     0.02  # of an actor's payments. With that many over a guessed limit, it is half as likely to bind them
 )
@@ -83,12 +84,14 @@ def _likely_limits(ledger: Ledger, sizes: np.ndarray) -> dict[float, float]:
     power = int(np.log10(ledger.typical_amount))
     chances = {}
     for limit, chance in ((d * 10.0**p, c) for p in range(power, power + 6) for d, c in _ROUND.items()):
-        under, _, over = np.diff(np.searchsorted(past, limit * np.array([0.9, 0.998, 1.001, 1.11])))
+        edges = np.searchsorted(past, limit * np.array([_JUST_UNDER, 0.9, 0.998, 1.001, 1.11]))
+        lower, under, _, over = np.diff(edges)
         # Prices such as 99.99 bunch too, so the very edge is left out.
         if limit > ledger.typical_amount and under >= max(_LEAST_BUNCHED, _BUNCHING * over):
             chances[limit] = 1.0
         elif np.searchsorted(past, limit) >= _ROUTINE * len(past):
-            chances[limit] = chance
+            # Amounts that the table hardly has would be a surprise with no limit near them.
+            chances[limit] = chance * min((lower + under + 1) / (_PLENTY * len(past) + 1), 1)
     return chances
 
 
