@@ -176,7 +176,7 @@ def review_queue(table: Table) -> Metadata:
 
 
 def verdicts(table: Table) -> Metadata:
-    return _view(table, "verdicts", verdict_log.last_sequence(table))
+    return _view(table, "verdicts", verdict_log.count(table))
 
 
 def published(table: Table) -> Metadata:

@@ -47,6 +47,7 @@ class FindingViews:
                 SELECT later._finding, verdict, owner, sequence, precedents._finding AS verdict_of, standing, kind
                 FROM later JOIN precedents USING (shared)
                 WHERE later._finding != precedents._finding AND later._seq + standing::INTEGER > precedents._seq
+                    AND coalesce(_scored_at <= ended_at, true)
                     AND coalesce(_scored_at::DATE <= "until", true) AND (_size IS NULL OR _size BETWEEN _low AND _high)
                 QUALIFY row_number() OVER (PARTITION BY later._finding ORDER BY standing DESC, sequence DESC) = 1
             )

@@ -78,6 +78,8 @@ VERDICTS: Shape = {
     "owner": "VARCHAR",
     "standing": "BOOLEAN",
     "until": "DATE",
+    "ended_at": "TIMESTAMP",  # of a standing verdict
+    "ended_by": "VARCHAR",
     "seen_batch": "VARCHAR",
     "seen_model": "VARCHAR",
     "seen_score": "DOUBLE",
@@ -85,6 +87,7 @@ VERDICTS: Shape = {
     "_cells": "VARCHAR",
     "_flagged_by": "VARCHAR",  # the model, if the row was flagged
     "_spares": "VARCHAR",  # the row's other findings, on which it is no verdict
+    "_undone_at": "TIMESTAMP",  # such an entry counts for nothing, and only the finding's history shows it
     "_teaches": "BOOLEAN",  # False if the row was flagged only by a rule or a scheme
     **{name: MEMBERS[name] for name in ("_seq", "_cause", "_wide_cause", "_low", "_high")},  # for later rows
 }

@@ -4,6 +4,7 @@ import glob
 import os
 import time
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -69,6 +70,10 @@ def name(identifier: str) -> str:
 
 def text(value: str | Path) -> str:
     return "'" + str(value).replace("'", "''") + "'"
+
+
+def timestamp(time: datetime) -> str:
+    return f"TIMESTAMP '{time:%F %T.%f}'"
 
 
 def parquet(files: Iterable[Path], by_name: bool = False) -> str:

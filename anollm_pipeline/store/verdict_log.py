@@ -3,32 +3,60 @@
 It is rewritten under the warehouse's brief lock, so a review never waits for a run.
 """
 
+from filelock import FileLock
+
 from anollm_pipeline.store import shapes, sql
 from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.table import Table
 
 
+def turn(table: Table) -> FileLock:
+    """Reviewers take turns, so that what one has read of the log still holds when they add to it."""
+    return FileLock(table.project.warehouse / "locks" / f"{table.name}.verdicts.lock")
+
+
+def entries(table: Table) -> str:
+    """A relation of every entry, with those that were undone."""
+    return sql.parquet([table.layout.verdicts])
+
+
 def last_sequence(table: Table) -> int:
-    """The number of the newest verdict, or 0."""
+    """It grows with each verdict that is given or undone, and starts at 0."""
     with sql.reader() as db:
         return _last_sequence(table, db)
 
 
-def append(table: Table, db: sql.Connection, query: str) -> None:
-    """Add a query's rows in their order. A column of `shapes.VERDICTS` that it lacks is NULL."""
+def count(table: Table) -> int:
+    with sql.reader() as db:
+        return sql.value(db, f"SELECT count(*) FROM {entries(table)} WHERE _undone_at IS NULL")
+
+
+def append(table: Table, db: sql.Connection, query: str, replacing: str = "false") -> int:
+    """Add a query's rows in their order, and return the last one's `sequence`.
+
+    A column of `shapes.VERDICTS` that it lacks is NULL. The entries that meet the condition `replacing` go.
+    """
     with shared_work(table.project.warehouse) as work, work.file(table.layout.verdicts) as draft:
         numbered = f"SELECT *, {_last_sequence(table, db)} + row_number() OVER () AS sequence FROM ({query})"
-        sql.write(db, shaped(f"FROM {_log(table)} UNION ALL BY NAME {numbered}"), draft)
+        kept = f"FROM {entries(table)} WHERE NOT ({replacing})"
+        sql.write(db, shaped(f"{kept} UNION ALL BY NAME {numbered}"), draft)
+        return sql.value(db, f"SELECT coalesce(max(sequence), 0) FROM {sql.parquet([draft])}")
+
+
+def amend(table: Table, db: sql.Connection, condition: str, **cells: str) -> bool:
+    """Set some columns to SQL expressions in the entries that meet a condition. Returns whether any did."""
+    changed = ", ".join(f"if({condition}, {cell}, {name}) AS {name}" for name, cell in cells.items())
+    with shared_work(table.project.warehouse) as work:
+        if found := bool(db.sql(f"FROM {entries(table)} WHERE {condition} LIMIT 1").fetchall()):
+            with work.file(table.layout.verdicts) as draft:
+                sql.write(db, f"SELECT * REPLACE ({changed}) FROM {entries(table)}", draft)
+    return found
 
 
 def forget_reasons(table: Table, batch: str) -> None:
     """A reason quotes cells, which must go with their batch."""
-    own = f"seen_batch = {sql.text(batch)}"
-    with sql.reader() as db, shared_work(table.project.warehouse) as work:
-        if db.sql(f"FROM {_log(table)} WHERE {own} LIMIT 1").fetchall():
-            with work.file(table.layout.verdicts) as draft:
-                kept = f"SELECT * REPLACE (if({own}, NULL, seen_reason) AS seen_reason) FROM {_log(table)}"
-                sql.write(db, kept, draft)
+    with sql.reader() as db:
+        amend(table, db, f"seen_batch = {sql.text(batch)}", seen_reason="NULL")
 
 
 def shaped(query: str) -> str:
@@ -39,9 +67,5 @@ def shaped(query: str) -> str:
     return f"SELECT {columns} FROM ((SELECT {blank} LIMIT 0) UNION ALL BY NAME ({query})) ORDER BY sequence"
 
 
-def _log(table: Table) -> str:
-    return sql.parquet([table.layout.verdicts])
-
-
 def _last_sequence(table: Table, db: sql.Connection) -> int:
-    return sql.value(db, f"SELECT coalesce(max(sequence), 0) FROM {_log(table)}")
+    return sql.value(db, f"SELECT coalesce(max(sequence), 0) FROM {entries(table)}")

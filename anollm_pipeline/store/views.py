@@ -28,7 +28,8 @@ class Views:
         self._layout = layout
         lists = (layout.derived.scored(batch) / "repeats.parquet" for batch in [EMPTY, *(repeating or ())])
         self._repeats = self.every("repeats") if repeating is None else f"FROM {sql.parquet(lists)}"
-        self.findings = FindingViews(self.newest("members"), self._parquet(layout.verdicts))
+        log = f"(FROM {self._parquet(layout.verdicts)} WHERE _undone_at IS NULL)"
+        self.findings = FindingViews(self.newest("members"), log)
 
     def public(self) -> dict[str, str]:
         layout, verdicts = self._layout, ", ".join(map(sql.name, shapes.PUBLIC_VERDICTS))
@@ -43,7 +44,7 @@ class Views:
             "findings": f"FROM ({self.findings.findings()}) ORDER BY priority DESC, _finding",
             "finding_rows": f"SELECT _finding, _row_id FROM ({self.findings.live()})",
             "review_queue": f"SELECT * EXCLUDE (_seq, _cells) FROM ({self.queue()}) ORDER BY priority DESC",
-            "verdicts": f"SELECT {verdicts} FROM {self._parquet(layout.verdicts)}",
+            "verdicts": f"SELECT {verdicts} FROM {self.findings.log}",
             "models": self.models(),
             "suspects": f"SELECT * FROM {self._parquet(layout.suspects('*'))}",
             "batches": self.batches(),

@@ -1,13 +1,25 @@
 """Binds verdicts to what the reviewer saw: a version of each row, its score, and the findings that it was in."""
 
+from anollm_pipeline.pipeline.review.narrowing import narrowed
 from anollm_pipeline.store import sql
-from anollm_pipeline.store.finding_views import AWAITING
+from anollm_pipeline.store.finding_views import AWAITING, FindingViews
 from anollm_pipeline.store.views import Views
+
+# Over a finding's members. It changes with its rows, with its reason, and with any verdict that holds for it.
+VERSION = "bit_xor(hash(_row_id, _cells, _model, reason, state, sequence))::VARCHAR"
 
 
 def bind(views: Views, db: sql.Connection) -> None:
     """From the table `given`, make `bound`, with a line for each row. One for an unknown id has no `_cells`."""
-    db.execute(f"CREATE TABLE members AS {views.findings.members()}")
+    db.execute(f"CREATE TABLE stored AS {views.findings.stored}")
+    db.execute("""
+        CREATE TABLE touched AS
+        SELECT DISTINCT _finding FROM stored WHERE _row_id IN (
+            SELECT row_id FROM given UNION ALL SELECT _row_id FROM stored WHERE _finding IN (SELECT row_id FROM given)
+        )
+    """)
+    stored = FindingViews("FROM stored", views.findings.log)
+    db.execute(f"CREATE TABLE members AS {narrowed(stored, 'FROM touched')}")
     # A finding stands for its rows that await a verdict, or for all of them if it is being decided anew.
     db.execute(f"""
         CREATE TABLE wanted AS
@@ -26,6 +38,9 @@ def bind(views: Views, db: sql.Connection) -> None:
 def _bind_versions(views: Views, db: sql.Connection) -> None:
     wanted = "_row_id IN (SELECT row_id FROM wanted)"
     own = "_row_id, _batch, _seq, _cells"
+    # The rows of a finding are flagged and are the newest versions, so the large files can stay shut.
+    of_findings = sql.value(db, "SELECT count(*) = count(finding) FROM wanted")
+    normal = f"UNION ALL BY NAME SELECT {own} FROM ({views.typed()}) WHERE _source = 'normal' AND {wanted}"
     db.execute(f"""
         CREATE TABLE seen AS
         WITH versions AS (
@@ -33,8 +48,8 @@ def _bind_versions(views: Views, db: sql.Connection) -> None:
                 first(_cells) OVER newest_first AS newest_cells
             FROM (
                 SELECT {own}, _model, anomaly_score, anomaly_reason, anomaly_flag
-                FROM ({views.every("scores")}) WHERE {wanted}
-                UNION ALL BY NAME SELECT {own} FROM ({views.typed()}) WHERE _source = 'normal' AND {wanted}
+                FROM ({views.every("flagged" if of_findings else "scores")}) WHERE {wanted}
+                {"" if of_findings else normal}
             )
             WINDOW newest_first AS (PARTITION BY _row_id ORDER BY _model IS NULL, _seq DESC)
         )

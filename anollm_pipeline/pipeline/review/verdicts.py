@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.pipeline.review.binding import bind
+from anollm_pipeline.pipeline.review.binding import VERSION, bind
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.records import now
 from anollm_pipeline.store.shapes import FINDING_PREFIX
@@ -31,11 +31,19 @@ class Verdict(NamedTuple):
     score: str | None = None
     reason: str | None = None
     owner: str | None = None
+    version: str | None = None  # a finding's, as in `binding.VERSION`. With another, the verdict is refused
 
 
 class Recorded(NamedTuple):
     verdicts: int
     outdated: int  # those on a version that a correction has replaced
+    sequence: int = 0  # of the last entry in the log
+
+
+class Stale(UserError):
+    """A finding has changed since its reviewer saw it."""
+
+    findings: list[str]
 
 
 class NoMatch(UserError):
@@ -83,9 +91,10 @@ def record(
     if not given:
         return Recorded(0, 0)
     columns = (pa.array(column, pa.string()) for column in zip(*given.values(), strict=True))
-    with sql.connect() as db:
+    with verdict_log.turn(table), sql.connect() as db:
         db.register("given", pa.table(dict(zip(Verdict._fields, columns, strict=True))))
         bind(Views(table.layout), db)
+        _refuse_stale(db)
         _refuse_unknown(table, db)
         if standing and (
             alone := db.sql("SELECT row_id FROM bound WHERE _finding IS NULL LIMIT 1").fetchall()
@@ -98,14 +107,27 @@ def record(
             SELECT row_id AS _row_id, verdict, note,
                 coalesce(reviewer, {sql.text(reviewer or user_name())}) AS signature,
                 coalesce(owner, if({standing} OR verdict = 'pending', signature, NULL)) AS owner,
-                TIMESTAMP '{now():%F %T.%f}' AS reviewed_at, {standing} AS standing,
+                {sql.timestamp(now())} AS reviewed_at, {standing} AS standing,
                 {f"DATE '{until}'" if until else "NULL"} AS "until",
                 if({lasts}, _cause, NULL) AS _cause, if({lasts}, _wide_cause, NULL) AS _wide_cause,
                 COLUMNS('^(seen_|_cells|_flagged|_finding|_spares|_teaches|_seq|_low|_high)')
             FROM bound"""
         outdated = sql.value(db, "SELECT count(*) FROM bound WHERE outdated")
-        verdict_log.append(table, db, f"SELECT * RENAME (signature AS reviewer) FROM ({signed})")
-    return Recorded(len(given), outdated)
+        last = verdict_log.append(table, db, f"SELECT * RENAME (signature AS reviewer) FROM ({signed})")
+    return Recorded(len(given), outdated, last)
+
+
+def _refuse_stale(db: sql.Connection) -> None:
+    stale = db.sql(f"""
+        SELECT row_id FROM given
+        LEFT JOIN (SELECT _finding, {VERSION} AS stored FROM members GROUP BY _finding) ON _finding = row_id
+        WHERE version IS NOT NULL AND version IS DISTINCT FROM stored ORDER BY ALL
+    """).fetchall()
+    if stale:
+        more = f" and {len(stale) - 1:,} more" if stale[1:] else ""
+        error = Stale(f"Nothing was recorded: {stale[0][0]}{more} changed after you opened this page.")
+        error.findings = [finding for (finding,) in stale]
+        raise error
 
 
 def _refuse_unknown(table: Table, db: sql.Connection) -> None:

@@ -1,0 +1,67 @@
+import pytest
+
+from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.review import history
+from anollm_pipeline.pipeline.review.verdicts import Verdict, record
+from anollm_pipeline.store import verdict_log
+from tests.projects import spending
+
+STATES = "SELECT _finding, state, owner FROM spend.findings ORDER BY ALL"
+
+
+@pytest.fixture
+def site(trained):
+    trained.set(rules={"huge": "amount > 1000"}).land("incoming/new.csv", spending(20, first=1000, wrong=3))
+    trained.run()
+    return trained
+
+
+def rule(site):
+    return site.column("SELECT _finding FROM spend.findings WHERE kind = 'rule' ORDER BY ALL")[0]
+
+
+def test_an_undone_verdict_leaves_all_as_it_was_before(site):
+    table, finding = site.table, rule(site)
+    record(table, [Verdict(finding, "pending", owner="Ben")], "ana")
+    before = site.sql(STATES), site.sql("FROM spend.verdicts")
+    given = record(table, [Verdict(finding, "normal")], "ana", standing=True).sequence
+    assert site.sql(STATES) != before[0]
+    undone = history.undo(table, given, "ana")
+    assert (site.sql(STATES), site.sql("FROM spend.verdicts")) == before
+    assert verdict_log.last_sequence(table) == undone > given
+    assert verdict_log.count(table) == len(before[1])
+    assert history.action(table, undone).undone_at and not history.standing(table)
+    for sequence in given, undone:
+        with pytest.raises(UserError, match="undone already"):
+            history.undo(table, sequence, "ana")
+
+
+def test_only_its_own_reviewer_undoes_a_verdict_and_only_while_it_is_the_newest(site):
+    table, finding = site.table, rule(site)
+    first = record(table, [Verdict(finding, "normal")], "ana").sequence
+    with pytest.raises(UserError, match="Only ana"):
+        history.undo(table, first, "ben")
+    second = record(table, [Verdict(finding, "anomaly")], "ben").sequence
+    with pytest.raises(UserError, match="ben has given a later verdict"):
+        history.undo(table, first, "ana")
+    history.undo(table, second, "ben")
+    history.undo(table, first, "ana")
+    assert site.sql("FROM spend.verdicts") == []
+
+
+def test_a_standing_verdict_that_is_ended_keeps_what_it_settled_and_settles_no_more(site):
+    table, rows = site.table, spending(20, first=1000, wrong=3)
+    rules = site.column("SELECT _finding FROM spend.findings WHERE kind = 'rule'")
+    record(table, [Verdict(finding, "accepted") for finding in rules], "ana", standing=True)
+    site.land("incoming/second.csv", rows.assign(id="S" + rows["id"]))
+    site.run()
+    assert all(each.stands for each in history.standing(table))
+    for finding in rules:
+        history.end_standing(table, finding, "ben")
+    site.land("incoming/third.csv", rows.assign(id="T" + rows["id"]))
+    site.run()
+    states = "SELECT DISTINCT _batch[:3], findings.state FROM spend.findings WHERE kind = 'rule' ORDER BY ALL"
+    assert site.sql(states) == [("new", "accepted"), ("sec", "accepted"), ("thi", "open")]
+    assert {(each.stands, each.ended_by) for each in history.standing(table)} == {(False, "ben")}
+    with pytest.raises(UserError, match="ended already"):
+        history.end_standing(table, rules[0], "ben")
