@@ -1,12 +1,14 @@
 """What the UI shows of each asset. Dagster keeps it for ever, so cells are in it only by `show_values`."""
 
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import dagster as dg
 
 from anollm_pipeline.orchestration import markdown
 from anollm_pipeline.pipeline.publish.status import read_status
 from anollm_pipeline.pipeline.report.tally import tally
+from anollm_pipeline.pipeline.review import address
 from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.layout import EMPTY
@@ -148,6 +150,8 @@ def scores(table: Table, partition: Partition, schema: dg.TableSchema) -> Metada
         "score distribution": dg.MetadataValue.md(markdown.score_distribution(scoring)),
         "flagged rows": dg.MetadataValue.md(f"```sql\n{flagged}\n```"),
     }
+    if scoring.flagged:
+        found |= _review_page(table, batch=scoring.batch)
     if scoring.causes:
         rows = "".join(
             f"\n| {markdown.literal(column)} | {flags:,} |" for column, flags in scoring.causes.items()
@@ -163,7 +167,7 @@ def findings(table: Table) -> Metadata:
     if kinds:
         rows = "".join(f"\n| {kind} | {number:,} |" for kind, number in kinds.items())
         found["their kinds"] = dg.MetadataValue.md(f"| kind | findings |\n|---|--:|{rows}")
-    return found
+    return _review_page(table) | found
 
 
 def review_queue(table: Table) -> Metadata:
@@ -172,11 +176,15 @@ def review_queue(table: Table) -> Metadata:
         top = read_queue(table, 10).top
         lines = (f"- {line.rows:,} × `{line.finding}` {markdown.literal(line.reason or '')}" for line in top)
         found["worst rows"] = dg.MetadataValue.md("\n".join(lines))
-    return found
+    return _review_page(table) | found
 
 
 def verdicts(table: Table) -> Metadata:
-    return _view(table, "verdicts", verdict_log.count(table))
+    return _review_page(table, state="decided") | _view(table, "verdicts", verdict_log.count(table))
+
+
+def _review_page(table: Table, **filters: str) -> Metadata:
+    return {"review page": dg.MetadataValue.url(f"{address.inbox(table)}?{urlencode(filters)}".rstrip("?"))}
 
 
 def published(table: Table) -> Metadata:

@@ -12,6 +12,7 @@ import dagster as dg
 from anollm_pipeline.orchestration import checks, metadata
 from anollm_pipeline.orchestration.names import UNFINISHED, Names
 from anollm_pipeline.pipeline.publish.status import read_status
+from anollm_pipeline.pipeline.review import address
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.records import digest
 from anollm_pipeline.store.table import Table
@@ -32,7 +33,8 @@ def _batches(table: Table) -> list[tuple[str, int]]:
 
 def _queue(table: Table) -> object:
     scorings = [(scoring.event, scoring.rows) for scoring in table.scorings()]
-    return table.ledger().live and (scorings, len(table.waiting()), verdict_log.last_sequence(table))
+    verdicts = verdict_log.last_sequence(table)
+    return table.ledger().live and (scorings, len(table.waiting()), verdicts, address.inbox(table))
 
 
 def _published(table: Table) -> object:

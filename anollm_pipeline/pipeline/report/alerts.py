@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.report import problems, run_summary
+from anollm_pipeline.pipeline.review import address
 from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.store import nights
@@ -97,6 +98,8 @@ def _lines(table: Table, trouble: list[str], news: run_summary.RunSummary) -> li
     lines = [f"anollm, table {table.name}:", *dict.fromkeys(trouble), *run_summary.sentences(table, news)]
     if table.settings.show_values and news.findings:
         lines += [f"• {line.reason}" for line in read_queue(table, 5).top if line.reason]
+    if news.findings:  # near the top, since a long message loses its end
+        lines.insert(1, f"Review the findings at {address.inbox(table)}")
     return lines
 
 
