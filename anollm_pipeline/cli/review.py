@@ -12,6 +12,7 @@ from anollm_pipeline.orchestration.instance import tell_dagster
 from anollm_pipeline.pipeline.publish.follow import publish_now
 from anollm_pipeline.pipeline.report.run_summary import count
 from anollm_pipeline.pipeline.review import verdicts as steps
+from anollm_pipeline.pipeline.review.history import end_standing
 from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.pipeline.review.verdict_file import record_file
 from anollm_pipeline.store.records import now
@@ -36,6 +37,9 @@ from anollm_pipeline.store.table import Table
 @click.option(
     "--from", "file", type=click.Path(path_type=Path), help="A filled-in workbook, or ids and verdicts."
 )
+@click.option(
+    "--end", metavar="FINDING", help="End this finding's standing verdict. What it has settled stays so."
+)
 @click.pass_obj
 def review(
     folder: Path,
@@ -50,6 +54,7 @@ def review(
     standing: bool,
     until: datetime | None,
     file: Path | None,
+    end: str | None,
 ) -> None:
     """Record verdicts on findings or rows, each named by its id.
 
@@ -59,6 +64,12 @@ def review(
     accepted  It is right, but not to be learned.
     pending   Someone is looking into it. It stays in the queue.
     """
+    if end:
+        if verdict or where or file:
+            raise UserError("--end takes no verdict. Leave the others out.")
+        end_standing(open_table(folder, table), end, reviewer or steps.user_name())
+        say(f"The standing verdict on {end} has ended.")
+        return
     if until and not standing:
         raise UserError("--until ends a standing verdict. Add --standing.")
     if file and (verdict or where):

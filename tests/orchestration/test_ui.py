@@ -1,6 +1,7 @@
 """The real `anollm ui`: its daemon, and its pages in a browser."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -12,7 +13,9 @@ import psutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from anollm_pipeline.pipeline.review import address
 from tests.projects import Site, spending, wait_for
+from tests.web.serving import Client
 
 LIVE_AND_SCORED = "SELECT (SELECT _model FROM spend.models WHERE state = 'live'), count(*) FROM spend.scores"
 
@@ -55,6 +58,14 @@ def test_the_daemon_retrains_and_scores_while_the_warehouse_is_open(ui):
 def test_runs_that_succeed_print_no_events(ui):
     said = ui.terminal.read_text()
     assert "Starting the UI" in said and "DEBUG" not in said and "STEP_START" not in said
+
+
+def test_the_review_page_starts_beside_it(ui):
+    wait_for(lambda: "token=" in ui.terminal.read_text())
+    link = re.search(r"http\S+token=\S+", ui.terminal.read_text())[0]
+    assert link.startswith(f"http://127.0.0.1:{ui.port + 1}/") or "takes another" in ui.terminal.read_text()
+    assert address.inbox(ui.site.table) == f"{link.split('?')[0]}spend/"
+    assert "Inbox of spend" in Client(link.split("/?")[0], link).get().text
 
 
 def test_nothing_listens_beyond_loopback(ui):

@@ -22,6 +22,7 @@ def test_a_run_sends_one_message_with_no_cell_in_it(explained, webhook):
     explained.cli("run")
     [message] = webhook.messages
     assert "Scored 20 rows" in message and "to review: " in message
+    assert "Review the findings at http://127.0.0.1:3001/spend/\n" in message
     assert "&lt;!channel&gt;.csv is held" in message
     assert not any(cell in message for cell in ("R1019", "Fleet", "Sales", "Office"))
 

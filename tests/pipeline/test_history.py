@@ -3,7 +3,7 @@ import pytest
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.review import history
 from anollm_pipeline.pipeline.review.verdicts import Verdict, record
-from anollm_pipeline.store import verdict_log
+from anollm_pipeline.store import sql, verdict_log
 from tests.projects import spending
 
 STATES = "SELECT _finding, state, owner FROM spend.findings ORDER BY ALL"
@@ -14,6 +14,10 @@ def site(trained):
     trained.set(rules={"huge": "amount > 1000"}).land("incoming/new.csv", spending(20, first=1000, wrong=3))
     trained.run()
     return trained
+
+
+def log(table):
+    return sql.reader(), verdict_log.entries(table)
 
 
 def rule(site):
@@ -30,7 +34,7 @@ def test_an_undone_verdict_leaves_all_as_it_was_before(site):
     assert (site.sql(STATES), site.sql("FROM spend.verdicts")) == before
     assert verdict_log.last_sequence(table) == undone > given
     assert verdict_log.count(table) == len(before[1])
-    assert history.action(table, undone).undone_at and not history.standing(table)
+    assert history.action(*log(table), undone).undone_at and not history.standing(*log(table))
     for sequence in given, undone:
         with pytest.raises(UserError, match="undone already"):
             history.undo(table, sequence, "ana")
@@ -55,13 +59,13 @@ def test_a_standing_verdict_that_is_ended_keeps_what_it_settled_and_settles_no_m
     record(table, [Verdict(finding, "accepted") for finding in rules], "ana", standing=True)
     site.land("incoming/second.csv", rows.assign(id="S" + rows["id"]))
     site.run()
-    assert all(each.stands for each in history.standing(table))
+    assert all(each.stands for each in history.standing(*log(table)))
     for finding in rules:
-        history.end_standing(table, finding, "ben")
+        site.cli("review", "spend", "--end", finding, "--reviewer", "ben")
     site.land("incoming/third.csv", rows.assign(id="T" + rows["id"]))
     site.run()
     states = "SELECT DISTINCT _batch[:3], findings.state FROM spend.findings WHERE kind = 'rule' ORDER BY ALL"
     assert site.sql(states) == [("new", "accepted"), ("sec", "accepted"), ("thi", "open")]
-    assert {(each.stands, each.ended_by) for each in history.standing(table)} == {(False, "ben")}
+    assert {(each.stands, each.ended_by) for each in history.standing(*log(table))} == {(False, "ben")}
     with pytest.raises(UserError, match="ended already"):
         history.end_standing(table, rules[0], "ben")

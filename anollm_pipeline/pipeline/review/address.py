@@ -41,12 +41,13 @@ def in_url(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
-def remember(project: Project, address: str) -> None:
-    """Where the page is being served, for the links that runs make."""
-    if address != _last_served(project):
+def remember(project: Project, address: str) -> bool:
+    """Where the page is being served, for the links that runs make. Returns whether that is news."""
+    if is_new := address != _last_served(project):
         file = folder(project) / "address"
         with shared_work(project.warehouse) as work:
             work.write(file, address)
+    return is_new
 
 
 def of_project(project: Project) -> str:

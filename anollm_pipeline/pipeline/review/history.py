@@ -42,38 +42,36 @@ _ACTION = """
     count(DISTINCT _finding), min(_finding), count(*), arg_max(seen_reason, seen_score)"""
 
 
-def actions(table: Table, condition: str, limit: int = 100) -> list[Action]:
-    """Of the entries that meet an SQL condition, newest first."""
-    with sql.reader() as db:
-        found = db.sql(f"""
-            SELECT {_ACTION} FROM {verdict_log.entries(table)} WHERE {condition}
-            GROUP BY reviewer, reviewed_at ORDER BY reviewed_at DESC LIMIT {limit}
-        """).fetchall()
-    return list(map(Action._make, found))
+def actions(db: sql.Connection, log: str, condition: str) -> list[Action]:
+    """Of the entries that meet an SQL condition, newest first. `log` is `verdict_log.entries`, or a copy of it."""
+    found = db.sql(f"""
+        SELECT {_ACTION} FROM {log} WHERE {condition} GROUP BY reviewer, reviewed_at ORDER BY reviewed_at DESC
+    """)
+    return list(map(Action._make, found.fetchall()))
 
 
-def action(table: Table, sequence: int) -> Action | None:
-    return next(iter(actions(table, _same_action(table, sequence))), None)
+def action(db: sql.Connection, log: str, sequence: int) -> Action | None:
+    return next(iter(actions(db, log, _same_action(log, sequence))), None)
 
 
-def standing(table: Table) -> list[Action]:
+def standing(db: sql.Connection, log: str) -> list[Action]:
     """One for each finding whose newest verdict is a standing one, newest first. Some may have ended."""
-    with sql.reader() as db:
-        found = db.sql(f"""
-            SELECT {_ACTION} FROM (
-                FROM {verdict_log.entries(table)} WHERE _cause IS NOT NULL AND _undone_at IS NULL
-                QUALIFY reviewed_at = arg_max(reviewed_at, sequence) OVER (PARTITION BY _finding)
-            )
-            WHERE standing GROUP BY _finding, reviewer, reviewed_at ORDER BY 1 DESC
-        """).fetchall()
-    return list(map(Action._make, found))
+    found = db.sql(f"""
+        SELECT {_ACTION} FROM (
+            FROM {log} WHERE _cause IS NOT NULL AND _undone_at IS NULL
+            QUALIFY reviewed_at = arg_max(reviewed_at, sequence) OVER (PARTITION BY _finding)
+        )
+        WHERE standing GROUP BY _finding, reviewer, reviewed_at ORDER BY 1 DESC
+    """)
+    return list(map(Action._make, found.fetchall()))
 
 
 def undo(table: Table, sequence: int, reviewer: str) -> int:
     """Take back one of a reviewer's own actions, so that all is as if it had not been. Returns its new number."""
-    log, own = verdict_log.entries(table), _same_action(table, sequence)
+    log = verdict_log.entries(table)
+    own = _same_action(log, sequence)
     with verdict_log.turn(table), sql.reader() as db:
-        found = action(table, sequence)
+        found = action(db, log, sequence)
         if found is None or found.undone_at:
             raise UserError("That verdict has been undone already.")
         if found.reviewer != reviewer:
@@ -105,6 +103,5 @@ def end_standing(table: Table, finding: str, reviewer: str) -> None:
             raise UserError(f"{finding} has no standing verdict, or it has been ended already.")
 
 
-def _same_action(table: Table, sequence: int) -> str:
-    of_entry = f"FROM {verdict_log.entries(table)} WHERE sequence = {sequence:d}"
-    return f"(reviewer, reviewed_at) IN (SELECT (reviewer, reviewed_at) {of_entry})"
+def _same_action(log: str, sequence: int) -> str:
+    return f"(reviewer, reviewed_at) IN (SELECT (reviewer, reviewed_at) FROM {log} WHERE sequence = {sequence:d})"

@@ -1,7 +1,7 @@
 """Records verdicts. Each binds to the version of its row that the reviewer saw."""
 
 import getpass
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -31,7 +31,6 @@ class Verdict(NamedTuple):
     score: str | None = None
     reason: str | None = None
     owner: str | None = None
-    version: str | None = None  # a finding's, as in `binding.VERSION`. With another, the verdict is refused
 
 
 class Recorded(NamedTuple):
@@ -43,7 +42,12 @@ class Recorded(NamedTuple):
 class Stale(UserError):
     """A finding has changed since its reviewer saw it."""
 
-    findings: list[str]
+    def __init__(self, findings: list[str]) -> None:
+        more = f" and {len(findings) - 1:,} more" if findings[1:] else ""
+        super().__init__(
+            f"Nothing was recorded, since {findings[0]}{more} changed after the page was loaded."
+        )
+        self.findings = findings
 
 
 class NoMatch(UserError):
@@ -74,10 +78,12 @@ def record(
     reviewer: str | None = None,
     standing: bool = False,
     until: date | None = None,
+    seen: Mapping[str, str] | None = None,
 ) -> Recorded:
     """Either all are recorded or none. `reviewer` signs those that name no one.
 
     A `standing` verdict also holds for later findings of the same cause, that are made up to the day `until`.
+    `seen` has the `binding.VERSION` of each finding that was shown. If one has changed since, `Stale` is raised.
     """
     given: dict[tuple[str, str | None], Verdict] = {}
     for verdict in verdicts:
@@ -94,7 +100,7 @@ def record(
     with verdict_log.turn(table), sql.connect() as db:
         db.register("given", pa.table(dict(zip(Verdict._fields, columns, strict=True))))
         bind(Views(table.layout), db)
-        _refuse_stale(db)
+        _refuse_stale(db, seen or {})
         _refuse_unknown(table, db)
         if standing and (
             alone := db.sql("SELECT row_id FROM bound WHERE _finding IS NULL LIMIT 1").fetchall()
@@ -117,17 +123,10 @@ def record(
     return Recorded(len(given), outdated, last)
 
 
-def _refuse_stale(db: sql.Connection) -> None:
-    stale = db.sql(f"""
-        SELECT row_id FROM given
-        LEFT JOIN (SELECT _finding, {VERSION} AS stored FROM members GROUP BY _finding) ON _finding = row_id
-        WHERE version IS NOT NULL AND version IS DISTINCT FROM stored ORDER BY ALL
-    """).fetchall()
-    if stale:
-        more = f" and {len(stale) - 1:,} more" if stale[1:] else ""
-        error = Stale(f"Nothing was recorded: {stale[0][0]}{more} changed after you opened this page.")
-        error.findings = [finding for (finding,) in stale]
-        raise error
+def _refuse_stale(db: sql.Connection, seen: Mapping[str, str]) -> None:
+    stored = dict(db.sql(f"SELECT _finding, {VERSION} FROM members GROUP BY _finding").fetchall())
+    if stale := [finding for finding, version in seen.items() if stored.get(finding) != version]:
+        raise Stale(stale)
 
 
 def _refuse_unknown(table: Table, db: sql.Connection) -> None:

@@ -1,0 +1,1 @@
+"""The review page: a Starlette app that renders Jinja templates."""

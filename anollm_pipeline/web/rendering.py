@@ -1,0 +1,62 @@
+"""Templates, in which every value is escaped, and how they write cells."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import jinja2
+from starlette.responses import HTMLResponse
+
+from anollm_pipeline.pipeline.report.run_summary import count
+
+STATIC = "/_static"  # no table's name starts so
+
+KINDS = {
+    "row": "The row is unlike the normal rows.",
+    "check": "It breaks something that held in all the normal rows.",
+    "rule": "It meets one of your rules.",
+    "change": "Many rows depart from the past in the same way.",
+    "duplicate": "It may have been paid twice.",
+    "split": "One purchase may have been split to stay under a limit.",
+    "burst": "There is far more activity than is usual for this party.",
+}
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    if isinstance(value, float) and math.isfinite(value):
+        return f"{value:,.2f}" if value == round(value, 2) else f"{value:,.15g}"
+    return "" if value is None else str(value)
+
+
+def money(value: float | None) -> str:
+    return "" if value is None else f"{value:,.2f}"
+
+
+def moment(time: datetime, zone: str) -> str:
+    """The log's times are UTC, and do not say so."""
+    local = time.replace(tzinfo=time.tzinfo or UTC).astimezone(ZoneInfo(zone))
+    return f"{local:%Y-%m-%d at %H:%M %Z}"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    auto_reload=False,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {"cell": cell, "money": money, "moment": moment, "count": count, "n": "{:,}".format}
+_TEMPLATES.globals |= {"STATIC": STATIC, "KINDS": KINDS}
+
+
+def render(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    return HTMLResponse(_TEMPLATES.get_template(f"{template}.html").render(values), status)
+
+
+def notice(status: int, title: str, *lines: str) -> HTMLResponse:
+    """A page that shows nothing of the project."""
+    return render("notice", status, title=title, lines=lines)
