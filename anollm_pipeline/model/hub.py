@@ -3,14 +3,10 @@
 import hashlib
 import logging
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError
-from huggingface_hub.utils import disable_progress_bars
-from huggingface_hub.utils import logging as hub_logging
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
@@ -63,14 +59,30 @@ class Pretrained(BaseModel, frozen=True):
                     f"{path} no longer holds the {setting} that training saw. Put it back, or retrain."
                 )
             return path
+        return self._from_hub(setting)
+
+    def _from_hub(self, setting: str) -> Path:
+        # Slow to import, and `small` seldom needs it.
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.errors import LocalEntryNotFoundError
+        from huggingface_hub.utils import disable_progress_bars
+        from huggingface_hub.utils import logging as hub_logging
+
+        snapshot = partial(
+            snapshot_download,
+            self.name,
+            revision=self.revision,
+            allow_patterns=_WANTED,
+            ignore_patterns=_UNWANTED,
+        )
         try:
             with suppress(LocalEntryNotFoundError):
-                if not _lacking(cached := self._snapshot(offline=True)):
+                if not _lacking(cached := Path(snapshot(local_files_only=True))):
                     return cached
             log.info("Downloading %s, once.", self.name)
             hub_logging.set_verbosity_error()
             with disable_progress_bars():
-                folder = self._snapshot(offline=False)
+                folder = Path(snapshot())
         except Exception as error:  # the hub's client lets those of several transports through
             raise UserError(
                 f'{setting} "{self.name}" is not a folder and could not be downloaded ({type(error).__name__}). '
@@ -82,17 +94,6 @@ class Pretrained(BaseModel, frozen=True):
                 f"run again once it can. {_REMEDIES[setting]}"
             )
         return folder
-
-    def _snapshot(self, offline: bool) -> Path:
-        return Path(
-            snapshot_download(
-                self.name,
-                revision=self.revision,
-                allow_patterns=_WANTED,
-                ignore_patterns=_UNWANTED,
-                local_files_only=offline,
-            )
-        )
 
 
 def _lacking(folder: Path) -> str | None:
