@@ -27,7 +27,7 @@ class _Hashes(NamedTuple):
 
     key: str
     cells: str  # of all its cells: the only one in format 1, and still good when columns come to be ignored
-    counted: str  # of those that are not ignored
+    counted: str  # of those in the table's own columns that are not ignored
 
     def of(self, file: Path, seq: int) -> str:
         columns = ", ".join(f"{expression} AS {name}" for name, expression in self._asdict().items())
@@ -90,7 +90,9 @@ def _hashes(table: Table, columns: list[str], types: list[str]) -> _Hashes:
     ours, ignored = dict(zip(columns, map(fold_name, spelled), strict=True)), headers.ignored(table)
     key = [columns[spelled.index(name)] for name in match_names(table.settings.key, spelled).values()]
     every = sorted(columns, key=ours.__getitem__ if table.settings.source.url_env else str)
-    counted = [name for name in every if ours[name] not in ignored]
+    # A column that is added to a team's table must not bring all its rows back.
+    own = set(map(fold_name, headers.table_roles(table) if table.typing() else spelled)) - ignored
+    counted = [name for name in every if ours[name] in own]
     if table.settings.source.url_env:
         parts = [f"trim({sql.name(name)})" for name in key], map(sql.name, every), map(sql.name, counted)
         return _Hashes(*(hashes.as_number(hashes.of_texts(texts)) for texts in parts))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from anollm_pipeline.columns.names import match_names
@@ -19,13 +19,14 @@ from anollm_pipeline.store import headers, sql
 from anollm_pipeline.store.records import Source, digest, now
 from anollm_pipeline.store.table import Table
 
-_ALREADY_RUN: ContextVar[set[tuple[str, Source]]] = ContextVar("already_run")
+# The error of each query that has been run, or None.
+_ALREADY_RUN: ContextVar[dict[tuple[str, Source], str | None]] = ContextVar("already_run")
 
 
 @contextmanager
 def each_run_once() -> Iterator[None]:
     """For a command that takes in rows twice, before training and before scoring."""
-    token = _ALREADY_RUN.set(set())
+    token = _ALREADY_RUN.set({})
     try:
         yield
     finally:
@@ -34,8 +35,10 @@ def each_run_once() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Query:
+    """A table's two are equal, so that once one has failed, no time goes on waiting for the other."""
+
     table: Table
-    source: Source
+    source: Source = field(compare=False)
     place = None
 
     def listing(self) -> list[Arrival]:
@@ -63,16 +66,34 @@ class NewRows(Arrival):
 
     @contextmanager
     def fetch(self, folder: Path) -> Iterator[Delivery | None]:
-        """The bookmark moves only after the batch is committed, so a kill can make rows come twice but not never."""
-        table, settings, already_run = self.table, self.table.settings.source, _ALREADY_RUN.get(set())
-        if (table.name, self.source) in already_run:
+        already_run, name = _ALREADY_RUN.get({}), (self.table.name, self.source)
+        if name in already_run:
+            if error := already_run[name]:
+                raise UserError(error)
             yield None
             return
+        try:
+            with self._run(folder) as delivery:
+                yield delivery
+        except UserError as failure:
+            already_run[name] = str(failure)
+            raise
+        already_run[name] = None
+
+    @contextmanager
+    def _run(self, folder: Path) -> Iterator[Delivery | None]:
+        """The bookmark moves only after the batch is committed, so a kill can make rows come twice but not never."""
+        table, settings = self.table, self.table.settings.source
         result, path = folder / "result.parquet", table.layout.path / f"{self.name}.json"
         with open_query(settings, self.source, table.name, table.project.root, folder) as reader:
             columns, types = reader.columns, reader.types
             changed = check_selected(table, self.source, columns)
-            asked = reader.database, settings.query(self.source), table.settings.key
+            asked = (
+                reader.database,
+                settings.query(self.source),
+                table.settings.key,
+                sorted(table.settings.columns),
+            )
             question = digest(*asked, columns, types, changed)
             bookmark, since, open_transactions = Bookmark.read(path), None, []
             if not bookmark or bookmark.question != question:
@@ -91,7 +112,6 @@ class NewRows(Arrival):
             yield delivery and delivery._replace(types=key_types)
         if changed is not None:
             table.save(bookmark, path)
-        already_run.add((table.name, self.source))
 
     def _is_held(self) -> bool:
         """The mending of a column that holds a batch need not stamp its rows, so all are read until then."""

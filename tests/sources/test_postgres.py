@@ -153,6 +153,14 @@ def test_the_first_batch_is_known_by_its_own_hashes_even_after_a_drop(erp, new):
     assert take(site) == [1]
 
 
+def test_an_added_column_brings_no_row_back_until_it_is_listed(erp, new):
+    take(site := new.set(source=CHANGED))
+    erp.sql("ALTER TABLE spend ADD COLUMN exported bool NOT NULL DEFAULT false")
+    erp.sql(insert(201, NEWEST))
+    assert take(site) == [1] and "exported" in site.table.batches()[-1].new_columns
+    assert take(site.set(columns=site.table.settings.columns | {"exported": "category"})) == [100, 20]
+
+
 def test_a_repeated_key_is_rejected_once(erp, new):
     erp.sql(insert(120, NEWEST))
     assert take(site := new.set(source=SOURCE)) == [100, 20] and take(site) == []
@@ -186,7 +194,9 @@ def test_a_server_that_is_killed_in_mid_read_loses_and_doubles_nothing(erp, new,
         blocker.execute("SELECT pg_advisory_lock(1)")
         patch.setattr(reader, "_BLOCK_BYTES", 1000)
         patch.setattr(TextWriter, "add", kill_midway)
-        with pytest.raises(UserError, match=r"incoming_query of spend failed.*dropped the connection"):
+        with pytest.raises(
+            UserError, match=r"incoming_query of spend could not be read.*dropped the connection"
+        ):
             take(site)
     assert "1001" in received and "6000" not in received and len(incoming(site)) == 20
     with pytest.raises(UserError, match="ERP_URL cannot be reached"):

@@ -31,7 +31,7 @@ def open_query(
         root,
         read_only=True,
         timeout_seconds=settings.timeout_seconds,
-        task=f"{name} failed.",
+        task=f"{name} could not be read.",
     ) as connection:
         is_postgres = (connection.dialect.name, connection.dialect.driver) == ("postgresql", "psycopg")
         yield (PostgresReader if is_postgres else GenericReader)(connection, query, name)
