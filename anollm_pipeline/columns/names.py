@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 _WORD_BREAK = re.compile(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
+@lru_cache(maxsize=10_000)
 def fold_name(name: str) -> str:
     """A name as headers are compared: case, spacing and the way that accents are encoded do not count."""
     decomposed = unicodedata.normalize("NFD", name.translate(_INVISIBLE))

@@ -1,7 +1,9 @@
 """The project's own Dagster home, and runs in this process that show in its UI."""
 
+import sqlite3
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -64,13 +66,25 @@ def tell_dagster(table: Table) -> None:
             refresh(instance, Names(table.project.file, table.name), table)
 
 
+@contextmanager
+def _kept_open(home: Path, run_id: str) -> Iterator[None]:
+    """Dagster connects anew for each event, and SQLite folds its log into the file whenever no connection is left."""
+    with ExitStack() as stack:
+        if (index := home / "history" / "runs" / "index.db").exists():
+            for file in (index, index.with_stem(run_id)):
+                stack.enter_context(closing(sqlite3.connect(file, timeout=60))).executescript(
+                    "PRAGMA journal_mode = WAL; SELECT 1 FROM sqlite_master"
+                )
+        yield
+
+
 def execute(table: Table, job: str, force: bool = False, rescore: Sequence[str] = ()) -> list[StepFailure]:
     """Run one of a table's jobs. The caller has the table's lock."""
     names, run_id = Names(table.project.file, table.name), str(uuid.uuid4())
     tags = {FORCE if force else IF_DUE: "true"} if job == "train" else {}
     tags |= {RESCORE: " ".join(rescore)} if rescore else {}
     definition = table_definitions(table.project, table.name).resolve_job_def(names.of(job))
-    with open_instance(table.project) as instance:
+    with open_instance(table.project) as instance, _kept_open(Path(instance.root_directory), run_id):
         result = definition.execute_in_process(
             run_config=_SILENT,
             instance=instance,

@@ -68,14 +68,18 @@ def read(path: Path) -> pa.Table:
         return file.read(use_threads=file.metadata.num_rows > _FEW_ROWS)
 
 
-def read_chunk(path: Path, index: int) -> pa.Table:
+def read_chunk(path: Path, index: int, columns: list[str] | None = None) -> pa.Table:
     with pq.ParquetFile(path, pre_buffer=False) as file:
-        return file.read_row_group(index, use_threads=file.metadata.num_rows > _FEW_ROWS)
+        return file.read_row_group(index, columns, use_threads=file.metadata.num_rows > _FEW_ROWS)
 
 
-def chunks(path: Path) -> Iterator[pa.Table]:
+def chunks(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
     for index in range(count_chunks(path)):
-        yield read_chunk(path, index)
+        yield read_chunk(path, index, columns)
+
+
+def column_names(path: Path) -> list[str]:
+    return pq.read_schema(path).names
 
 
 def drop_column(path: Path, name: str) -> None:

@@ -9,6 +9,7 @@ second call goes on where the first stopped, and tries the failed cases again. D
 """
 
 import argparse
+import compileall
 import json
 import logging
 import pkgutil
@@ -81,6 +82,7 @@ def main() -> None:
     results = json.loads(file.read_text()) if file.exists() else {}
     done = {name for name, each in results.items() if each["scale"] == arguments.scale and not each["failed"]}
     wanted = [name for name in CASES if not arguments.names or {name, modules[name]} & set(arguments.names)]
+    compileall.compile_dir("anollm_pipeline", quiet=1)  # as installing it would
     logging.disable(logging.WARNING)
     with TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.data.resolve(), arguments.scale)

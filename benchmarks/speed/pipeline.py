@@ -1,103 +1,154 @@
-"""The pipeline through the command line, Dagster and SQL, with the `small` preset."""
+"""The pipeline through the command line, Dagster and SQL, with the `small` preset unless a line names another."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Iterator
-from functools import cache
+from itertools import count
 from pathlib import Path
 
 import duckdb
 import pandas as pd
 
 from anollm_pipeline import AnoLLM
+from anollm_pipeline.demo_data import expenses
 from anollm_pipeline.pipeline.intake.ingest import ingest
+from anollm_pipeline.pipeline.score.chunk import loaded
 from anollm_pipeline.pipeline.score.scoring import score
 from anollm_pipeline.pipeline.typed.batches import type_batches
 from anollm_pipeline.project import Project
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.write_lock import writing
-from benchmarks.speed.projects import anollm, import_dagster, land, project, run
-from benchmarks.speed.timing import Bench, case, costs, faster, numbers, seconds
+from benchmarks.speed.projects import anollm, copy_of, import_dagster, land, new_project, project, run
+from benchmarks.speed.timing import Bench, case, costs, faster, numbers, payments, seconds
 from tests.dask_cluster import dask_cluster
 
 _MILLION = 1_000_000
+_DAGSTER = "`import dagster`"
+_PAYMENTS = """\
+key = "id"
+time = "date"
+amount = "amount"
+parties = ["card", "merchant"]
+model = {preset = "small", steps = 100}
+retrain = {min_new_rows = 1_000_000_000}"""
 
 
-@cache
-def _million(bench: Bench) -> tuple[Path, float, float]:
-    root = project(bench, "million")
-    land(root, "rows", numbers(_MILLION, seed=1))
-    return root, *run(root)
+def _take_in(root: Path) -> float:
+    """The seconds from landed files to typed rows."""
+    with writing(Table(Project.load(root), "t")) as table:
+        return seconds(lambda: (ingest(table), type_batches(table)))
+
+
+def _nights(root: Path, batches: list[pd.DataFrame]) -> tuple[float, float]:
+    """The seconds and the megabytes of the quickest of some nights, each with one new batch."""
+    measured = []
+    for rows in batches:
+        land(root, f"night-{len(list(root.glob('warehouse/landing/t/incoming/*')))}", rows)
+        measured.append(run(root))
+    return min(measured)
 
 
 @case
 def commands(bench: Bench) -> Iterator[str]:
     root = project(bench, "commands")
-    land(root, "rows", numbers(5000, seed=1))
-    run(root)
-    dagster = import_dagster()
+    _nights(root, [numbers(5000, seed=1)])
     for work, command in (("`run` with nothing new", "run"), ("`queue`", "queue t"), ("`--help`", "--help")):
         ours = min(anollm(root, *command.split())[0] for _ in range(3))
-        yield costs(work, ours, "`import dagster`", dagster)
+        yield costs(work, ours, _DAGSTER, import_dagster())
+
+
+@case
+def small_night(bench: Bench) -> Iterator[str]:
+    """The demo's expenses, with a time, names and a memo. Fewer steps of training make scoring no cheaper."""
+    normal, incoming, _ = expenses()
+    for preset in "small", "fast":
+        settings = f'key = "expense_id"\nmodel = {{preset = "{preset}", steps = 20}}'
+        root = new_project(
+            bench.scratch / f"night-{preset}", normal[: bench.scaled(len(normal), 500)], settings
+        )
+        ours, _ = _nights(root, [incoming[:200], incoming[200:400]])
+        yield costs(f"`run` on one batch of 200 rows, `{preset}`", ours, _DAGSTER, import_dagster())
 
 
 @case
 def typing(bench: Bench) -> Iterator[str]:
     root = project(bench, "typing")
-    path = land(root, "rows", numbers(_MILLION, seed=1))
-    with writing(Table(Project.load(root), "t")) as table:
-        ours = seconds(lambda: (ingest(table), type_batches(table)))
+    path = land(root, "rows", numbers(bench.scaled(_MILLION), seed=1))
+    ours = _take_in(root)
     theirs = seconds(lambda: duckdb.read_csv(str(path)).write_parquet(str(root / "plain.parquet")), repeat=2)
     yield costs("A million-row CSV to `raw` and `typed`", ours, "DuckDB's `read_csv` to Parquet", theirs)
 
 
 @case
 def million(bench: Bench) -> Iterator[str]:
-    root, ours, _ = _million(bench)
-    model, rows = AnoLLM.load(Table(Project.load(root), "t").layout.detector("v1")), numbers(_MILLION, seed=1)
+    root, rows = project(bench, "million"), numbers(bench.scaled(_MILLION), seed=1)
+    ours, _ = _nights(root, [rows])
+    model = AnoLLM.load(Table(Project.load(root), "t").layout.detector("v1"))
     yield costs("`run` on a million rows", ours, "`assess` in Python", seconds(lambda: model.assess(rows)))
 
 
 @case
 def batches(bench: Bench) -> Iterator[str]:
-    def after(root: Path, seeds: range, together: bool = False) -> float:
-        parts = {f"{seed:04}": numbers(100, seed=seed) for seed in seeds}
-        for name, rows in {"all": pd.concat(parts.values())}.items() if together else parts.items():
-            land(root, name, rows)
+    def after(root: Path, parts: list[pd.DataFrame]) -> float:
+        for rows in parts:
+            land(root, f"{next(names):04}", rows)
         return run(root)[0]
 
-    many, new = project(bench, "many"), "in a new project"
-    waiting = after(many, range(1, 301))
+    names = count()
+    *parts, late = (numbers(100, seed=seed + 1) for seed in range(bench.scaled(1000) + 1))
+    many, waiting, new = project(bench, "many"), parts[: bench.scaled(300)], "in a new project"
+    together = after(project(bench, "one"), [pd.concat(waiting)])
+    yield costs("300 waiting batches", after(many, waiting), f"one batch {new}", together)
+    after(many, parts[len(waiting) :])
     yield costs(
-        "300 waiting batches", waiting, f"one batch {new}", after(project(bench, "one"), range(1, 301), True)
-    )
-    after(many, range(301, 1001))
-    late = range(1001, 1002)
-    yield costs(
-        "One batch after 1,000", after(many, late), f"the same {new}", after(project(bench, "new"), late)
+        "One batch after 1,000", after(many, [late]), f"the same {new}", after(project(bench, "new"), [late])
     )
 
 
 @case
 def ten_million(bench: Bench) -> Iterator[str]:
-    root = project(bench, "ten_million")
-    path = root / "warehouse/landing/t/incoming/rows.csv"
-    with path.open("wb") as whole:
-        for seed in range(10):
-            part = land(root, "part", numbers(_MILLION, seed=seed + 1))
-            whole.write(part.read_bytes().split(b"\n", 1)[1] if seed else part.read_bytes())
-            part.unlink()
+    """Three numbers, which score quickly. More would add as much memory to the baseline."""
+    trained, size = new_project(bench.scratch / "narrow", numbers(2000, 3)), bench.scaled(_MILLION)
+    small, large = (copy_of(trained, bench.scratch / name) for name in ("one_million", "ten_million"))
+    _, baseline = _nights(small, [numbers(size, 3, seed=1)])
+    _, ours = _nights(large, [numbers(10 * size, 3, seed=1)])
     yield costs(
-        "Peak memory of `run` on 10 million rows", run(root)[1], "on one million", _million(bench)[2], "MB"
+        "Peak memory of `run` on 10 million rows of three numbers", ours, "on one million", baseline, "MB"
     )
 
-    with duckdb.connect(root / "warehouse/anollm.duckdb", read_only=True) as db:
-        db.sql("FROM t.scores").write_parquet(file := str(root / "scores.parquet"))
+    with duckdb.connect(large / "warehouse/anollm.duckdb", read_only=True) as db:
+        db.sql("FROM t.scores").write_parquet(file := str(large / "scores.parquet"))
         plain = f"FROM '{file}' WHERE anomaly_flag ORDER BY anomaly_score DESC LIMIT 50"
-        ours, theirs = (
+        queue, theirs = (
             seconds(lambda q=q: db.sql(q).fetchall(), 3) for q in ("FROM t.review_queue LIMIT 50", plain)
         )
-    yield costs("Top 50 of the queue over 10 million scores", ours, "on one Parquet file", theirs)
+    yield costs("Top 50 of the queue over 10 million scores", queue, "on one Parquet file", theirs)
+    late, new = (_nights(root, [numbers(200, 3, seed=2)])[0] for root in (large, trained))
+    yield costs("One batch after 10 million scored rows", late, "the same in a new project", new)
+    shutil.rmtree(large)
+
+
+@case
+def context(bench: Bench) -> Iterator[str]:
+    """Payments with a time, an amount and two parties, which came in ten files over a year.
+
+    They are stored as normal rows that the model has not learned, which are context as scored rows are.
+    """
+    trained, measured = new_project(bench.scratch / "payments", payments(10_000, 0, 60), _PAYMENTS), []
+    for size in (bench.scaled(10 * _MILLION), bench.scaled(100_000)):
+        root = copy_of(trained, bench.scratch / f"context-{size}")
+        for part in range(10):
+            land(root, f"past-{part}", payments(size // 10, 60 + 36 * part, 36, seed=1 + part), "normal")
+        _take_in(root)
+        first, *later = (payments(1000, 420 + night, 1, seed=20 + night) for night in range(3))
+        _nights(root, [first])  # which sums up the past
+        measured.append(_nights(root, later))
+        shutil.rmtree(root)
+    for ours, theirs, unit in zip(*measured, ("s", "MB"), strict=True):
+        yield costs(
+            "A night of 1,000 rows after 10 million rows of context", ours, "after 100,000", theirs, unit
+        )
 
 
 @case
@@ -105,14 +156,14 @@ def cluster(bench: Bench) -> Iterator[str]:
     """Scoring alone, by workers that have the model loaded. The scheduler and the driver share their cores."""
     from distributed import Client
 
-    root, count, rates = project(bench, "cluster"), 600_000, []
+    root, size, rates = project(bench, "cluster"), bench.scaled(600_000), []
+    model = Table(Project.load(root), "t").layout.detector("v1")
     one_core = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
     def scoring(seed: int, rows: int) -> float:
         land(root, str(seed), numbers(rows, seed=seed))
+        _take_in(root)
         with writing(Table(Project.load(root), "t")) as table:
-            ingest(table)
-            type_batches(table)
             return seconds(lambda: list(score(table)))
 
     with dask_cluster(bench.scratch, 1, env=one_core, stderr=subprocess.DEVNULL) as (address, start_worker):
@@ -122,6 +173,7 @@ def cluster(bench: Bench) -> Iterator[str]:
             start_worker()
             with Client(address) as client:
                 client.wait_for_workers(workers)
-            scoring(workers, 200_000)
-            rates.append(count / scoring(10 + workers, count))
+                client.run(lambda: loaded(model) and None)  # which sends no model back
+            scoring(workers, 1000)
+            rates.append(size / scoring(10 + workers, size))
     yield faster("Two one-core Dask workers", rates[1], "one", rates[0])

@@ -22,7 +22,13 @@ def new_project(root: Path, normal: pd.DataFrame, settings: str = 'model = {pres
 
 def project(bench: Bench, name: str) -> Path:
     """A copy of a `small` project that has learned `numbers`. It is trained once for all cases."""
-    return shutil.copytree(_trained(bench), bench.scratch / name)
+    return copy_of(_trained(bench), bench.scratch / name)
+
+
+def copy_of(trained: Path, root: Path) -> Path:
+    """Without the landed files, whose copies the next run would take for news and read again."""
+    shutil.copytree(trained, root, ignore=shutil.ignore_patterns("history.csv"))
+    return root
 
 
 def land(root: Path, name: str, rows: pd.DataFrame, source: str = "incoming") -> Path:

@@ -1,6 +1,8 @@
 """A batch's rows in their three forms: raw text, typed as stored, and typed as a detector takes them."""
 
 from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,15 +50,30 @@ def text_cells(raw: pa.Table, columns: list[str], aliases: dict[str, str]) -> pa
 
 def notation_of(layout: Layout, batch: str, schema: Schema, aliases: dict[str, str]) -> Mapping[str, Any]:
     """How a batch's file writes numbers and times, from rows that are spread over all of it."""
-    written = [name for name, role in schema.features.items() if role in ("number", "time")]
-    every = parquet.count_rows(layout.raw(batch)) // _NOTATION_ROWS + 1
+    written = {name: column for name, column in schema.columns.items() if column.role in ("number", "time")}
     files = [file for file in (layout.raw(batch), layout.batch(batch) / SAMPLE) if file.exists()]
-    raws = (raw.take(np.arange(0, len(raw), every)) for file in files for raw in parquet.chunks(file))
-    pieces = [text_cells(raw, written, aliases) for raw in raws] if written else []
-    if not pieces:
-        return {}
-    narrow = Schema(columns={name: schema.columns[name] for name in written})
-    return narrow.notation(pa.concat_tables(pieces).to_pandas())
+    narrow, written_at = Schema(columns=written).model_dump_json(), files[0].stat().st_mtime_ns
+    return _notation(tuple(files), written_at, narrow, tuple(aliases.items())) if written else {}
+
+
+@lru_cache(maxsize=1000)
+def _notation(
+    files: tuple[Path, ...], written_at: int, schema_json: str, aliases: tuple[tuple[str, str], ...]
+) -> Mapping[str, Any]:
+    """Typing and scoring both ask."""
+    schema, every = (
+        Schema.model_validate_json(schema_json),
+        parquet.count_rows(files[0]) // _NOTATION_ROWS + 1,
+    )
+    wanted, pieces = list(schema.columns), []
+    for file in files:
+        own = [name for name in parquet.column_names(file) if name not in shapes.ROW]
+        spelled = dict(zip(own, headers.spelled(own, wanted, dict(aliases)), strict=True))
+        for raw in parquet.chunks(file, [name for name in own if spelled[name] in schema.columns]):
+            some = raw.take(np.arange(0, len(raw), every))
+            cells = {spelled[name]: column for name, column in parquet.columns_of(some).items()}
+            pieces.append(parquet.table(dict.fromkeys(wanted, "VARCHAR"), cells, len(some)))
+    return schema.notation(pa.concat_tables(pieces).to_pandas(use_threads=False)) if pieces else {}
 
 
 def to_stored(
