@@ -88,31 +88,33 @@ class Pairs(Signal):
         )
         worst = np.where(sizes.max(0) > _WORTH_SAYING, np.array(mine)[sizes.argmax(0)], -1)
         found = [
-            self._remarks(index, rows, field, cells, np.flatnonzero(worst == index))
+            self._seen(index, column, cells, np.flatnonzero(worst == index))
             for index in np.unique(worst[worst >= 0])
         ]
-        return pd.concat(found) if found else None
+        if not found:
+            return None
+        places, given, other, count, total, expected = map(np.concatenate, zip(*found, strict=True))
+        given, other = (
+            pd.Series(given, dtype="str"),
+            wording.quoted(wording.cut(pd.Series(other, dtype="str"))),
+        )
+        few = wording.each(count, lambda rows: f"only {rows:,}" if rows else "none")
+        many = wording.each(total, " of the {:,} other rows with ".format)
+        note = few + many + given + " " + other.fillna("left blank") + " had this"
+        remarks = {"expected": rows.spelled(field, expected), "given": given, "note": note}
+        return pd.DataFrame(remarks).set_axis(places)
 
-    def _remarks(
-        self, index: int, rows: EncodedRows, field: int, cells: Cells, places: np.ndarray
-    ) -> pd.DataFrame:
+    def _seen(self, index: int, column: str, cells: Cells, places: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The places; the other column and its cells; their rows with this value and in all; an expected key or 0."""
         pair, table = self.pairs[index], self._tables[index]
-        side, keys = 1 - pair.index(rows.fields[field].column), [each[places] for each in _keys(cells, pair)]
+        side, keys = 1 - pair.index(column), [each[places] for each in _keys(cells, pair)]
         together, totals, partners = table.seen(keys[0], keys[1], self.own)
         commonest, most = table.commonest(keys[side], side)
         is_settled = (most >= (_SETTLED * totals[side]).clip(min=3)) & (partners[side] <= _FEW_PARTNERS)
         # An expense says nothing of which card should have paid it, even if one card paid most.
         is_settled &= (commonest != keys[1 - side]) & (table.values(1 - side) <= 2 * table.values(side))
-        other = wording.quoted(wording.shown(cells, pair[side], places)).fillna("left blank")
-        count, total = (wording.each(each, "{:,.0f}".format) for each in (together, totals[side]))
-        few = ("only " + count).mask(together == 0, "none")
-        note = few + " of the " + total + f" other rows with {pair[side]} " + other + " had this"
-        remarks = {
-            "expected": rows.spelled(field, commonest).where(is_settled),
-            "given": pair[side],
-            "note": note,
-        }
-        return pd.DataFrame(remarks).set_axis(places)
+        given, other = np.full(len(places), pair[side], object), np.asarray(cells[pair[side]].array[places])
+        return places, given, other, together, totals[side].astype(int), commonest * is_settled
 
     def _evidence(self, index: int, rows: Cells) -> np.ndarray:
         """[2, rows]: against the second cell, and against the first."""

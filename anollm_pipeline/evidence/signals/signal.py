@@ -11,7 +11,7 @@ import pandas as pd
 
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells, evenly_spaced, label_keys
-from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.counts import Counts, look_up
 
 if TYPE_CHECKING:
     from anollm_pipeline.model.bins import Field
@@ -60,10 +60,12 @@ class EncodedRows:
     def spelled(self, field: int, keys: np.ndarray) -> pd.Series:
         """A category's values as the history wrote them, from their keys. Missing for one that it seldom had."""
         labels, spellings = self.vocabulary.categories[field].labels, self.fields[field].spellings
-        texts = pd.Series(
-            [label and spellings.get(label, label) for label in labels], label_keys(labels), "str"
-        )
-        return wording.cut(texts[~texts.index.duplicated()].reindex(keys).reset_index(drop=True))
+        known = label_keys(labels)
+        order = np.argsort(known)
+        places, distinct = pd.factorize(look_up(known[order], order + 1, keys))
+        found = (labels[place - 1] if place else None for place in distinct)
+        texts = pd.array([label and spellings.get(label, label) for label in found], dtype="str")
+        return wording.cut(pd.Series(texts.take(places)))
 
     def zeros(self) -> np.ndarray:
         return np.zeros((len(self), len(self.fields)))
