@@ -31,7 +31,7 @@ KINDS = ("row", "check", "rule", "change", "duplicate", "split", "burst")  # of 
 # What each preset changes from the defaults below, which are those of `fast`.
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {},
-    "small": {"pretrained": False, "lora": False},
+    "small": {"pretrained": False, "lora": False, "layers": 1},
     "paper": {
         "layers": None,
         "lora": False,

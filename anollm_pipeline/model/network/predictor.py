@@ -29,7 +29,7 @@ from anollm_pipeline.model.sentences import predicate, subject
 from anollm_pipeline.model.training import Curve, TrainingLoop, train
 from anollm_pipeline.settings import ModelSettings, Settings
 
-_SMALL = Shape(layers=2, width=64, heads=2, head_width=32, inner_width=96)
+_SMALL = Shape(layers=1, width=64, heads=2, head_width=32, inner_width=96)
 _STEP_POSITIONS = 1024
 _EPOCHS, _FEWEST_STEPS = 16, 150
 # The most steps, by the number of learned vectors. A few numbers are soon learned, and many merchants are not.
