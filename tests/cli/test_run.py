@@ -42,7 +42,8 @@ def test_six_real_months_end_with_every_row_accounted_for(tmp_path, shared_data)
         return site.cli("run")
 
     assert "New columns" in arrive("2017-09")
-    worst = site.one("SELECT _row_id FROM spend.review_queue LIMIT 1")
+    # A row that only a scheme flagged would be no label.
+    worst = site.one("SELECT _row_id FROM spend.review_queue WHERE _cause IS NOT NULL LIMIT 1")
     site.cli("review", "spend", "anomaly", worst)
     assert '"Directorates" = "Directorate"' in arrive("2017-10")
     site.set(files={"aliases": {"Directorates": "Directorate"}})
