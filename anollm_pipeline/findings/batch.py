@@ -74,7 +74,7 @@ def _told_once(found: list[Finding], size: int) -> list[Finding]:
     for kind, others in _EXPLAINED_BY.items():
         around, kept = np.zeros(size), []
         for finding in reversed(found):
-            if finding.kind in others and (finding.kind != "change" or finding.is_fault):
+            if finding.kind in others and (finding.kind != "change" or finding.explains_schemes):
                 rank = np.inf if finding.kind == "rule" else finding.priority
                 around[finding.rows] = around[finding.rows].clip(rank)
         for finding in found:

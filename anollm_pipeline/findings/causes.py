@@ -78,22 +78,24 @@ class Causes:
 
     def of_rule(self, name: str, columns: list[str], positions: np.ndarray) -> pd.DataFrame:
         """The rule, and the names that it read. If it reads only numbers and times, the other party stands in."""
-        rows = self.rows.take(positions)
+        hashes = self.departures.hashes.take(positions)
+        rows = hashes.rows
         read = [column for column in columns if column in rows.values or column in rows.ids]
         names = [column for column in read if column in self.categories] or self.columns.parties[-1:]
-        wide = _hash(f"rule {name}", Hashes(rows), names)
+        wide = _hash(f"rule {name}", hashes, names)
         reason = pd.Series(f"meets the rule {quote(name)}", index=range(len(rows)), dtype="str")
         for index, column in enumerate(read):
             cells = cells_of(rows, column).map(quote).astype("str")
             reason = reason + f"{', ' if index else ': '}{column} is " + cells
         actors = self.columns.parties[:1]
-        cause = joined(wide, _hash("", Hashes(rows), actors) if actors else row_keys(rows))
+        cause = joined(wide, _hash("", hashes, actors) if actors else hashes.of_rows())
         sizes = {"size": np.abs(self._amounts[positions]), "reach": FAR}
         return pd.DataFrame({"row": positions, "cause": cause, "wide_cause": wide, "reason": reason} | sizes)
 
     def _blaming(self, positions: np.ndarray, blamed: np.ndarray) -> pd.DataFrame:
         """`blamed` has each row's top column, or "" from a detector that names none."""
-        hashes = Hashes(rows := self.rows.take(positions))
+        hashes = self.departures.hashes.take(positions)
+        rows = hashes.rows
         cause = _hash("row", hashes, self.categories)
         wide = _hash("row", hashes, self.columns.parties[-1:] or self.categories)
         size, is_number = np.abs(self._amounts[positions]), blamed == ""

@@ -90,7 +90,7 @@ class Finder:
                 bar,
                 stretched(self.threshold, self.calibration, marked.ordinary_scores, self.settings.alert_rate),
             )
-        found = list(group_marks(marked, batch, events, bar, self.calibration.spread, typical))
+        found = list(group_marks(marked, batch, events, bar, self.calibration.spread, typical, self.columns))
         if self.finds_schemes:
             found += find_schemes(batch, past, self.columns, self.settings, typical)
         return Findings.of(found, marked, bar)

@@ -19,5 +19,5 @@ class Finding(NamedTuple):
     size: float = np.nan
     low: float = np.nan
     high: float = np.nan
-    is_fault: bool = False  # for a change: its cells are wrong, and not merely new
+    explains_schemes: bool = False  # for a change: its rows' amounts or parties are wrong
     column: str | None = None  # for a change: the one that changed

@@ -9,6 +9,7 @@ from anollm_pipeline.findings.causes import FAR, NEAR
 from anollm_pipeline.findings.cells import BLANK, count, hash_of, joined, quote
 from anollm_pipeline.findings.changes.change import LEAST_ROWS
 from anollm_pipeline.findings.changes.departures import Event
+from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.findings.finding import NO_REASON, Finding
 from anollm_pipeline.findings.marks import Marked
 from anollm_pipeline.findings.priority import CERTAIN, merely_unusual, priority
@@ -17,10 +18,17 @@ _TRACES = 2  # spreads under the threshold, which the middle row of an ordinary 
 
 
 def group_marks(
-    marked: Marked, batch: pd.DataFrame, events: list[Event], threshold: float, spread: float, typical: float
+    marked: Marked,
+    batch: pd.DataFrame,
+    events: list[Event],
+    threshold: float,
+    spread: float,
+    typical: float,
+    columns: FindingColumns,
 ) -> Iterator[Finding]:
     """`batch` has the entry of each marked row. `typical` is the history's typical amount."""
-    marks = marked.marks
+    if (marks := marked.marks).empty:
+        return
     marks = marks.assign(
         **{name: batch[name].loc[marks["row"]].to_numpy() for name in ("amount", "actor", "document", "key")}
     )
@@ -31,7 +39,7 @@ def group_marks(
     floods = [each["row"].to_numpy() for _, each in failed[is_flood].groupby("wide_cause")]
     told = [failed["row"][~is_flood]]  # rows that need no finding for their score
     for index, members in changed.groupby("event"):
-        yield _change(events[index], members, len(marked.scores), typical)
+        yield _change(events[index], members, len(marked.scores), typical, columns)
         floods.append(members["row"].to_numpy())
         if members["document"].nunique() == 1 and members["document"].iloc[0] != BLANK:
             told.append(members["row"])
@@ -54,7 +62,9 @@ def group_marks(
         yield from _grouped(part.reset_index(drop=True), typical)
 
 
-def _change(event: Event, members: pd.DataFrame, batch_rows: int, typical: float) -> Finding:
+def _change(
+    event: Event, members: pd.DataFrame, batch_rows: int, typical: float, columns: FindingColumns
+) -> Finding:
     amount = members["amount"].sum(min_count=1)
     # Wrong numbers and lost cells put all their money at stake. A new name is more often news than a fault.
     is_fault = any(change.is_fault for change in event)
@@ -69,8 +79,9 @@ def _change(event: Event, members: pd.DataFrame, batch_rows: int, typical: float
         return finding
     # Clearing a few blanks must not clear a column that goes all blank, so a fault's size is its share of the rows.
     share, cause = len(rows) / batch_rows, int(hash_of(f"fault {cause}"))
+    explains = any(change.column in (columns.amount, *columns.parties) for change in event)
     return finding._replace(
-        cause=cause, wide_cause=cause, size=share, low=0, high=NEAR * share, is_fault=True
+        cause=cause, wide_cause=cause, size=share, low=0, high=NEAR * share, explains_schemes=explains
     )
 
 

@@ -80,24 +80,22 @@ def mark_rows(
     own = scored.failures[~in_change[scored.failures["row"]]]
     failures = pd.concat([own, rest.failures[in_change[rest.failures["row"]]]])
     failures = failures.sort_values("row", kind="stable", ignore_index=True)
-    # A check that adds to no score, such as of a new value, is as often news as a fault.
-    is_sure = failures.groupby("row")["adds_to_score"].any()
     scores, others, apart = _without_failures(scores, rest.reasons, failures, categories)
     odd = np.flatnonzero(scores > threshold)
-    changed, event = np.nonzero(departures.events)
-    others = others[(scores > threshold)[others["row"]]]
-    reasons = causes.with_exceptions(odd, apart.reindex(odd).fillna(sentences))
-    marks = [
-        _marks("row", causes.of_odd_rows(odd, others), reason=reasons.array),
-        _marks(
-            "check",
-            causes.of_failures(failures),
-            reason=causes.with_exceptions(is_sure.index.to_numpy(), sentences.iloc[is_sure.index]).array,
-            excess=np.where(is_sure, CERTAIN, 1),
-        ),
-        _marks("change", pd.DataFrame({"row": changed, "event": event})),
-        *(_marks("rule", causes.of_rule(*each), excess=CERTAIN) for each in hits),
-    ]
+    marks = [_marks("rule", causes.of_rule(*each), excess=CERTAIN) for each in hits if len(each.rows)]
+    if len(odd):
+        reasons = causes.with_exceptions(odd, apart.reindex(odd).fillna(sentences))
+        parts = others[(scores > threshold)[others["row"]]]
+        marks.append(_marks("row", causes.of_odd_rows(odd, parts), reason=reasons.array))
+    if len(failures):
+        # A check that adds to no score, such as of a new value, is as often news as a fault.
+        is_sure = failures.groupby("row")["adds_to_score"].any()
+        reasons = causes.with_exceptions(is_sure.index.to_numpy(), sentences.iloc[is_sure.index])
+        excess = np.where(is_sure, CERTAIN, 1)
+        marks.append(_marks("check", causes.of_failures(failures), reason=reasons.array, excess=excess))
+    if in_change.any() or not marks:
+        changed, event = np.nonzero(departures.events)
+        marks.append(_marks("change", pd.DataFrame({"row": changed, "event": event})))
     return Marked(scores, pd.concat(marks, ignore_index=True))
 
 

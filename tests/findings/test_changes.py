@@ -141,3 +141,10 @@ def test_a_few_refunds_in_the_history_set_no_sign_for_their_card(knn):
     assert (
         not knn().fit(plus(history(), refunds)).findings(rows)["reason"].str.contains("opposite sign").any()
     )
+
+
+def test_a_column_gone_blank_hides_no_split(cards):
+    parts = pd.concat([month().query("expense == 'Hotels'").iloc[[9]]] * 3).assign(
+        amount=[480.0, 495.5, 470.25]
+    )
+    assert "split" in set(holding(cards.findings(plus(month(), parts).assign(vat=None)), 700)["kind"])

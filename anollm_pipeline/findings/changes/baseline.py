@@ -43,7 +43,7 @@ class Baseline:
     @classmethod
     def fit(cls, rows: Typed, roles: dict[str, Role], columns: FindingColumns) -> Self:
         """`roles` are those of the columns to watch."""
-        values, time = sample_of(rows).values, columns.time
+        values, time = _lowest_hashes(rows).values, columns.time
         days = hashed(values[time].dt.normalize()) if time else None
         codes = {name: hashed(values[name]) for name, role in roles.items() if role == "category"}
         if days is not None and len(np.unique(days)) <= len(days) / 2:
@@ -199,9 +199,16 @@ class Baseline:
 
 
 def sample_of(rows: Typed) -> Typed:
-    """The rows with the lowest hashes, in that order. A sample of samples is the sample of the whole."""
-    most = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.values.shape[1], 1000))
-    return rows.take(np.argsort(row_keys(rows), kind="stable")[:most])
+    """All the rows if they are few, or else those with the lowest hashes. So a sample of samples is that of all."""
+    return rows if len(rows) <= _sample_size(rows) else _lowest_hashes(rows)
+
+
+def _lowest_hashes(rows: Typed) -> Typed:
+    return rows.take(np.argsort(row_keys(rows), kind="stable")[: _sample_size(rows)])
+
+
+def _sample_size(rows: Typed) -> int:
+    return min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.values.shape[1], 1000))
 
 
 def log_size(values: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ class Departures:
     novelty: np.ndarray  # [rows]: the cause that a rare or moved value gives a row, outside any change
     exceptions: np.ndarray  # [rows]: a cause that all the unusual values of a near-constant column share
     columns: dict[str, np.ndarray]  # for each column, the rows whose cell departs
-    rows: Typed
+    hashes: Hashes  # of the rows
     repairs: list[tuple[Change | str, np.ndarray]]  # a change or a column with rare values, and its rows
     baseline: Baseline | None
 
@@ -60,7 +60,7 @@ class Departures:
         repairs: list[tuple[Change | str, np.ndarray]] = []
         novelty, exceptions = np.full(len(rows), BLANK), np.full(len(rows), BLANK)
         if baseline is None:
-            return cls(members, novelty, exceptions, columns, rows, repairs, baseline)
+            return cls(members, novelty, exceptions, columns, hashes, repairs, baseline)
         for index, event in enumerate(events):
             for change in event:
                 covered = change.covers(hashes, baseline)
@@ -81,11 +81,11 @@ class Departures:
                 exceptions[is_novel & is_exception] = exception_in(column)
                 repairs.append((column, is_novel))
                 columns[column] = columns.get(column, False) | is_novel
-        return cls(members, novelty, exceptions, columns, rows, repairs, baseline)
+        return cls(members, novelty, exceptions, columns, hashes, repairs, baseline)
 
     def repaired(self, positions: np.ndarray) -> Typed:
         """Some of the rows, with their departing cells as the history would have them."""
-        rows = self.rows.take(positions)
+        rows = self.hashes.rows.take(positions)
         for repair, covered in self.repairs:
             assert self.baseline
             if isinstance(repair, Change):
