@@ -78,8 +78,12 @@ def _run_jobs(table: Table, retrain: bool, rescore: Sequence[str]) -> "list[Step
     check_table_detector(table.settings.model.detector)
     killed = table.layout.running.exists()  # then a Dagster run is needed, if only to clear the dead one
     table.layout.running.touch()
-    failures = []
-    if retrain or (not rescore and (pending.has_intake(table, "normal") or policy.retrain_due(table))):
+    failures: list[StepFailure] = []
+    may_train = not (retrain or rescore) and pending.has_intake(table, "normal")
+    # A query runs every night, and a training job with nothing to do shows the model's check as skipped.
+    if may_train and table.settings.source.normal_query and table.ledger().live:
+        failures, may_train = _execute(table, "intake"), False
+    if retrain or may_train or (not rescore and policy.retrain_due(table)):
         failures += _execute(table, "train", force=retrain)
     scorable = table.ledger().live and table.waiting()
     if killed or rescore or scorable or pending.has_intake(table, "incoming"):

@@ -3,11 +3,15 @@
 import re
 import shlex
 
+import dagster as dg
+
+from anollm_pipeline.orchestration.instance import open_instance
+from anollm_pipeline.project import Project
 from tests.projects import KNN, Site, spending
 from tests.test_manual import blocks, page
 
 
-def test_the_manual_leads_from_a_table_to_a_joined_query(postgres, tmp_path, monkeypatch, caplog):
+def test_the_manual_leads_from_a_table_to_a_joined_query(postgres, tmp_path, monkeypatch):
     role = f"reader_{postgres.database}"
     postgres.sql(f"""
         CREATE TABLE spend (id bigint, merchant text, amount numeric, audited bool, updated_at timestamptz);
@@ -37,4 +41,5 @@ def test_the_manual_leads_from_a_table_to_a_joined_query(postgres, tmp_path, mon
     site.cli("run")
     assert 2**60 + 339 not in [row[0] for row in postgres.sql(query)]
     assert postgres.sql("SELECT count(*) FROM spend JOIN audit.cards_scores USING (id)") == [(40,)]
-    assert "emitted no result" not in caplog.text
+    with open_instance(Project.load(tmp_path)) as instance:
+        assert instance.get_runs_count(dg.RunsFilter(job_name="anollm_cards_train")) == 1
