@@ -7,6 +7,7 @@ import click
 
 from anollm_pipeline.cli.projects import command, open_project
 from anollm_pipeline.cli.terminal import say
+from anollm_pipeline.pipeline.publish.follow import publishing_verdicts
 from anollm_pipeline.pipeline.review import address
 from anollm_pipeline.project import Project
 from anollm_pipeline.web.guard import is_loopback
@@ -35,7 +36,8 @@ def serve(folder: Path, host: str, port: int, inherited: int | None) -> None:
         _announce(project, server)
         if inherited is not None:
             server.stop_when_input_ends()
-        server.run()
+        with publishing_verdicts(project.file):
+            server.run()
 
 
 def _announce(project: Project, server: Server) -> None:

@@ -1,5 +1,6 @@
 """Whole runs, while the database fails."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -12,6 +13,7 @@ from anollm_pipeline.pipeline.publish import follow
 from anollm_pipeline.pipeline.review.verdicts import Verdict, record
 from tests.orchestration.driving import Sensor, run_job
 from tests.projects import set_clock, spending, wait_for
+from tests.web.serving import Client, field, started
 
 
 def test_a_server_that_is_killed_in_mid_write_loses_and_doubles_nothing(in_postgres):
@@ -116,3 +118,15 @@ def test_a_servers_verdicts_are_published_once_a_run_has_ended(in_sqlite, monkey
         wait_for(lambda: in_sqlite.count("@verdicts"))
         record(site.table, [Verdict(site.row_id("R1018"), "normal")])
     in_sqlite.check()
+
+
+def test_a_verdict_on_the_review_page_and_its_undoing_are_published(in_postgres):
+    target = in_postgres
+    target.land("a.csv", spending(20, 1000, wrong=1))
+    target.publish()
+    with started(target.site.root) as link:
+        page = Client(re.match("http://[^/?]*", link)[0], link)
+        answer = page.form(next(iter(page.listed())))("anomaly")
+        wait_for(lambda: target.count("@findings WHERE state = 'anomaly'"))
+        page.post("/spend/undo", sequence=field(answer, "sequence"))
+    assert target.count("@verdicts") == target.count("@findings WHERE state != 'open'") == 0

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.review.history import end_standing
 from anollm_pipeline.pipeline.review.verdicts import Verdict, record
 from anollm_pipeline.pipeline.score.scoring import score
 from anollm_pipeline.store.drop import drop
@@ -56,6 +57,13 @@ def test_verdicts_rescores_and_drops_follow(target):
     assert target.publish()[1::2] == (0, 1)
     assert target.sql("SELECT id, _state FROM @finding_rows WHERE _state != 'open'") == [("R1039", "anomaly")]
     assert target.sql("SELECT note FROM @verdicts") == [(note,)]
+
+    finding = site.one("SELECT _finding FROM spend.verdicts")
+    record(site.table, [Verdict(finding, "pending")], standing=True)
+    target.publish()
+    end_standing(site.table, finding, "ana")
+    target.publish()
+    assert target.count("@verdicts WHERE ended_at IS NOT NULL") > 0
 
     flags = target.count("@scores WHERE anomaly_flag")
     rescored(site, "a.csv", 0.4)

@@ -51,9 +51,7 @@ class Content:
         self.views = Views(table.layout, self._replacing)
         # The log is read once, since a verdict may come at any time.
         db.execute(f"SET TimeZone = 'UTC'; CREATE TABLE entries AS FROM {self.views.findings.log}")
-        hashed = db.sql(
-            f"SELECT {_PART}, sum(hash(sequence, reviewed_at))::VARCHAR FROM entries GROUP BY ALL"
-        )
+        hashed = db.sql(f"SELECT {_PART}, sum(hash(entries))::VARCHAR FROM entries GROUP BY ALL")
         self.versions |= {Part("verdicts", name): version for name, version in hashed.fetchall()}
 
     def scores(self, batches: list[str]) -> str:

@@ -48,6 +48,7 @@ _COLUMNS: dict[str, dict[str, sa.types.TypeEngine]] = {
         "owner": _TEXT,
         "standing": sa.Boolean(),
         "until": sa.Date(),
+        "ended_at": _TIME,
     },
     "published": {"kind": _ID, "part": _BATCH, "version": short_text(64)},
 }
