@@ -1,6 +1,7 @@
 """Plants schemes in real rows. The ways of doing so differ from those in the shared files, on purpose."""
 
 import re
+import string
 from collections.abc import Callable
 
 import numpy as np
@@ -28,11 +29,14 @@ RETYPINGS: dict[str, Callable[[str, np.random.Generator], str]] = {
     "digits only": lambda text, _: re.sub(r"\D", "", text).lstrip("0") or text,
     "two swapped": _swapped,
     "one dropped": _dropped,
+    "one doubled": lambda text, _: text[:3] + text[2:],
+    "another prefix": lambda text, _: "RE/" + text.lstrip(string.ascii_letters),
+    "another vendor": lambda text, _: text,
 }
 
 
 def paid_twice(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Payments of 100 or more are made again within 45 days, with the invoice number retyped."""
+    """Payments of 100 or more are made again within 45 days, with the invoice number retyped or to another vendor."""
     random = np.random.default_rng(seed)
     fit = rows[(rows["amount"] >= 100) & (rows["invoice"].str.len() >= 5)]
     copies = fit.sample(CASES * len(RETYPINGS), random_state=seed).assign(
@@ -45,6 +49,8 @@ def paid_twice(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     copies = copies.assign(
         date=later.clip(upper=rows["date"].max()), invoice=invoices, case=range(len(copies))
     )
+    others = random.choice(rows["vendor"].unique(), len(copies))
+    copies["vendor"] = copies["vendor"].mask(copies["fault"] == "another vendor", others)
     return pd.concat([rows, copies], ignore_index=True)
 
 
