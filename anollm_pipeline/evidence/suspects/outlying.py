@@ -19,7 +19,8 @@ _CORE, _ROUNDS = 0.9, 3  # the nearest rows set the scale, and are chosen anew o
 _FEWEST_VALUES, _FEWEST_FOR_LOGS = 5, 20  # a number with fewer is a flag; a rating
 _SHARES = 0.01, 0.12  # of the rows. Fewer hide little, and more are a second kind of normal row
 _WIDTHS = 0.5, 1  # of a valley, in the distances' way from their median to their 85th percentile
-_VALLEY = 0.5  # the most rows that it may hold, for each one in twice as wide a stretch beyond it
+_VALLEY = 0.2  # the most rows that it may hold, for each one in twice as wide a stretch beyond it
+_CHANCE = 1  # standard errors more
 _SIGNIFICANT = 2  # standard errors of that difference
 
 
@@ -97,7 +98,8 @@ def _valley(distances: np.ndarray) -> float:
     widths = unit * np.array(_WIDTHS)[:, None]
     within = firsts - np.searchsorted(logs, logs[firsts] - widths)
     beyond = np.searchsorted(logs, logs[firsts] + 2 * widths) - firsts
-    clarity = np.where(within <= _VALLEY * beyond, (beyond - within) / np.sqrt((beyond + within).clip(1)), 0)
+    is_valley = within <= _VALLEY * beyond + _CHANCE * np.sqrt(beyond.clip(0))
+    clarity = np.where(is_valley, (beyond - within) / np.sqrt((beyond + within).clip(1)), 0)
     if clarity.max() <= _SIGNIFICANT:
         return np.inf
     width, first = np.unravel_index(clarity.argmax(), clarity.shape)
