@@ -26,8 +26,10 @@ class _Hashes(NamedTuple):
     """SQL for each of a row's hashes."""
 
     key: str
-    cells: str  # of all its cells: the only one in format 1, and still good when columns come to be ignored
-    counted: str  # of those in the table's own columns that are not ignored
+    cells: (
+        str  # of ignored cells too: the only one in format 1, and still good when columns come to be ignored
+    )
+    counted: str  # of those that are not ignored
 
     def of(self, file: Path, seq: int) -> str:
         columns = ", ".join(f"{expression} AS {name}" for name, expression in self._asdict().items())
@@ -89,16 +91,17 @@ def _hashes(table: Table, columns: list[str], types: list[str]) -> _Hashes:
     spelled = headers.spelled(columns, table.settings.key, table.settings.files.aliases)
     ours, ignored = dict(zip(columns, map(fold_name, spelled), strict=True)), headers.ignored(table)
     key = [columns[spelled.index(name)] for name in match_names(table.settings.key, spelled).values()]
-    every = sorted(columns, key=ours.__getitem__ if table.settings.source.url_env else str)
     # A column that is added to a team's table must not bring all its rows back.
-    own = set(map(fold_name, headers.table_roles(table) if table.typing() else spelled)) - ignored
-    counted = [name for name in every if ours[name] in own]
+    own = set(map(fold_name, headers.table_roles(table) if table.typing() else spelled))
+    counted = [name for name in columns if ours[name] in own - ignored]
     if table.settings.source.url_env:
-        parts = [f"trim({sql.name(name)})" for name in key], map(sql.name, every), map(sql.name, counted)
+        every = [name for name in columns if ours[name] in own]
+        cells = (map(sql.name, sorted(names, key=ours.__getitem__)) for names in (every, counted))
+        parts = [f"trim({sql.name(name)})" for name in key], *cells
         return _Hashes(*(hashes.as_number(hashes.of_texts(texts)) for texts in parts))
     texts = {name: _spelled(name, kind) for name, kind in zip(columns, types, strict=True)}
-    lists = (", ".join(texts[name] for name in names) for names in (key, every, counted))
-    return _Hashes(*(f"md5_number_lower([{cells}]::VARCHAR)" for cells in lists))
+    lists = (", ".join(texts[name] for name in names) for names in (key, sorted(columns), sorted(counted)))
+    return _Hashes(*(f"md5_number_lower([{each}]::VARCHAR)" for each in lists))
 
 
 def _changed(fetched: Path, known: list[Path]) -> str:

@@ -19,7 +19,7 @@ _TABLE = """
     SELECT n::bigint AS id, date '2025-01-01' + (n * 365.0 / {rows})::int AS spent_on,
         'card ' || n % 499 AS card, 'merchant ' || n % 2003 AS merchant, 'department ' || n % 13 AS department,
         (random() * 500)::numeric(12, 2) AS amount, (random() * 50)::numeric(12, 2) AS tax, n % 7 AS quantity,
-        true AS audited, timestamptz '2025-01-01' + n * interval '365 days' / {rows} AS updated_at
+        true AS audited, timestamptz '2025-01-01' + interval '365 days' * (n::float8 / {rows}) AS updated_at
     FROM (SELECT generate_series(1, {rows}) AS n) AS numbers;
     CREATE INDEX ON {name} (updated_at);
     ANALYZE {name}"""
