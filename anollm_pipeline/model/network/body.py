@@ -29,9 +29,13 @@ class Layer(nn.Module):
         self.gate_up = nn.Linear(shape.width, 2 * shape.inner_width, bias=False)
         self.down = nn.Linear(shape.inner_width, shape.width, bias=False)
 
-    def forward(self, states: Tensor, mask: Tensor, prefixes: Prefixes) -> Tensor:
+    def project(self, states: Tensor) -> Tensor:
+        """Each state's queries, key and value."""
+        return self.query_key_value(normalize(states))
+
+    def forward(self, states: Tensor, mask: Tensor, prefixes: Prefixes, projected: Tensor | None) -> Tensor:
         heads, size = self.shape.heads, self.shape.head_width
-        projected = prefixes.for_rows(self.query_key_value(normalize(states)))
+        projected = prefixes.for_rows(self.project(states)) if projected is None else projected
         query, key, value = projected.split([heads * size, size, size], dim=-1)
         # All heads of a row in one product. On rows this short, it beats PyTorch's fused attention.
         logits = torch.baddbmm(mask, key, query.reshape(len(query), -1, size).mT, alpha=size**-0.5)
@@ -47,15 +51,18 @@ class Body(nn.ModuleList):
         super().__init__(Layer(shape) for _ in range(shape.layers))
         self.shape = shape
 
-    def forward(self, states: Tensor, prefixes: Prefixes) -> Tensor:  # [distinct prefixes, width]
-        *_, last = self.each_layer(states, prefixes)
+    def forward(self, states: Tensor, prefixes: Prefixes, projected: Tensor | None = None) -> Tensor:
+        """States are [distinct prefixes, width]. `projected` [rows, positions, ...] spares the first `project`."""
+        *_, last = self.each_layer(states, prefixes, projected)
         return last
 
-    def each_layer(self, states: Tensor, prefixes: Prefixes) -> Iterator[Tensor]:
+    def each_layer(
+        self, states: Tensor, prefixes: Prefixes, projected: Tensor | None = None
+    ) -> Iterator[Tensor]:
         later = states.new_full((prefixes.shape[1],) * 2, -torch.inf).tril(-1)  # [keys, queries]
         mask = later.repeat_interleave(self.shape.heads, dim=1)
         for layer in self:
-            states = layer(states, mask, prefixes)
+            states, projected = layer(states, mask, prefixes, projected), None
             yield states
 
 

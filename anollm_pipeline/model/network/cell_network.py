@@ -3,12 +3,14 @@
 The input at a position is the previous cell's vector plus a query for the field to predict.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from anollm_pipeline.model.device import mixed_precision
-from anollm_pipeline.model.network.body import Body, Shape, normalize
+from anollm_pipeline.model.network.body import Body, Layer, Shape, normalize
 from anollm_pipeline.model.network.mixture import PARAMETERS, Mixture, initial_parameters
 from anollm_pipeline.model.network.prefixes import Prefixes
 from anollm_pipeline.model.network.vocabulary import Encoded, Vocabulary
@@ -67,19 +69,33 @@ class CellNetwork(nn.Module):
         inputs = inputs + table.words[cells] if table.words.shape[1] else inputs
         return functional.pad(offsets, (0, 0, 0, 1)), functional.pad(inputs, (0, 0, 0, 1))
 
+    def first_projection(self, vectors: tuple[Tensor, Tensor], cells: Tensor, order: Tensor) -> Tensor:
+        """The first layer's queries, key and value for each of `vectors`. In one order, the cell alone sets them."""
+        _, inputs = vectors
+        following = order.new_zeros(len(inputs))
+        following[_previous(cells, order, start=len(inputs) - 1)] = order
+        first = cast(Layer, self.body[0])
+        return first.project(input_gain(inputs.shape[-1]) * (inputs + self.queries[following]))
+
     def read(
-        self, vectors: tuple[Tensor, Tensor], cells: Tensor, order: Tensor, prefixes: Prefixes
+        self,
+        vectors: tuple[Tensor, Tensor],
+        cells: Tensor,
+        order: Tensor,
+        prefixes: Prefixes,
+        projection: Tensor | None = None,
     ) -> Tensor:
         """[rows, fields, RANK]: what the network knows just before each field. `cells` indexes `vectors`."""
         offsets, inputs = vectors
-        previous = functional.pad(cells[:, order[:-1]], (1, 0), value=len(offsets) - 1)
+        previous = _previous(cells, order, start=len(inputs) - 1)
+        projected = None if projection is None else functional.embedding(previous, projection)
         inputs = inputs.index_select(0, prefixes.distinct(previous))
         gain = input_gain(inputs.shape[-1])
         inputs = gain * (inputs + self.queries.index_select(0, prefixes.distinct(order.expand_as(cells))))
         with mixed_precision(cells.device, enabled=self.training and gain > 1):
             if torch.is_autocast_enabled(cells.device.type):  # or sums and norms would stay in fp32
                 inputs = inputs.bfloat16()
-            states = self.lower(normalize(self.body(inputs, prefixes))).float() / gain
+            states = self.lower(normalize(self.body(inputs, prefixes, projected))).float() / gain
         # The heads also see the earlier cells directly, which teaches them plain associations in a few steps.
         earlier = functional.embedding(previous, offsets).cumsum(1)
         states = torch.add(prefixes.for_rows(states), earlier, alpha=2 / len(order) ** 0.5)
@@ -109,3 +125,8 @@ class CellNetwork(nn.Module):
         """The distributions of some number fields, from their states [fields, rows, RANK]."""
         parameters = torch.baddbmm(self.number_biases[which, :, None], self.number_weights[which], states.mT)
         return Mixture.of(parameters.transpose(0, 1).contiguous())
+
+
+def _previous(cells: Tensor, order: Tensor, start: int) -> Tensor:
+    """[rows, positions]: the cell before each position."""
+    return functional.pad(cells[:, order[:-1]], (1, 0), value=start)

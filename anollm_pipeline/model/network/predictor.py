@@ -38,7 +38,7 @@ _CHECK_POSITIONS = 4096  # of held-out rows, for each point of the loss curve
 _SAMPLE_POSITIONS = 2048  # of training rows, by which the pretrained layers are narrowed
 _VAGUE = 0.6  # the chance of the likeliest label, below which a reason does not offer it
 _WILD_LOSS = 15  # nats
-_FEW_POSITIONS = 64  # whose products are over before a faster library is reached
+_FEW_POSITIONS = 64  # so few are read before any preparation would pay
 _PASS_NUMBERS = 500_000  # positions times width in one pass, which keeps it within the processor's cache
 
 
@@ -151,12 +151,14 @@ class Predictor:
         size = max(_PASS_NUMBERS // (self._stored.shape.width * orders.shape[1]), 1)
         losses = torch.empty(len(orders), *table.cells.shape, device=self.device)
         states = torch.empty(*losses.shape, RANK, device=self.device)
-        with torch.inference_mode() if table.cells.numel() < _FEW_POSITIONS else inference(self.device):
+        is_slight = table.cells.numel() < _FEW_POSITIONS
+        with torch.inference_mode() if is_slight else inference(self.device):
             vectors = network.cell_vectors(table, torch.arange(len(table.targets), device=self.device))
             for index, order in enumerate(orders):
+                projection = None if is_slight else network.first_projection(vectors, table.cells, order)
                 for rows, prefixes in sorted_passes(table.cells, order, size):
                     cells = table.cells.index_select(0, rows)
-                    found = network.read(vectors, cells, order, prefixes)
+                    found = network.read(vectors, cells, order, prefixes, projection)
                     states[index].index_copy_(0, rows, found)
                     is_first = None if prefixes.is_first is None else prefixes.is_first[:, order.argsort()]
                     losses[index, rows] = network.losses(found, table.targets[cells], is_first)
