@@ -87,14 +87,13 @@ def odds(name, data, fit, seed, contamination=0):
     model, test = fit(rows.features.iloc[split.train]), rows.features.iloc[split.test]
     truth = rows.is_anomaly[split.test]
     found = explanations(model, test)
-    findings = model.findings(test)["rows"]
-    flags, expected = (
-        np.isin(np.arange(len(test)), np.concatenate([[], *findings])),
-        model.settings.alert_rate * np.sum(~truth),
-    )
+    # Not by `predict`: a test set that is a third anomalies is one large change, whatever the threshold.
+    failed = np.isin(np.arange(len(test)), model.checklist_.failures(Cells(model._typed(test)))["row"])
+    flags = (found["all"].sum(axis=1) > model.threshold_) | failed
+    findings, expected = model.findings(test[~truth]), model.settings.alert_rate * np.sum(~truth)
     figures = {name: roc_auc_score(truth, cells.sum(axis=1)) for name, cells in found.items()} | {
         "flags": np.sum(flags[~truth]) / expected,
-        "findings": sum(not truth[each].any() for each in findings) / expected,
+        "findings": len(findings) / expected,
         "caught": np.mean(flags[truth]),
         "rows": len(split.train),
     }
@@ -118,9 +117,7 @@ def report(results):
         }.items():
             table.loc[f"{name} ({len(chosen)})"] = table.loc[chosen].mean()
         sizes = pd.cut(sets["rows"], [0, 499, 2000, np.inf])
-        print(
-            "Normal rows that are flagged, and findings of normal rows alone, over alert_rate, by training rows:"
-        )
+        print("Normal rows that are flagged, and their findings, over alert_rate, by training rows:")
         print(sets[["flags", "findings"]].groupby(sizes).agg(["size", "median", "min", "max"]).round(1))
         print(sets.nlargest(6, "rows")["flags"].round(1).to_dict())
     if len(dirty):
