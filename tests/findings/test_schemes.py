@@ -255,3 +255,13 @@ def test_one_huge_amount_blunts_no_later_total(cards):
     burst = pd.concat([usual] * 5).assign(amount=2100 + np.arange(5) * 2311.0)
     found = holding(cards.findings(plus(month(), burst, month()[:1].assign(amount=1e18))), *range(700, 705))
     assert found["reason"].str.contains("a total of").any()
+
+
+def test_a_partner_with_many_duplicates_is_one_finding(cards):
+    first = dear(month())
+    own = pd.concat([first] * 4).assign(
+        amount=[301.0, 352.0, 403.0, 454.0], card=[*[first["card"].item()] * 3, "card 1"]
+    )
+    found = holding(cards.findings(plus(month(), own, own)), *range(700, 708)).query("kind == 'duplicate'")
+    assert found["rows"].tolist() == [list(range(700, 708))]
+    assert "twice. It is the worst of 4 such cases with this merchant" in found["reason"].item()

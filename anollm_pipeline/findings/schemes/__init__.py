@@ -62,23 +62,23 @@ def _findings(
 
 
 def _by_party(schemes: Iterable[Scheme], ledger: Ledger) -> Iterator[tuple[Scheme, bool]]:
-    """Many cases with the same parties are one matter to take up with them, and so are many such with one partner.
+    """Many cases with the same parties are one matter to take up with them, as are that partner's other cases.
 
-    Each comes with whether it is of the second sort.
+    Each comes with whether it is of several actors with one partner.
     """
-    by_party, by_partner = defaultdict[Any, list[Scheme]](list), defaultdict[Any, list[Scheme]](list)
+    by_party, by_partner = defaultdict[Any, list[Scheme]](list), defaultdict[Any, list[list[Scheme]]](list)
     for scheme in schemes:
         number = scheme.party and getattr(ledger, scheme.party)[scheme.subject(ledger)]
         by_party[scheme.cause, scheme.party, number].append(scheme)
-    for (_, party, _), alike in by_party.items():
-        if sum(scheme.cases for scheme in alike) < MANY:
-            yield from ((scheme, False) for scheme in alike)
-        elif party == "pair" and (partner := ledger.partner[alike[0].subject(ledger)]):
-            by_partner[partner].append(_merged(alike, ledger))
+    for key, alike in by_party.items():
+        partner = alike[0].party == "pair" and ledger.partner[alike[0].subject(ledger)]
+        by_partner[partner or key].append(alike)
+    for parties in by_partner.values():
+        every = [scheme for alike in parties for scheme in alike]
+        if any(sum(scheme.cases for scheme in alike) >= MANY for alike in parties):
+            yield _merged(every, ledger), len(parties) > 1
         else:
-            yield _merged(alike, ledger), False
-    for alike in by_partner.values():
-        yield _merged(alike, ledger), len(alike) > 1
+            yield from ((scheme, False) for scheme in every)
 
 
 def _merged(alike: list[Scheme], ledger: Ledger) -> Scheme:

@@ -13,7 +13,7 @@ from anollm_pipeline.findings.entries import party_cells
 from anollm_pipeline.findings.schemes.ledger import Ledger
 from anollm_pipeline.findings.schemes.scheme import Scheme
 
-_LISTED_ROWS = 5
+_LISTED_ROWS, _READ_ROWS = 5, 50  # that differ, and of all
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,15 @@ class Wording:
 
     def _list(self, payments: np.ndarray, subject: int, about: range) -> str:
         """Such as `"A-17" for 480.00 on 2026-03-02, "A-19" for 475.00 on 2026-03-02 and 4 other rows`."""
-        told = Counter(self._payment(payment, subject, about) for payment in payments[:_LISTED_ROWS])
+        told = Counter[str]()
+        for payment in payments[:_READ_ROWS]:
+            name = self._payment(payment, subject, about)
+            if len(told) == _LISTED_ROWS and name not in told:
+                break
+            told[name] += 1
         names = [name + {1: "", 2: " twice"}.get(times, f" {times} times") for name, times in told.items()]
-        if len(payments) > _LISTED_ROWS:
-            names.append(count(len(payments) - _LISTED_ROWS, "other row"))
+        if others := len(payments) - told.total():
+            names.append(count(others, "other row"))
         return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
     def _payment(self, payment: int, subject: int, about: range) -> str:
