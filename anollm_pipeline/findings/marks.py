@@ -3,6 +3,7 @@
 Rows are marked a chunk at a time, in any process. Marks are grouped into findings once the batch is whole.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -72,7 +73,7 @@ def mark_rows(
     in_change = departures.events.sum(axis=1) > 0
     is_suspect = (scored.scores > threshold) | np.isin(np.arange(len(rows)), scored.failures["row"])
     again = np.flatnonzero(is_suspect & (in_change | (departures.novelty != BLANK)))
-    rest = _without_departures(scored, departures, again, score)
+    rest = _without_departures(scored, departures, again, score, categories)
 
     causes = Causes(rows, columns, categories, departures, rest.scores > threshold)
     scores = np.where(in_change, rest.scores, scored.scores)
@@ -120,25 +121,26 @@ def _without_failures(
         pd.MultiIndex.from_frame(failures[cell])
     )
     others = parts[~has_failed]
-    top = parts[near & ~has_failed].drop_duplicates("row").set_index("row")
+    scores = scores - np.bincount(parts["row"], parts["contribution"] * has_failed, len(scores))
+    return scores, others, _of_top_part(parts[near & ~has_failed], categories)
+
+
+def _of_top_part(parts: pd.DataFrame, categories: list[str]) -> pd.Series:
+    """By row, a sentence on the first of its parts."""
+    top = parts.drop_duplicates("row").set_index("row")
     value, expected = (
         top[n].mask(top["column_name"].isin(categories), quoted(top[n])) for n in ("value", "expected")
     )
-    sentences = (
-        top["column_name"]
-        + " is "
-        + value.fillna("missing")
-        + (" (expected " + expected + ")").fillna(" (unusual for its row)")
-    )
-    return (
-        scores - np.bincount(parts["row"], parts["contribution"] * has_failed, len(scores)),
-        others,
-        sentences,
-    )
+    remark = (" (expected " + expected + ")").fillna(" (unusual for its row)")
+    return top["column_name"] + " is " + value.fillna("missing") + remark
 
 
 def _without_departures(
-    scored: Scored, departures: Departures, again: np.ndarray, score: Callable[[Typed], Scored]
+    scored: Scored,
+    departures: Departures,
+    again: np.ndarray,
+    score: Callable[[Typed], Scored],
+    categories: list[str],
 ) -> Scored:
     """What is left against each row, once the rows at `again` are judged with their departing cells put back."""
     if not len(again):
@@ -156,7 +158,12 @@ def _without_departures(
     guessed = np.bincount(parts["row"], parts["contribution"] * departs(parts), len(scored.scores))
     scores, sentences = scored.scores.copy(), scored.sentences.copy()
     scores[again] = np.minimum(scores[again], second.scores - guessed[again])
-    sentences.iloc[again] = second.sentences.array
+    # Nor may a reason quote it, since the row does not hold it.
+    said, quotes_guess = second.sentences.set_axis(again), np.zeros(len(again), bool)
+    for column, rows in departures.columns.items():
+        quotes_guess |= rows[again] & said.str.contains(rf"{re.escape(column)} (?:is |\")").to_numpy()
+    plain = _of_top_part(parts[~departs(parts)], categories).reindex(again).fillna(sentences)
+    sentences.iloc[again] = said.mask(quotes_guess, plain).array
     still = scored.failures.merge(failures[["row", "check"]].drop_duplicates())
     kept = scored.reasons[~scored.reasons["row"].isin(again)]
     return Scored(scores, still[~departs(still)], sentences, pd.concat([kept, parts[~departs(parts)]]))

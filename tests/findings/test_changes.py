@@ -148,3 +148,14 @@ def test_a_column_gone_blank_hides_no_split(cards):
         amount=[480.0, 495.5, 470.25]
     )
     assert "split" in set(holding(cards.findings(plus(month(), parts).assign(vat=None)), 700)["kind"])
+
+
+@pytest.mark.parametrize("column", ["expense", "department"])
+def test_no_reason_quotes_a_value_that_was_put_back(network, column):
+    rows = month()
+    changed = rows.index[rows["card"].isin(["card 0", "card 1", "card 2"])]
+    rows.loc[changed, column] = "Something new"
+    rows.loc[changed[:12], "merchant"] = [f"shop {100 + n}" for n in range(12)]
+    rows.loc[changed[:12], "amount"] *= 4
+    reasons = holding(network.findings(rows), *changed).query("kind == 'row'")["reason"]
+    assert len(reasons) and not reasons.str.contains(f'{column} (?:is )?"(?!Something new)').any()

@@ -104,6 +104,6 @@ def _quoted(hashes: Hashes, column: str, chosen: np.ndarray) -> str:
 
 def _formerly(hashes: Hashes, baseline: Baseline, column: str, changed: np.ndarray) -> str:
     usual = baseline.usual(column, hashes, changed, or_commonest=False).dropna()
-    if usual.empty:
+    if len(usual) < changed.sum() / 2:  # most of the rows have a new key too
         return ""
     return f" (it was {'' if usual.nunique() == 1 else 'mostly '}{quote(usual.mode().iloc[0])})"
