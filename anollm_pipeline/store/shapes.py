@@ -89,6 +89,7 @@ VERDICTS: Shape = {
     "_spares": "VARCHAR",  # the row's other findings, on which it is no verdict
     "_undone_at": "TIMESTAMP",  # such an entry counts for nothing, and only the finding's history shows it
     "_teaches": "BOOLEAN",  # False if the row was flagged only by a rule or a scheme
+    "_export": "VARCHAR",  # the mark on its line, if it came from an exported queue
     **{name: MEMBERS[name] for name in ("_seq", "_cause", "_wide_cause", "_low", "_high")},  # for later rows
 }
 PUBLIC_VERDICTS = [name for name in VERDICTS if name[0] != "_" or name in ("_row_id", "_finding")]

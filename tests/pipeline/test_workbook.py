@@ -136,6 +136,21 @@ def test_an_old_workbook_does_not_undo_a_colleagues_verdict(site, book):
     assert site.sql("SELECT verdict, reviewer FROM spend.verdicts") == [("anomaly", "Ana"), ("normal", "kim")]
 
 
+@pytest.mark.parametrize(("later", "reviewer"), [("anomaly", "kim"), ("pending", "Ana")])
+def test_a_line_that_is_handed_in_again_takes_back_no_later_verdict(site, book, later, reviewer):
+    def state():
+        return site.one(f"SELECT state FROM spend.findings WHERE _finding = '{finding}'")
+
+    finding = book.line("R1017")["_finding"].value
+    book.fill("R1017", verdict="normal").hand_in("--reviewer", "kim")
+    site.cli("review", "spend", later, finding, "--reviewer", reviewer)
+    assert "Recorded 1 verdict." in book.fill("R1019", verdict="normal").hand_in("--reviewer", "kim")
+    assert state() == later
+    for verdict in "accepted", "normal":  # a line that is edited counts, even if it is edited back
+        book.fill("R1017", verdict=verdict).hand_in("--reviewer", "kim")
+        assert state() == verdict
+
+
 def test_a_verdict_holds_for_the_version_that_was_seen(site, book):
     site.land("incoming/corrected.csv", NEW[17:18].assign(amount=80_000))
     site.run()

@@ -38,6 +38,7 @@ class _Now(NamedTuple):
     is_in_finding: bool  # that version, in any
     is_whole: bool  # whether each row of the finding has a verdict
     later: list[dict]  # the verdicts since the export, oldest first: on the finding, or else on the row
+    handed_in: dict | None  # what this very line said when it was last recorded
 
 
 def still_open(
@@ -76,8 +77,14 @@ def _why_not(entry: Entry, now: _Now) -> str | None:
         v["reviewer"] != given.reviewer and v["verdict"] not in (given.verdict, "pending") for v in newest
     ):
         return _DECIDED
-    is_same = [v["verdict"] == given.verdict and given.note in (None, v["note"]) for v in newest]
+    if now.handed_in and _is_same(given, now.handed_in):  # so it takes back no verdict that came after it
+        return _REPEATED
+    is_same = [_is_same(given, verdict) for verdict in newest]
     return _REPEATED if is_same and all(is_same) and (now.is_whole or not entry.is_on_finding) else None
+
+
+def _is_same(given: Verdict, recorded: dict) -> bool:
+    return recorded["verdict"] == given.verdict and given.note in (None, recorded["note"])
 
 
 def _refuse_contradictions(entries: Sequence[Entry]) -> None:
@@ -98,6 +105,7 @@ def _look_up(table: Table, entries: Sequence[Entry]) -> list[_Now]:
             "finding": entry.finding,
             "row_id": entry.verdict.row_id,
             "batch": entry.verdict.batch or "",
+            "mark": entry.verdict.mark or "",
             "on_finding": entry.is_on_finding,
             "after": entry.mark.sequence if entry.mark else 0,
         }
@@ -125,11 +133,20 @@ def _look_up(table: Table, entries: Sequence[Entry]) -> list[_Now]:
                         ORDER BY sequence) AS verdicts
                     FROM covered JOIN {views.findings.log} USING (_row_id, _cells)
                     WHERE sequence > after AND (state IS NULL OR state = verdict) GROUP BY position
+                ), handed_in AS (
+                    SELECT position, arg_max({{verdict: verdict, note: note}}, sequence) AS line
+                    FROM (
+                        SELECT position, verdict, note, sequence FROM given JOIN {views.findings.log}
+                            ON _export = mark WHERE on_finding
+                        UNION ALL
+                        SELECT position, verdict, note, sequence FROM given JOIN {views.findings.log}
+                            ON _export = mark AND _row_id = row_id
+                    ) GROUP BY position
                 )
                 SELECT is_live, _cells IS NOT NULL,
                     coalesce(row_id || _cells IN (SELECT _row_id || _cells FROM live), false),
-                    position NOT IN (SELECT position FROM covered WHERE state = 'open'), coalesce(verdicts, [])
-                FROM seen LEFT JOIN later USING (position) ORDER BY position
+                    position NOT IN (SELECT position FROM covered WHERE state = 'open'), coalesce(verdicts, []), line
+                FROM seen LEFT JOIN later USING (position) LEFT JOIN handed_in USING (position) ORDER BY position
             """).fetchall()
         ]
 

@@ -140,7 +140,7 @@ def _entries(table: Table, sheet: _Sheet) -> Iterator[Entry]:
             continue
         if verdict.lower() not in VERDICTS:
             raise UserError(f"The verdict on {place} must be {', '.join(VERDICTS[:-1])} or {VERDICTS[-1]}.")
-        given = Verdict(row_id or finding, verdict.lower(), **cells)
+        given = Verdict(row_id or finding, verdict.lower(), mark=mark or None, **cells)
         yield Entry(given, finding, _mark(table, mark, finding, place) if sheet.is_export else None)
 
 

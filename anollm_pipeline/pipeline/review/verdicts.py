@@ -25,6 +25,7 @@ class Verdict(NamedTuple):
     verdict: str
     note: str | None = None
     reviewer: str | None = None
+    mark: str | None = None  # on its line, if it comes from an exported queue
     # What the reviewer saw, where that may no longer be what is stored. Without `batch`, the newest version.
     batch: str | None = None
     model: str | None = None
@@ -110,7 +111,7 @@ def record(
             )
         lasts = f"{standing} OR is_whole"
         signed = f"""
-            SELECT row_id AS _row_id, verdict, note,
+            SELECT row_id AS _row_id, verdict, note, mark AS _export,
                 coalesce(reviewer, {sql.text(reviewer or user_name())}) AS signature,
                 coalesce(owner, if({standing} OR verdict = 'pending', signature, NULL)) AS owner,
                 {sql.timestamp(now())} AS reviewed_at, {standing} AS standing,
