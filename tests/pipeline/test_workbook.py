@@ -179,6 +179,7 @@ def test_an_upload_is_signed_by_whoever_made_it(site, book):
             lambda book: book.sheets["Findings"].delete_cols(book.line("R1017")["_export"].column),
             "_export is gone",
         ),
+        (lambda book: [sheet.delete_cols(sheet.max_column) for sheet in book.sheets], "_export is gone"),
         (
             lambda book: book.sheets["Findings"].delete_cols(book.line("R1017")["_batch"].column),
             "_batch is gone",
@@ -189,10 +190,11 @@ def test_an_upload_is_signed_by_whoever_made_it(site, book):
         ),
     ],
 )
-def test_a_spoilt_workbook_records_nothing(site, book, spoil, said):
+def test_a_spoilt_workbook_records_nothing_and_is_not_replaced(site, book, spoil, said):
     spoil(book.fill("R1017", verdict="normal"))
     assert said in book.hand_in(code=1)
     assert site.sql("FROM spend.verdicts") == []
+    assert "--force" in site.cli("queue", "spend", "--out", book.path, code=1)
 
 
 def test_an_export_does_not_replace_work_that_is_not_recorded(site, book):

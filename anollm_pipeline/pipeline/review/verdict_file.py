@@ -42,6 +42,10 @@ class Outcome(NamedTuple):
     notes: list[str]  # on the lines that were passed over
 
 
+class _MarkGone(UserError):
+    """One sheet of an exported queue has lost its marks."""
+
+
 class _Sheet(NamedTuple):
     place: str  # as messages name it
     frame: pd.DataFrame
@@ -51,6 +55,12 @@ class _Sheet(NamedTuple):
     @property
     def is_export(self) -> bool:
         return bool(match_names([MARK], self.frame.columns))
+
+    @property
+    def was_export(self) -> bool:
+        """By its other columns, which still tell once its marks are gone."""
+        names = ["_row_id", "_finding", "at stake"]
+        return len(match_names(names, self.frame.columns)) == len(names)
 
 
 def record_file(
@@ -88,9 +98,9 @@ def record_file(
 def unrecorded(table: Table, path: Path) -> bool:
     """Whether a file is an export of a queue that holds a reviewer's work, which would be lost with it."""
     try:
-        sheets = [sheet for sheet in _sheets(path) if sheet.is_export]
-    except UserError:
-        return False
+        sheets = [sheet for sheet in _sheets(path) if sheet.is_export or sheet.was_export]
+    except UserError as error:
+        return isinstance(error, _MarkGone)
     try:
         entries = [entry for sheet in sheets for entry in _entries(table, sheet)]
         signed = [
@@ -111,7 +121,7 @@ def _sheets(path: Path) -> list[_Sheet]:
         return [_read(path, FINDINGS if FINDINGS in heads else None)]
     ours = [name for name, head in heads.items() if name in (FINDINGS, ROWS) or len(head) >= 2]
     if spoilt := [name for name in ours if name not in exported]:
-        raise UserError(
+        raise _MarkGone(
             f'The column {MARK} is gone from the sheet "{spoilt[0]}" of {path.name}. Put it back, or delete that sheet.'
         )
     return [_read(path, name) for name in exported]
@@ -160,7 +170,7 @@ def _headers(table: Table, sheet: _Sheet) -> dict[str, str]:
         raise UserError(
             f"{sheet.place} needs the columns verdict and _row_id or _finding, and may have note and reviewer."
         )
-    if {"row_id", "finding"} <= found.keys() and match_names(["at stake"], sheet.frame.columns):
+    if sheet.was_export:
         raise UserError(f"The column {MARK} is gone from {sheet.place}. Put it back, or export again.")
     if "row_id" in found:
         found.pop("owner", None)
