@@ -141,6 +141,17 @@ def find(reading: Reading, *ids: str) -> list[Finding]:
     return _read(reading.db, f"FROM findings WHERE _finding IN ({listed}) ORDER BY by_priority")
 
 
+def last_words(reading: Reading, findings: list[Finding]) -> dict[str, tuple[str, str | None]]:
+    """For each of these that has a verdict of its own, the newest one's reviewer and note."""
+    if not (listed := ", ".join(sql.text(finding.id) for finding in findings if finding.state != "open")):
+        return {}
+    found = reading.db.sql(f"""
+        SELECT _finding, arg_max((reviewer, note), sequence) FROM entries
+        WHERE _finding IN ({listed}) AND _undone_at IS NULL GROUP BY _finding
+    """)
+    return dict(found.fetchall())
+
+
 def choices(reading: Reading) -> Choices:
     kinds = "SELECT DISTINCT kind FROM findings ORDER BY ALL"
     owners = "SELECT DISTINCT owner FROM findings WHERE owner IS NOT NULL ORDER BY ALL"
@@ -211,6 +222,7 @@ def _search(reading: Reading, words: str) -> str:
             SELECT _finding FROM (
                 SELECT _finding, lower(concat_ws(chr(10), {", ".join(texts)})) AS text
                 FROM members JOIN ({flagged}) USING (_row_id, _seq)
+                JOIN (SELECT _finding, reason, owner FROM findings) USING (_finding)
                 LEFT JOIN (
                     SELECT _row_id, string_agg(note, chr(10)) AS notes FROM entries
                     WHERE _undone_at IS NULL GROUP BY _row_id

@@ -93,24 +93,7 @@ def _build(table: Table) -> Reading:
     views = Views(table.layout, repeating)
     db.execute(f"CREATE TABLE entries AS FROM {verdict_log.entries(table)}")
     _load_rows(db, views, columns)
-    db.execute(f"CREATE TABLE members AS {_members(_STATES.members())}")
-    places = (
-        f"row_number() OVER (ORDER BY {by}, priority DESC, _finding) AS by_{name}"
-        for name, by in ORDERS.items()
-    )
-    db.execute(f"""
-        CREATE TABLE findings AS
-        SELECT *, {", ".join(places)} FROM ({_findings("members")})
-        JOIN (
-            SELECT _finding, key, time, parties, _batch AS row_batch, _line FROM stored WHERE place = 1
-        ) USING (_finding)
-        JOIN (
-            SELECT _finding, lower(string_agg(DISTINCT array_to_string(parties, chr(10)), chr(10))) AS all_parties,
-                count(DISTINCT parties) > 1 AS other_parties
-            FROM stored GROUP BY _finding
-        ) USING (_finding)
-        ORDER BY by_priority
-    """)
+    _load_findings(db)
     normal = [
         b for b in batches.values() if b.source == "normal" and table.layout.derived.typed(b.id).exists()
     ]
@@ -122,7 +105,7 @@ def _build(table: Table) -> Reading:
 
 
 def _load_rows(db: sql.Connection, views: Views, columns: Columns) -> None:
-    """`stored` has each row of each finding. Its `place` is 1 for the row that the reason tells of."""
+    """`placed` has each row of each finding. Its `place` is 1 for the row that the reason tells of."""
 
     def texts(names: list[str]) -> str:
         return f"[{', '.join(f'{columns[name]}::VARCHAR' for name in names)}]::VARCHAR[]"
@@ -131,20 +114,38 @@ def _load_rows(db: sql.Connection, views: Views, columns: Columns) -> None:
     amount, time = f"{columns[columns.amount]}::DOUBLE", f"{columns[columns.time]}::TIMESTAMP"
     of_cells = "kind IN ('row', 'check')"
     db.execute(f"""
-        CREATE TABLE stored AS
-        SELECT member.*, _line, {texts(columns.key)} AS key, {texts(columns.parties)} AS parties, {time} AS time,
-            row_number() OVER (PARTITION BY _finding ORDER BY
-                {of_cells} AND starts_with(reason, split_part(anomaly_reason, '. ', 1)) DESC,
-                contains(reason, format(' {{:,.2f}} on {{}}', {amount}, {time}::DATE::VARCHAR)) DESC,
-                if({of_cells}, NULL, abs({amount})) DESC, anomaly_score DESC, _line DESC
-            ) AS place
-        FROM ({views.findings.stored}) AS member JOIN (SELECT * EXCLUDE (_batch) FROM ({flagged})) USING (_row_id, _seq)
+        CREATE TABLE placed AS
+        SELECT * REPLACE (if(place = 1, reason, NULL) AS reason) FROM ( -- once is enough, and saves memory
+            SELECT member.*, _line, {texts(columns.key)} AS key, {texts(columns.parties)} AS parties, {time} AS time,
+                row_number() OVER (PARTITION BY _finding ORDER BY
+                    {of_cells} AND starts_with(reason, split_part(anomaly_reason, '. ', 1)) DESC,
+                    contains(reason, format(' {{:,.2f}} on {{}}', {amount}, {time}::DATE::VARCHAR)) DESC,
+                    if({of_cells} OR kind = 'change', NULL, abs({amount})) DESC, anomaly_score DESC, _line DESC
+                ) AS place
+            FROM ({views.findings.stored}) AS member
+            JOIN (SELECT * EXCLUDE (_batch) FROM ({flagged})) USING (_row_id, _seq)
+        )
     """)
 
 
-def _members(states: str) -> str:
-    kept = "_finding, kind, priority, reason, amount, _row_id, _batch, _seq, _line, _cells, _model, place, parties"
-    return f"SELECT {kept}, state, owner, verdict_of, sequence FROM ({states}) ORDER BY _seq"
+def _load_findings(db: sql.Connection) -> None:
+    places = (f"row_number() OVER (ORDER BY {by}, priority DESC, _finding) AS by_{name}" for name, by in ORDERS.items())
+    db.execute(f"""
+        CREATE TABLE stored AS SELECT * EXCLUDE (_line, key, parties, time) FROM placed;
+        CREATE TABLE states AS {_STATES.members()};
+        CREATE TABLE members AS SELECT _finding, _row_id, _batch, _seq, place, state FROM states ORDER BY _seq;
+        CREATE TABLE findings AS
+        SELECT *, {", ".join(places)} FROM ({_findings("states")})
+        JOIN (
+            SELECT _finding, key, time, parties, _batch AS row_batch, _line FROM placed WHERE place = 1
+        ) USING (_finding)
+        JOIN (
+            SELECT _finding, lower(string_agg(named, chr(10))) AS all_parties, count(*) > 1 AS other_parties
+            FROM (SELECT DISTINCT _finding, array_to_string(parties, chr(10)) AS named FROM placed) GROUP BY _finding
+        ) USING (_finding)
+        ORDER BY by_priority;
+        DROP TABLE placed; DROP TABLE states
+    """)
 
 
 def _findings(members: str) -> str:
@@ -159,13 +160,12 @@ def _update(reading: Reading) -> Reading:
         db.execute(f"BEGIN; CREATE OR REPLACE TABLE entries AS FROM {verdict_log.entries(reading.table)}")
         if sql.value(db, newest) < known:  # as when a backup was put back
             return _build(reading.table)
-        copied = "state = new.state, owner = new.owner, verdict_of = new.verdict_of"
         db.execute(f"""
             CREATE TEMP TABLE changed AS {affected(_STATES, f"FROM entries WHERE sequence > {known}")};
-            CREATE TEMP TABLE fresh AS {_members(narrowed(_STATES, "FROM changed"))};
-            UPDATE members SET {copied}, sequence = new.sequence
+            CREATE TEMP TABLE fresh AS {narrowed(_STATES, "FROM changed")};
+            UPDATE members SET state = new.state
             FROM fresh AS new WHERE members._finding = new._finding AND members._row_id = new._row_id;
-            UPDATE findings SET {copied}, version = new.version
+            UPDATE findings SET state = new.state, owner = new.owner, verdict_of = new.verdict_of, version = new.version
             FROM ({_findings("fresh")}) AS new WHERE findings._finding = new._finding;
             COMMIT
         """)

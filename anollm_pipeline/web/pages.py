@@ -38,7 +38,8 @@ def inbox_page(visit: Visit) -> Response:
         scored = [batch for batch in reversed(reading.batches.values()) if batch.id in reading.scorings]
         return visit.render(
             "inbox",
-            findings=chosen.page(page),
+            findings=(findings := chosen.page(page)),
+            last_words=inbox.last_words(reading, findings),
             totals=totals,
             page=page,
             pages=pages,

@@ -14,7 +14,7 @@ STATIC = "/_static"  # no table's name starts so
 
 KINDS = {
     "row": "The row is unlike the normal rows.",
-    "check": "It breaks something that held in all the normal rows.",
+    "check": "It breaks something that holds in the normal rows.",
     "rule": "It meets one of your rules.",
     "change": "Many rows depart from the past in the same way.",
     "duplicate": "It may have been paid twice.",

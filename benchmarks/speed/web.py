@@ -88,8 +88,8 @@ def _times(clients: list) -> dict[str, list[float]]:
 
 
 def _projects(folder: Path, night: int, nights: int) -> tuple[Path, Path]:
-    small = new_project(folder / "small", _purchases(night, 0, "2025-12-01", 30), _SETTINGS)
-    land(small, "night", _purchases(night, 1, "2026-01-01", 1))
+    small = new_project(folder / "small", _purchases(night, 0, "2025-12-31"), _SETTINGS)
+    land(small, "night", _purchases(night, 1, "2026-01-01"))
     run(small)
     shutil.rmtree(small / "warehouse" / "dagster")  # which would be told of every copied night
     large = shutil.copytree(small, folder / "large")
@@ -98,17 +98,18 @@ def _projects(folder: Path, night: int, nights: int) -> tuple[Path, Path]:
     return small, large
 
 
-def _purchases(rows: int, seed: int, start: str, days: int) -> pd.DataFrame:
-    """In a night, one row in 300 has a slipped decimal point."""
+def _purchases(rows: int, seed: int, day: str) -> pd.DataFrame:
+    """One day's. With the seed 1, one row in 300 has a slipped decimal point, and one in 150 another row's department."""
     random = np.random.default_rng(seed)
     card, merchant = random.integers(0, 500, rows), (300 * random.random(rows) ** 2).astype(int)
     amounts = (5 + merchant % 90) * random.lognormal(0, 0.4, rows)
+    payer = np.where(random.random(rows) < seed / 150, random.permutation(card), card)
     return pd.DataFrame(
         {
             "id": [f"P{seed}-{number}" for number in range(rows)],
-            "date": pd.Timestamp(start) + pd.to_timedelta(random.integers(0, days, rows), "D"),
+            "date": pd.Timestamp(day) + pd.to_timedelta(random.integers(0, 24 * 60, rows), "min"),
             "card": [f"card {number}" for number in card],
-            "department": [f"department {number % 12}" for number in card],
+            "department": [f"department {number % 12}" for number in payer],
             "merchant": [f"shop {number}" for number in merchant],
             "expense": [f"expense {number % 25}" for number in merchant],
             "amount": np.where(random.random(rows) < seed / 300, 100 * amounts, amounts).round(2),

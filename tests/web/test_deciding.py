@@ -31,6 +31,7 @@ def test_a_verdict_leads_to_the_next_finding_and_can_be_undone(site, page):
     assert f"/findings/{second}" in answer.url and f"Recorded anomaly on {first}" in text(answer)
     assert site.column("SELECT DISTINCT note FROM spend.verdicts") == ["it's =1+1"]
     assert list(page.listed("state=anomaly&search=%3D1%2B1")) == [first] and first not in page.listed()
+    assert ": it's =1+1" in text(page.get("/spend/?state=decided"))
     answer = page.post("/spend/undo", sequence=field(answer, "sequence"))
     assert f"/findings/{first}" in answer.url and "and undone" in text(answer)
     assert page.listed() == before and site.sql(LOG) == []

@@ -6,7 +6,7 @@ from anollm_pipeline.store.finding_views import AWAITING, FindingViews
 from anollm_pipeline.store.views import Views
 
 # Over a finding's members. It changes with its rows, with its reason, and with any verdict that holds for it.
-VERSION = "bit_xor(hash(_row_id, _cells, _model, reason, state, sequence))::VARCHAR"
+VERSION = "hash(any_value(reason), bit_xor(hash(_row_id, _cells, _model, state, sequence)))::VARCHAR"
 
 
 def bind(views: Views, db: sql.Connection) -> None:

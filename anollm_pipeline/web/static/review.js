@@ -62,6 +62,7 @@ function press(key) {
 document.addEventListener("keydown", (event) => {
   const { target, key } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (key !== "?" && document.querySelector("#keys:popover-open")) return;
   if (target.matches("input:not([type=checkbox], [type=file]), select")) {
     if (key === "Escape" || (key === "Enter" && target.closest(".decide"))) {
       event.preventDefault();
