@@ -25,11 +25,12 @@ class FindingViews:
         """
         return f"""
             WITH live AS (
-                SELECT *, if(kind IN ('rule', 'change'), kind || _wide_cause, kind) AS _scope FROM ({self.live()})
+                SELECT *, if(kind IN ('rule', 'change', 'burst'), kind || _wide_cause, kind) AS _scope
+                FROM ({self.live()})
             ), own AS (
                 SELECT live._finding, _row_id, kind, verdict, owner, sequence
                 FROM live JOIN {self.log} AS log USING (_row_id, _cells)
-                WHERE NOT list_contains(string_split(coalesce(_spares, ''), ' '), _scope)
+                WHERE NOT list_has_any(string_split(coalesce(_spares, ''), ' '), [_scope, live._finding])
                 QUALIFY row_number() OVER (PARTITION BY live._finding, _row_id ORDER BY sequence DESC) = 1
             ), precedents AS (
                 SELECT *, unnest([_cause, if(standing OR _cause = _wide_cause, _wide_cause, NULL)]) AS shared

@@ -82,7 +82,11 @@ def build_app(tables: Tables, access: Access) -> Starlette:
             for method, path, handler in _ROUTES
         ),
     ]
-    handlers = dict.fromkeys([UserError, OSError, duckdb.Error], _failed) | {404: _unknown, 405: _unknown}
+    handlers = dict.fromkeys([UserError, OSError, duckdb.Error], _failed) | {
+        404: _unknown,
+        405: _unknown,
+        500: _crashed,
+    }
     app = Starlette(routes=routes, middleware=[Middleware(Guard, access)], exception_handlers=handlers)
     app.router.redirect_slashes = False  # it would name the scheme and host behind a proxy
     return app
@@ -103,3 +107,11 @@ def _failed(request: Request, error: Exception) -> Response:
     log.error("The review page failed: %s", error)
     again = "Go back and try again. If it keeps failing, tell whoever runs this page."
     return render("notice", 503, title="That did not work", lines=[str(error), again], home=True)
+
+
+def _crashed(request: Request, error: Exception) -> Response:
+    """The server logs the traceback."""
+    said = (
+        f"It failed with {type(error).__name__}. Tell whoever runs this page: its terminal has the details."
+    )
+    return render("notice", 500, title="That did not work", lines=[said], home=True)

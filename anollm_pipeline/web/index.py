@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from anollm_pipeline.pipeline.review.binding import VERSION
@@ -25,6 +26,7 @@ ORDERS = {"priority": "priority DESC", "amount": "abs(amount) DESC", "date": "ti
 _STATES = FindingViews("FROM stored", "(FROM entries WHERE _undone_at IS NULL)")
 _CLOCK_TICK_NS = 50_000_000  # a file system gives the same time to changes that are this close
 _SPREAD_ROWS = 20_000
+_MEMORY = "1GB"  # beyond it, as when a change has flagged millions of rows, the index lies on disk
 
 
 class Reading(NamedTuple):
@@ -38,6 +40,7 @@ class Reading(NamedTuple):
     spreads: dict[str, float]  # of the asinh of each number column, among normal rows
     has_replaced: bool
     kept: dict[Any, Any]  # results that hold until the next change
+    spill: TemporaryDirectory  # which is removed once no reading has it
 
 
 class Index:
@@ -86,7 +89,9 @@ def _mark(path: Path) -> tuple[int, int, int]:
 
 
 def _build(table: Table) -> Reading:
-    columns, db = Columns.of(table), sql.connect()
+    columns, spill = Columns.of(table), TemporaryDirectory(prefix="anollm-")
+    db = sql.connect(Path(spill.name))
+    db.execute(f"SET memory_limit = '{_MEMORY}'")
     batches = {batch.id: batch for batch in table.stored()}
     scorings = {scoring.batch: scoring for scoring in table.scorings()}
     repeating = [batch for batch, scoring in scorings.items() if scoring.replaces_rows]
@@ -100,7 +105,7 @@ def _build(table: Table) -> Reading:
     _load_replaced(db, table, views, repeating, normal)
     has_replaced = sql.value(db, "SELECT count(*) > 0 FROM replaced")
     return Reading(
-        table, db, columns, batches, scorings, _spreads(db, table, columns, normal), has_replaced, {}
+        table, db, columns, batches, scorings, _spreads(db, table, columns, normal), has_replaced, {}, spill
     )
 
 
@@ -129,7 +134,10 @@ def _load_rows(db: sql.Connection, views: Views, columns: Columns) -> None:
 
 
 def _load_findings(db: sql.Connection) -> None:
-    places = (f"row_number() OVER (ORDER BY {by}, priority DESC, _finding) AS by_{name}" for name, by in ORDERS.items())
+    places = (
+        f"row_number() OVER (ORDER BY {by}, priority DESC, _finding) AS by_{name}"
+        for name, by in ORDERS.items()
+    )
     db.execute(f"""
         CREATE TABLE stored AS SELECT * EXCLUDE (_line, key, parties, time) FROM placed;
         CREATE TABLE states AS {_STATES.members()};

@@ -99,7 +99,7 @@ def _projects(folder: Path, night: int, nights: int) -> tuple[Path, Path]:
 
 
 def _purchases(rows: int, seed: int, day: str) -> pd.DataFrame:
-    """One day's. With the seed 1, one row in 300 has a slipped decimal point, and one in 150 another row's department."""
+    """One day's. With the seed 1, one row in 300 has a slipped decimal point, and one in 150 a wrong department."""
     random = np.random.default_rng(seed)
     card, merchant = random.integers(0, 500, rows), (300 * random.random(rows) ** 2).astype(int)
     amounts = (5 + merchant % 90) * random.lognormal(0, 0.4, rows)

@@ -121,8 +121,44 @@ def test_a_table_with_no_time_parties_or_reasons_and_one_that_is_added_meanwhile
         site.land("normal/history.csv", spending(100))
         site.land("incoming/new.csv", spending(10, first=1000, wrong=1))
         site.run()
+        assert finding_of(site, "R1009") in page.listed()
         answer = page.get(f"/spend/findings/{finding_of(site, 'R1009')}")
         assert field(answer, "version") and re.search("All rows .* most similar normal rows", text(answer))
         with (site.root / "dagster_project.toml").open("a") as file:
             file.write("\n[tables.other]\n")
         assert re.search(r"spend \d+ findings? to review .* other 0 findings", text(page.get("/")))
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        {"state": "category", "rows": "category"},
+        {"state": "category", "rows": "category", "time": "time"},
+        {"x": "number", "amount": "number"},
+        {"state": "category", "amount": "number", "time": "time"},
+    ],
+    ids=" ".join,
+)
+def test_every_page_opens_for_any_columns_and_extreme_cells(tmp_path, roles):
+    """The columns have names that the page's own queries use."""
+    rows = purchases(206, 0, "2026-01-01").rename(
+        columns={"card": "state", "merchant": "rows", "date": "time"}
+    )
+    rows = rows.assign(x=rows["amount"] % 7, fraud=[1, *[0] * 205])[["id", "fraud", *roles]].astype(object)
+    extremes = {
+        "state": [None, "a\0b", "'", "$row ?", "C1", "C1"],
+        "amount": [None, 1e300, -1e-300, 0, "inf", -5],
+        "time": [None, "0001-01-01", "9999-12-31", "never", "2026-01-21", "2026-01-21"],
+    }
+    for name in extremes.keys() & roles.keys():
+        rows.loc[200:, name] = extremes[name]
+    rules = {f"rule {number}": f"id = 'P{number}'" for number in range(200, 206)}
+    site = Site.new(tmp_path, columns=roles, label="fraud", rules=rules)
+    site.land("normal/history.csv", rows[:200])
+    site.land("incoming/new.csv", rows[200:])
+    site.run()
+    with served(site) as page:
+        findings = page.listed("search=p20&order=date")
+        assert len(findings) >= 6
+        for finding in findings:
+            assert "most similar normal rows" in page.get(f"/spend/findings/{finding}").text

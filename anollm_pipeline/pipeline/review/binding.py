@@ -3,14 +3,17 @@
 from anollm_pipeline.pipeline.review.narrowing import narrowed
 from anollm_pipeline.store import sql
 from anollm_pipeline.store.finding_views import AWAITING, FindingViews
+from anollm_pipeline.store.layout import EMPTY
+from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
 # Over a finding's members. It changes with its rows, with its reason, and with any verdict that holds for it.
 VERSION = "hash(any_value(reason), bit_xor(hash(_row_id, _cells, _model, state, sequence)))::VARCHAR"
 
 
-def bind(views: Views, db: sql.Connection) -> None:
+def bind(table: Table, db: sql.Connection) -> None:
     """From the table `given`, make `bound`, with a line for each row. One for an unknown id has no `_cells`."""
+    views = Views(table.layout, [scoring.batch for scoring in table.scorings() if scoring.replaces_rows])
     db.execute(f"CREATE TABLE stored AS {views.findings.stored}")
     db.execute("""
         CREATE TABLE touched AS
@@ -31,16 +34,20 @@ def bind(views: Views, db: sql.Connection) -> None:
         FROM given ANTI JOIN members ON _finding = row_id
         UNION ALL BY NAME FROM of_findings ANTI JOIN given USING (row_id)
     """)
-    _bind_versions(views, db)
+    _bind_versions(table, views, db)
     _bind_findings(db)
 
 
-def _bind_versions(views: Views, db: sql.Connection) -> None:
+def _bind_versions(table: Table, views: Views, db: sql.Connection) -> None:
     wanted = "_row_id IN (SELECT row_id FROM wanted)"
     own = "_row_id, _batch, _seq, _cells"
-    # The rows of a finding are flagged and are the newest versions, so the large files can stay shut.
-    of_findings = sql.value(db, "SELECT count(*) = count(finding) FROM wanted")
+    scored = views.every("scores")
     normal = f"UNION ALL BY NAME SELECT {own} FROM ({views.typed()}) WHERE _source = 'normal' AND {wanted}"
+    # The rows of a finding are flagged and are the newest versions, so all other files can stay shut.
+    if sql.value(db, "SELECT count(*) = count(finding) FROM wanted"):
+        batches = db.sql("SELECT DISTINCT batch FROM wanted").fetchall()
+        files = (table.layout.derived.scored(batch) / "flagged.parquet" for (batch,) in [(EMPTY,), *batches])
+        scored, normal = f"FROM {sql.parquet(files)}", ""
     db.execute(f"""
         CREATE TABLE seen AS
         WITH versions AS (
@@ -48,8 +55,7 @@ def _bind_versions(views: Views, db: sql.Connection) -> None:
                 first(_cells) OVER newest_first AS newest_cells
             FROM (
                 SELECT {own}, _model, anomaly_score, anomaly_reason, anomaly_flag
-                FROM ({views.every("flagged" if of_findings else "scores")}) WHERE {wanted}
-                {"" if of_findings else normal}
+                FROM ({scored}) WHERE {wanted} {normal}
             )
             WINDOW newest_first AS (PARTITION BY _row_id ORDER BY _model IS NULL, _seq DESC)
         )
@@ -66,15 +72,17 @@ def _bind_versions(views: Views, db: sql.Connection) -> None:
 def _bind_findings(db: sql.Connection) -> None:
     """A verdict on a row is on all of its findings. One on a finding spares the row's others.
 
-    It takes a finding's cause with it, once all the rows of that finding have this verdict.
+    Those are named by their scope, which outlasts a rescore, or by their id if they share this finding's scope.
+    A verdict takes a finding's cause with it, once all the rows of that finding have this verdict.
     """
     db.execute("""
         CREATE TABLE bound AS
         WITH pairs AS (
-            SELECT entry, members.*, coalesce(finding = _finding, true) AS is_meant, verdict
+            SELECT entry, members.*, coalesce(finding = _finding, true) AS is_meant, verdict,
+                if(bool_or(is_meant) OVER (PARTITION BY entry, _scope), _finding, _scope) AS spared
             FROM seen JOIN members ON (_row_id, members._cells) = (row_id, seen._cells)
         ), others AS (
-            SELECT entry, string_agg(_scope, ' ' ORDER BY _scope) FILTER (NOT is_meant) AS _spares,
+            SELECT entry, string_agg(spared, ' ' ORDER BY spared) FILTER (NOT is_meant) AS _spares,
                 bool_or(is_meant AND kind IN ('row', 'check', 'change')) AS _teaches
             FROM pairs GROUP BY entry
         ), worst AS (

@@ -3,6 +3,8 @@
 import getpass
 from collections.abc import Mapping, Sequence
 from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import duckdb
@@ -98,9 +100,9 @@ def record(
     if not given:
         return Recorded(0, 0)
     columns = (pa.array(column, pa.string()) for column in zip(*given.values(), strict=True))
-    with verdict_log.turn(table), sql.connect() as db:
+    with verdict_log.turn(table), TemporaryDirectory() as spill, sql.connect(Path(spill)) as db:
         db.register("given", pa.table(dict(zip(Verdict._fields, columns, strict=True))))
-        bind(Views(table.layout), db)
+        bind(table, db)
         _refuse_stale(db, seen or {})
         _refuse_unknown(table, db)
         if standing and (
