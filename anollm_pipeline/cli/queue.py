@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from anollm_pipeline.cli.projects import command, open_table
-from anollm_pipeline.cli.terminal import printable, say
+from anollm_pipeline.cli.terminal import printable, say, shortened
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.report.run_summary import count
 from anollm_pipeline.pipeline.review.queue import Line, read_queue, telling_columns
@@ -18,7 +18,6 @@ from anollm_pipeline.store.table import Table
 _INDENT = " " * 10
 _SHOWN = 50
 _LEAST_CELLS = 6  # of a row, where it has fewer telling ones
-_CELL_WIDTH = 40
 
 
 @click.command()
@@ -111,11 +110,13 @@ def _columns(line: Line, telling: list[str], whole: bool) -> list[str]:
 
 def _cell(line: Line, name: str, whole: bool) -> str:
     text, is_odd = _spelled(line.cells[name]), name in line.odd
-    text = text if whole or len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 1] + "…"
+    text = text if whole else shortened(text)
     return click.style(printable(f"{name}: {text}"), bold=is_odd or None, dim=not is_odd or None)
 
 
 def _spelled(cell: Any) -> str:
+    if isinstance(cell, bool):  # a label
+        return str(cell).lower()
     if isinstance(cell, datetime):
         return str(cell).removesuffix(" 00:00:00")
     return "(blank)" if cell is None else f"{cell:.15g}" if isinstance(cell, float) else cell

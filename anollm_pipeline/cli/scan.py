@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from anollm_pipeline.cli.options import reading_options
-from anollm_pipeline.cli.terminal import say
+from anollm_pipeline.cli.terminal import say, shortened
 from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import ReadOptions
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from anollm_pipeline.scan.score import Scan
 
 _FILE = click.Path(path_type=Path)
-_SHOWN_CELLS, _CELL_WIDTH = 12, 40
+_SHOWN_CELLS = 12
 _SHOWN_LINES = 8
 
 
@@ -105,7 +105,7 @@ def _print_row(result: "Scan", row: int, finding: str, reason: object) -> None:
     say(heading, bold=True, fg="red" if finding else None)
     if isinstance(reason, str) and reason:
         say(f"  {reason}")
-    cells = [_shortened(cell) for cell in result.rows.iloc[row].fillna("")]
+    cells = [shortened(cell) for cell in result.rows.iloc[row].fillna("")]
     say("  " + " | ".join(cells[:_SHOWN_CELLS] + ["…"] * (len(cells) > _SHOWN_CELLS)), dim=True)
 
 
@@ -125,7 +125,3 @@ def _print_summary(result: "Scan", label: str | None, out: Path | None) -> None:
         say(f'There is no AUC, since "{label}" does not mark both anomalies and normal rows in this file.')
     if out:
         say(f"Wrote {out}.")
-
-
-def _shortened(cell: str) -> str:
-    return cell if len(cell) <= _CELL_WIDTH else cell[: _CELL_WIDTH - 1] + "…"

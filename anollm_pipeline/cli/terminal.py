@@ -6,10 +6,16 @@ from typing import Any
 
 import click
 
+_CELL_WIDTH = 40
+
 
 def printable(text: str) -> str:
     """On one line, and with no character that a terminal would take for a command."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def shortened(cell: str) -> str:
+    return cell if len(cell) <= _CELL_WIDTH else cell[: _CELL_WIDTH - 1] + "…"
 
 
 def say(text: str = "", **style: Any) -> None:

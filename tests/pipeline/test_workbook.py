@@ -10,7 +10,7 @@ from anollm_pipeline.files import ReadOptions, read_frame
 from anollm_pipeline.pipeline.review import workbook
 from anollm_pipeline.pipeline.review.odd_cells import odd_columns
 from anollm_pipeline.pipeline.review.verdict_file import record_file
-from tests.projects import Site, spending
+from tests.projects import Site, labelled, spending
 
 QUEUE = "SELECT id FROM spend.review_queue WHERE id IN ('R1017', 'R1018', 'R1019') ORDER BY id"
 OWN = {"date": "time", "verdict": "ignore", "Note": "ignore", "owner": "ignore", "reason": "ignore"}
@@ -232,6 +232,17 @@ def test_a_queue_that_is_too_large_keeps_its_worst_and_says_so(scored, tmp_path,
 def test_the_terminal_shows_each_findings_row(scored):
     assert "id: R1018" in (shown := scored.cli("queue", "spend")) and "amount: see note" in shown
     assert "reason: 007" not in shown and "reason: 007" in scored.cli("queue", "spend", "--whole")
+
+
+def test_a_label_is_shown_like_any_other_cell(new):
+    new.set(label="fraud").land("normal/history.csv", labelled(300, 0, 0))
+    new.land("incoming/new.csv", labelled(20, 1000, 1))
+    new.run()
+    assert "fraud: true" in new.cli("queue", "spend")
+    new.cli("queue", "spend", "--out", new.root / "queue.xlsx")
+    assert Book(new).line("R1019")["fraud"].value is True
+    new.cli("queue", "spend", "--out", new.root / "queue.csv")
+    assert pd.read_csv(new.root / "queue.csv", index_col="id")["fraud"]["R1019"]
 
 
 @pytest.mark.parametrize(
