@@ -138,9 +138,8 @@ class AnoLLM(Detector):
         scorer = self.scorer_ if context is None else self.scorer_.with_context(context)
         places = {name: place for place, name in enumerate(self._columns)}
         failed_rows = failed_columns = np.empty(0, dtype=int)
-        if (
-            len(failures) and self.settings.preset != "paper"
-        ):  # whose score is the language model's loss alone
+        # The paper's score is the language model's loss alone.
+        if len(failures) and self.settings.preset != "paper":
             counted = failures[failures["adds_to_score"]]
             failed_rows = counted["row"].to_numpy()
             failed_columns = pd.Index(self._columns).get_indexer(counted["column_name"])

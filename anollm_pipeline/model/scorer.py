@@ -25,9 +25,8 @@ class Expectation:
     # Labels (None for missing), or the ends of a range as floats [rows, 2] (NaN for missing).
     values: np.ndarray | None = None
     is_vague: np.ndarray | bool = False  # the label is only the likeliest of many
-    remarks: pd.DataFrame | None = (
-        None  # as from `Signal.remarks`, and missing in rows where no signal has any
-    )
+    # As from `Signal.remarks`, and missing in rows where no signal has any.
+    remarks: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import pandas as pd
 
-from tests.projects import labelled
+from anollm_pipeline.detectors import load_detector
+from tests.projects import SMALL, labelled, spending
 
 
 def test_shards_hold_cells_and_a_sentence_and_neither_key_nor_label(new):
@@ -14,3 +15,15 @@ def test_shards_hold_cells_and_a_sentence_and_neither_key_nor_label(new):
     assert first[
         "_sentence"
     ] == "department is {department}, expense is {expense}, amount is {amount}".format(**first)
+
+
+def test_faults_that_are_left_out_of_training_do_not_shape_the_bins(new):
+    rows = spending(600).astype({"amount": float})
+    largest = rows["amount"][5:].max()
+    rows.loc[:4, "amount"] *= 1000
+    new.set(model=SMALL | {"steps": 2})
+    new.land("normal/history.csv", rows)
+    new.run()
+    assert len(new.sql("FROM spend.suspects")) == 5
+    fields = load_detector(new.table.layout.detector("v1")).binner_.fields
+    assert [field.bins.high for field in fields if field.bins] == [largest]

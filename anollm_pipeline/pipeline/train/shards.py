@@ -4,16 +4,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.detectors.quality import MIN_ANOMALIES
 from anollm_pipeline.detectors.split import hold_out
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.suspects import faults_in
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.sentences import lines
 from anollm_pipeline.pipeline.intake.row_ids import id_numbers
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.pipeline.train.selection import for_detector, training_rows
 from anollm_pipeline.pipeline.typed import chunks
+from anollm_pipeline.settings import ModelSettings
 from anollm_pipeline.sources import feeds
 from anollm_pipeline.store import parquet, shapes, sql, verdict_log, warehouse
 from anollm_pipeline.store.records import Plan, now
@@ -40,7 +44,8 @@ def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
     rows = rows.append_column("_held_out", [_held_out(rows)])
     schema = chunks.model_schema(typing)
     typed = for_detector(table, rows, schema)
-    binner = Binner.fit(typed.take(~anomalous), schema.features, table.settings.model)
+    cleared = rows["_cleared"].to_numpy()
+    binner = _fit_bins(typed.take(~anomalous), cleared[~anomalous], schema, table.settings.model)
     cells = binner.transform(typed)
     plan = Plan(
         model=f"v{len(ledger.decisions) + 1}",
@@ -92,6 +97,14 @@ def learned_ids(table: Table, model: str) -> list[str]:
 def read_shards(table: Table, model: str) -> pd.DataFrame:
     shards = map(parquet.read, sorted(table.layout.shards(model).iterdir()))
     return pa.concat_tables(shard.drop_columns("_sentence") for shard in shards).to_pandas()
+
+
+def _fit_bins(normal: Typed, is_cleared: np.ndarray, schema: Schema, settings: ModelSettings) -> Binner:
+    """Without the faults that training will leave out, which must not set a column's scale or range."""
+    if settings.detector == "anollm" and settings.preset != "paper":
+        faults = faults_in(Cells(normal), schema.features, is_cleared)
+        normal = normal.take(~np.isin(np.arange(len(normal)), faults["row"]))
+    return Binner.fit(normal, schema.features, settings)
 
 
 def _held_out(rows: pa.Table) -> np.ndarray:
