@@ -19,7 +19,16 @@ from anollm_pipeline.pipeline.typed.batches import type_batches
 from anollm_pipeline.project import Project
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.write_lock import writing
-from benchmarks.speed.projects import anollm, copy_of, import_dagster, land, new_project, project, run
+from benchmarks.speed.projects import (
+    anollm,
+    copy_of,
+    empty_project,
+    import_dagster,
+    land,
+    new_project,
+    project,
+    run,
+)
 from benchmarks.speed.timing import Bench, case, costs, faster, numbers, payments, seconds
 from tests.dask_cluster import dask_cluster
 
@@ -31,7 +40,7 @@ time = "date"
 amount = "amount"
 parties = ["card", "merchant"]
 model = {preset = "small", steps = 100}
-retrain = {min_new_rows = 1_000_000_000}"""
+retrain = {max_rows = 100_000}"""
 
 
 def _take_in(root: Path) -> float:
@@ -133,16 +142,16 @@ def ten_million(bench: Bench) -> Iterator[str]:
 def context(bench: Bench) -> Iterator[str]:
     """Payments with a time, an amount and two parties, which came in ten files over a year.
 
-    They are stored as normal rows that the model has not learned, which are context as scored rows are.
+    They are normal rows, which are context as scored rows are. The first night trains on
+    as many in both projects, and is not timed.
     """
-    trained, measured = new_project(bench.scratch / "payments", payments(10_000, 0, 60), _PAYMENTS), []
+    measured = []
     for size in (bench.scaled(10 * _MILLION), bench.scaled(100_000)):
-        root = copy_of(trained, bench.scratch / f"context-{size}")
+        root = empty_project(bench.scratch / f"context-{size}", _PAYMENTS)
         for part in range(10):
-            land(root, f"past-{part}", payments(size // 10, 60 + 36 * part, 36, seed=1 + part), "normal")
-        _take_in(root)
-        first, *later = (payments(1000, 420 + night, 1, seed=20 + night) for night in range(3))
-        _nights(root, [first])  # which sums up the past
+            land(root, f"past-{part}", payments(size // 10, 36 * part, 36, seed=part), "normal")
+        first, *later = (payments(1000, 360 + night, 1, seed=20 + night) for night in range(3))
+        _nights(root, [first])
         measured.append(_nights(root, later))
         shutil.rmtree(root)
     for ours, theirs, unit in zip(*measured, ("s", "MB"), strict=True):

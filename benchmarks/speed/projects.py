@@ -11,10 +11,16 @@ import pandas as pd
 from benchmarks.speed.timing import Bench, numbers, process
 
 
+def empty_project(root: Path, settings: str) -> Path:
+    for source in "normal", "incoming":
+        (root / "warehouse/landing/t" / source).mkdir(parents=True)
+    (root / "dagster_project.toml").write_text(f"[tables.t]\nquiet_seconds = 0\n{settings}\n")
+    return root
+
+
 def new_project(root: Path, normal: pd.DataFrame, settings: str = 'model = {preset = "small"}') -> Path:
     """Trained on `normal`. More settings can be added at the end of its project file."""
-    (root / "warehouse/landing/t/normal").mkdir(parents=True)
-    (root / "dagster_project.toml").write_text(f"[tables.t]\nquiet_seconds = 0\n{settings}\n")
+    empty_project(root, settings)
     land(root, "history", normal, "normal")
     run(root)
     return root

@@ -25,6 +25,8 @@ from anollm_pipeline.store.records import Batch, Record, digest
 from anollm_pipeline.store.table import Table
 
 _OWN = ["id", "seq", "is_incoming", "is_counted"]  # what the context adds to an entry
+# Hashes do not shrink, and one chunk is read with no copy.
+_PLAIN = {"use_dictionary": False, "compression": None, "write_statistics": False, "row_group_size": 2**26}
 _LEAST_COPIES = (
     10  # of rows from normal/, for a batch to be taken for those rows and not for their duplicates
 )
@@ -52,7 +54,7 @@ class Context:
         if (contents := _Contents.read(folder / "contents.json")) and contents.basis == self._basis:
             self._batches = dict(contents.batches)
             self.counts = Counts(pd.read_parquet(folder / "counts.parquet"))
-            self._entries = pd.read_parquet(folder / "entries.parquet")
+            self._entries = parquet.read(folder / "entries.parquet").to_pandas(split_blocks=True)
 
     def take_in(self, batch: Batch) -> tuple[Counts | None, Typed]:
         """Move on to a batch that has rows. Returns the counts to score it with, and its sample for changes."""
@@ -81,7 +83,7 @@ class Context:
         if self._entries is not None:
             with self._table.work.folder(self._table.layout.context) as folder:
                 self.counts.table.to_parquet(folder / "counts.parquet")
-                self._entries.to_parquet(folder / "entries.parquet", index=False, use_dictionary=False)
+                self._entries.to_parquet(folder / "entries.parquet", index=False, **_PLAIN)
                 _Contents(basis=self._basis, batches=self._batches).write(folder / "contents.json")
 
     def _clear(self) -> None:
