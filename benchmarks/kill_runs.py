@@ -1,7 +1,7 @@
 """Kills `anollm run` with SIGKILL at seeded random moments, and checks that one more run finishes the work.
 
-Each round copies a new project with a synthetic table, kills its first run, runs it again, and compares the
-warehouse with an undisturbed one. Meanwhile a connection polls it for any batch that shows only in part.
+Each round copies a new project with a synthetic table that has a time, kills its first run, runs it again, and
+compares the warehouse with an undisturbed one. Meanwhile a connection polls it for any batch that shows only in part.
 Scoring is a small part of a run's time, so every other kill waits for it to begin.
 
     python benchmarks/kill_runs.py --kills 30
@@ -22,8 +22,9 @@ from pathlib import Path
 import click
 import dagster as dg
 import duckdb
+import pandas as pd
 
-from anollm_pipeline.demo_data import INCOMING_ROWS, expenses
+from anollm_pipeline.demo_data import expenses, schemes
 from anollm_pipeline.project import Project
 from anollm_pipeline.store.table import Table
 
@@ -31,6 +32,7 @@ _INCOMING_FILES = 10
 _PROJECT = """\
 [tables.expenses]
 key = ["expense_id"]
+time = "spent_at"
 quiet_seconds = 0
 model = { preset = "small", steps = 30 }
 """
@@ -39,7 +41,9 @@ _OUTCOME = [
     "SELECT * EXCLUDE (arrived_at, scored_at) FROM expenses.batches",
     "SELECT _model, state, training_rows FROM expenses.models",
     *(f"FROM expenses.{view}" for view in ("raw", "rejects", "typed", "binned", "reasons", "verdicts")),
+    *(f"FROM expenses.{view}" for view in ("findings", "finding_rows")),
 ]
+_KINDS = "SELECT kind, count(*) FROM expenses.findings GROUP BY kind"
 _SIZES = [
     f"SELECT '{view}', _batch, count(*) FROM expenses.{view} GROUP BY ALL"
     for view in ("raw", "typed", "scores")
@@ -66,11 +70,12 @@ def ask(project: Path, queries: list[str]) -> list[list[tuple]]:
 
 
 def make_template(folder: Path) -> None:
-    normal, incoming, _ = expenses()
+    normal, incoming, faults = expenses()
+    incoming = pd.concat([incoming, schemes(incoming, faults)[0]])
     landing = folder / "warehouse" / "landing" / "expenses"
     for source, rows, size in (
         ("normal", normal, 1000),
-        ("incoming", incoming, INCOMING_ROWS // _INCOMING_FILES),
+        ("incoming", incoming, -(-len(incoming) // _INCOMING_FILES)),
     ):
         (landing / source).mkdir(parents=True)
         for start in range(0, len(rows), size):
@@ -125,6 +130,7 @@ def main(kills: int, seed: int) -> None:
             ask(undisturbed, _OUTCOME),
             {row for rows in ask(undisturbed, _SIZES) for row in rows},
         )
+        click.echo(f"Undisturbed: {ask(undisturbed, [_KINDS])[0]}")
         while tally["kills"] < kills:
             project, stop = fresh_copy(template, Path(scratch, "disturbed")), threading.Event()
             poller = threading.Thread(target=poll, args=(project, whole, stop, tally))

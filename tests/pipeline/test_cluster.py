@@ -11,6 +11,8 @@ from anollm_pipeline.pipeline.score.scoring import score
 from anollm_pipeline.pipeline.typed.batches import type_batches
 from anollm_pipeline.store.write_lock import writing
 from tests.dask_cluster import dask_cluster
+from tests.findings.purchases import plus
+from tests.pipeline.cards import week
 from tests.projects import spending, wait_for
 
 
@@ -20,30 +22,39 @@ def dask(tmp_path):
         yield started
 
 
-def test_two_workers_give_the_local_scores_though_one_is_killed(explained, dask, tmp_path, monkeypatch):
+def test_two_workers_give_the_local_scores_and_findings_though_one_is_killed(
+    cards, dask, tmp_path, monkeypatch
+):
     address, start_worker = dask
-    monkeypatch.setattr(raw, "_CHUNK_ROWS", 20)
+    monkeypatch.setattr(raw, "_CHUNK_ROWS", 60)
     for number in range(4):
-        explained.land(f"incoming/{number}.csv", spending(100, first=1000 + 90 * number, wrong=2))
-    local = explained.copy(tmp_path / "local")
+        rows = week(number, {"amount": 333.33}, {"amount": 333.33}, {"amount": 9000.0})
+        rows = rows.replace({"department": {"Adults": "Adult Care"}}) if number == 2 else rows
+        cards.land(f"incoming/{number}.csv", plus(rows, week(0)[: 10 * bool(number)].assign(vat="zero")))
+    local = cards.copy(tmp_path / "local")
     local.run()
-    explained.set(scheduler=address)
+    cards.set(scheduler=address)
     with monkeypatch.context() as patch, pytest.raises(UserError, match="no worker"):
         patch.setattr(cluster, "_PATIENCE_SECONDS", 2)
-        explained.run()
+        cards.run()
 
     doomed, _ = start_worker(), start_worker()
     with Client(address) as client:
         client.wait_for_workers(2, timeout=120)
-    with writing(explained.table) as table:
+    with writing(cards.table) as table:
         ingest(table)
         type_batches(table)
         scorings = score(table)
         next(scorings)
         doomed.kill()
         assert len(list(scorings)) == 3
-    for view in "SELECT * EXCLUDE (_scored_at) FROM spend.scores", "FROM spend.reasons":
-        assert explained.sql(f"{view} ORDER BY ALL") == local.sql(f"{view} ORDER BY ALL") != []
+    for view in (
+        "SELECT * EXCLUDE (_scored_at) FROM spend.scores",
+        "FROM spend.reasons",
+        "FROM spend.findings",
+    ):
+        assert cards.sql(f"{view} ORDER BY ALL") == local.sql(f"{view} ORDER BY ALL") != []
+    assert {"row", "change", "duplicate"} <= set(cards.column("SELECT kind FROM spend.findings"))
 
 
 def test_a_scheduler_that_is_down_is_named(trained, monkeypatch):

@@ -1,5 +1,4 @@
 import re
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,38 +9,13 @@ from anollm_pipeline.findings import entries
 from anollm_pipeline.pipeline.intake import raw
 from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.pipeline.score.context import Context
-from tests.findings.purchases import history, plus, purchases
-from tests.projects import SMALL, Site, set_clock
+from tests.findings.purchases import history, plus
+from tests.pipeline.cards import keyed, week
+from tests.projects import set_clock
 
 RULES = {"betting": "merchant ILIKE '%casino%'"}
 FINDINGS = "SELECT * EXCLUDE (_batch) FROM spend.findings"
 SCORES = "SELECT id, anomaly_score, anomaly_flag, anomaly_reason FROM spend.scores"
-
-
-@cache
-def _trained(folder):
-    site = Site.new(folder / "trained-cards", columns=None, model=SMALL, retrain={"min_new_rows": 10**6})
-    site.land("normal/history.csv", keyed(history(), "W9-"))
-    site.run()
-    return site
-
-
-@pytest.fixture
-def cards(tmp_path_factory, tmp_path):
-    return _trained(tmp_path_factory.getbasetemp()).copy(tmp_path / "project")
-
-
-def keyed(rows, prefix):
-    return rows.assign(id=[f"{prefix}{number}" for number in range(len(rows))])
-
-
-def week(number, *more):
-    """150 ordinary rows with the keys W<number>-0 on, and then `more`, each a change to a usual hotel bill."""
-    start = pd.Timestamp("2026-07-01") + pd.Timedelta(weeks=number)
-    bill = history().query("expense == 'Hotels'").iloc[[0]].assign(date=start + pd.Timedelta(days=6))
-    return keyed(
-        plus(purchases(150, start, 7, number + 1), *(bill.assign(**cells) for cells in more)), f"W{number}-"
-    )
 
 
 def night(site, number, *more, rows=None):
