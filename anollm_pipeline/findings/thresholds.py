@@ -27,8 +27,8 @@ class Tail(BaseModel, frozen=True):
     @classmethod
     def of(cls, scores: np.ndarray) -> Self:
         top = np.sort(scores)[::-1][: math.ceil(_KEPT_SHARE * len(scores))]
-        weight = len(top) // (10 * _KEPT_SCORES) + 1
-        return cls(rows=len(scores), scores=top[::weight][:_KEPT_SCORES].tolist(), weight=weight)
+        weight = len(top) // _KEPT_SCORES + 1
+        return cls(rows=len(scores), scores=top[weight // 2 :: weight].tolist(), weight=weight)
 
 
 def refitted(calibrated: float, spread: float, earlier: Iterable[Tail], alert_rate: float) -> float:
@@ -42,7 +42,7 @@ def refitted(calibrated: float, spread: float, earlier: Iterable[Tail], alert_ra
         period.append(tail)
         if (alerts := alert_rate * sum(each.rows for each in period)) >= _ALERTS:
             scores = np.concatenate([np.repeat(each.scores, each.weight) for each in period])
-            votes.append(np.sort(scores)[::-1][min(int(alerts), len(scores) - 1)])
+            votes.append(np.sort(scores)[::-1][int(alerts)] if alerts < len(scores) else calibrated)
             period = []
         if len(votes) > _PERIODS:
             break

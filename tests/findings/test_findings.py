@@ -205,3 +205,9 @@ def test_a_foreign_bill_names_its_currency_and_ranks_below_a_wrong_amount():
     foreign = holding(found, 0, 350)
     assert foreign["reason"].str.contains('"HUF"').all() and len(foreign)
     assert foreign["priority"].max() < holding(found, wrong)["priority"].max()
+
+
+@pytest.mark.parametrize("rate", [0.005, 0.05, 0.2])
+def test_large_ordinary_batches_keep_any_alert_rate(rate):
+    tails = [Tail.of(np.random.default_rng(seed).exponential(size=40_000)) for seed in range(4)]
+    assert np.exp(-refitted(-np.log(rate), 1, tails, rate)) == pytest.approx(rate, rel=0.15)
