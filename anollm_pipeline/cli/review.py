@@ -67,7 +67,8 @@ def review(
     if end:
         if verdict or where or file:
             raise UserError("--end takes no verdict. Leave the others out.")
-        end_standing(open_table(folder, table), end, reviewer or steps.user_name())
+        end_standing(opened := open_table(folder, table), end, reviewer or steps.user_name())
+        publish_now(opened)
         say(f"The standing verdict on {end} has ended.")
         return
     if until and not standing:

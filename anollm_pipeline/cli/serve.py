@@ -21,9 +21,8 @@ from anollm_pipeline.web.server import Server
     "--host", default="127.0.0.1", show_default=True, help="Beyond loopback, only personal links work."
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=address.DEFAULT_PORT, show_default=True)
-@click.option(
-    "--inherited", type=int, hidden=True
-)  # a socket from `anollm ui`, with which the page also ends
+# A socket from `anollm ui`, with which the page also ends.
+@click.option("--inherited", type=int, hidden=True)
 @click.pass_obj
 def serve(folder: Path, host: str, port: int, inherited: int | None) -> None:
     """Serve the review page, on which people see findings and give verdicts."""

@@ -122,9 +122,7 @@ class Guard:
         rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
         path = "/" + quote(request.scope["path"].lstrip("/"))  # with two slashes it would name another site
         response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
-        # A proxy may pass on its own Host, so only the printed link is taken to come without TLS.
-        is_printed = self._access.printed and token == self._access.printed[0]
-        secure = (self._access.public or "").startswith("https:") and not is_printed
+        secure = (self._access.public or "").startswith("https:")
         # Lax, or a link in an alert would come without it.
         response.set_cookie(
             self._access.cookie, token, _COOKIE_SECONDS, secure=secure, httponly=True, samesite="lax"

@@ -195,11 +195,17 @@ def _condition(reading: Reading, filters: Filters) -> str:
         if value := getattr(filters, column):
             conditions.append(f"{column} IS NULL" if value == NOBODY else f"{column} = {sql.text(value)}")
     if filters.party:
-        conditions.append(f"contains(all_parties, lower({sql.text(filters.party)}))")
+        conditions.append(_of_party(reading, filters.party))
     if filters.search:
         places = ", ".join(str(place) for (place,) in _kept(reading, _search(reading, filters.search)))
         conditions.append(f"by_priority IN (SELECT unnest({sql.text(f'[{places}]')}::BIGINT[]))")
     return " AND ".join(conditions)
+
+
+def _of_party(reading: Reading, name: str) -> str:
+    """A party's whole name means that party alone, so that "C1" leaves "C10" out."""
+    whole, part = (f"contains(all_parties, lower({sql.text(text)}))" for text in (f"\n{name}\n", name))
+    return whole if _kept(reading, f"SELECT 1 FROM findings WHERE {whole} LIMIT 1") else part
 
 
 def _search(reading: Reading, words: str) -> str:

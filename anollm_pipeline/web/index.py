@@ -148,7 +148,8 @@ def _load_findings(db: sql.Connection) -> None:
             SELECT _finding, key, time, parties, _batch AS row_batch, _line FROM placed WHERE place = 1
         ) USING (_finding)
         JOIN (
-            SELECT _finding, lower(string_agg(named, chr(10))) AS all_parties, count(*) > 1 AS other_parties
+            SELECT _finding, lower(chr(10) || string_agg(named, chr(10)) || chr(10)) AS all_parties,
+                count(*) > 1 AS other_parties
             FROM (SELECT DISTINCT _finding, array_to_string(parties, chr(10)) AS named FROM placed) GROUP BY _finding
         ) USING (_finding)
         ORDER BY by_priority;

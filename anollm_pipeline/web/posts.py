@@ -35,7 +35,7 @@ def decide_many(visit: Visit) -> Response:
             owners = {finding.id: finding.owner for finding in inbox.find(reading, *seen)}
         if not seen:
             raise UserError("Nothing was recorded. Tick the findings that the verdict is for.")
-        done = _record(visit, {finding: owners.get(finding) for finding in seen}, seen)
+        done = _record(visit, [Verdict(finding, "", owner=owners.get(finding)) for finding in seen], seen)
     except UserError as error:
         return _refused(visit, error, pages.inbox_page)
     return visit.redirect(done=done, page=visit.query.get("page"))
@@ -46,12 +46,14 @@ def decide_one(visit: Visit) -> Response:
     finding, rows = visit.query["finding"], visit.ticked("row")
     try:
         with visit.index.reading() as reading:
-            own = reading.db.sql(
-                f"SELECT _row_id FROM members WHERE _finding = {sql.text(finding)}"
-            ).fetchall()
-        if not own or not set(rows) <= {row for (row,) in own}:
+            own = f"SELECT _row_id, _batch FROM members WHERE _finding = {sql.text(finding)}"
+            batches = dict(reading.db.sql(own).fetchall())
+        if not batches or not batches.keys() >= set(rows):
             raise Stale([finding])
-        done = _record(visit, dict.fromkeys(rows or [finding]), {finding: visit.typed("version")})
+        given = [Verdict(row, "", batch=batches[row], finding=finding) for row in rows] or [
+            Verdict(finding, "")
+        ]
+        done = _record(visit, given, {finding: visit.typed("version")})
     except UserError as error:
         return _refused(visit, error, pages.finding_page)
     with visit.index.reading() as reading:
@@ -106,13 +108,15 @@ def upload(visit: Visit) -> Response:
     return pages.inbox_page(visit)
 
 
-def _record(visit: Visit, owners: dict[str, str | None], seen: dict[str, str]) -> int:
-    """`owners` has the id of each finding or row, with the owner that it keeps unless another was typed."""
+def _record(visit: Visit, subjects: list[Verdict], seen: dict[str, str]) -> int:
+    """The form gives the `subjects` their verdict and note. Each keeps its owner, unless another was typed."""
     verdict, note, owner = visit.typed("verdict"), visit.typed("note"), " ".join(visit.typed("owner").split())
     standing = bool(visit.typed("standing"))
     if len(note) > _LONGEST_NOTE or len(owner) > _LONGEST_OWNER:
         raise UserError(f"A note has at most {_LONGEST_NOTE:,} characters, and an owner {_LONGEST_OWNER}.")
-    given = [Verdict(name, verdict, note or None, owner=owner or kept) for name, kept in owners.items()]
+    given = [
+        each._replace(verdict=verdict, note=note or None, owner=owner or each.owner) for each in subjects
+    ]
     recorded = record(visit.table, given, visit.reviewer, standing, _last_day(visit, standing), seen)
     visit.tables.changed(visit.table.name)
     return recorded.sequence

@@ -24,7 +24,8 @@ class Server:
     def __init__(self, project: Project, host: str, listener: socket.socket) -> None:
         self._listener, self.tables = listener, Tables(project)
         self.address, port = address_of(host, listener), listener.getsockname()[1]
-        printed = (new_token(), user_name()) if is_loopback(host) else None
+        # For a team it would be a link in a service's log, which nobody could revoke.
+        printed = (new_token(), user_name()) if is_loopback(host) and not address.public() else None
         self.access = Access(
             Links(project), f"anollm-{digest(project.root, port)}", host, address.public(), printed
         )

@@ -32,9 +32,8 @@ class Tables:
             if (edited := self.project.file.stat().st_mtime_ns) != self._edited:
                 self._edited, project = edited, Project.load(self.project.file)
                 warehouse.prepare(project)
-                project = replace(
-                    project, mistakes={}
-                )  # a wrong setting stops a table's runs, but not its review
+                # A wrong setting stops a table's runs, but not its review.
+                project = replace(project, mistakes={})
                 self._indexes = {name: Index(Table(project, name)) for name in project.tables}
         return self._indexes
 

@@ -91,12 +91,13 @@ def test_another_name_for_the_server_is_refused(unchanged, host):
     assert unchanged.get(headers={"Host": "localhost:8000"}, cookies=cookies).status_code == 200
 
 
-def test_behind_a_proxy_with_tls_only_personal_links_work_and_their_cookie_is_secure(site, monkeypatch):
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_behind_a_proxy_with_tls_only_personal_links_work_and_their_cookie_is_secure(site, monkeypatch, host):
     monkeypatch.setenv(address.VARIABLE, "https://Review.example.invalid:443/")
     link = site.cli("reviewers", "add", "Ana").split()[0]
     public, token = link.split("/?token=")
     assert public == "https://review.example.invalid"
-    with served(site, host="0.0.0.0") as page:
+    with served(site, host) as page:
         assert page.link is None
         proxied = {"Host": "review.example.invalid"}
         cookie = page.get(f"/?token={token}", headers=proxied, allow_redirects=False).headers["set-cookie"]

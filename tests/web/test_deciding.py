@@ -1,5 +1,6 @@
 import io
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -85,10 +86,30 @@ def test_some_rows_of_a_finding_get_a_verdict_of_their_own(site, page):
     finding = dear(site)[0]
     first, *others = site.column(f"SELECT _row_id FROM spend.finding_rows WHERE _finding = '{finding}'")
     assert page.form(finding)("anomaly", row=site.row_id("P1000")).status_code == 409
+    assert re.search(f'value="{first}".*checked', page.form(finding)("anomaly", row=first, until="soon").text)
     assert f"/findings/{finding}" in page.form(finding)("anomaly", row=first).url
     page.form(finding)("normal")
     given = dict(site.sql("SELECT _row_id, verdict FROM spend.verdicts"))
     assert others and given == {first: "anomaly"} | dict.fromkeys(others, "normal")
+
+
+def test_a_verdict_on_ticked_rows_spares_their_other_findings(site, page):
+    site.set(rules={"first": "id = 'P2000'", "second": "id = 'P2000'"})
+    site.land("incoming/april.csv", purchases(1, 2000, "2026-03-10"))
+    site.run()
+    one, other = page.listed("kind=rule&search=P2000")
+    page.form(one)("anomaly")
+    page.form(other)("normal", row=site.row_id("P2000"))
+    assert list(page.listed("state=anomaly")) == [one] and list(page.listed("state=normal")) == [other]
+
+
+def test_a_partys_whole_name_means_that_party_alone(site, page):
+    site.land(
+        "incoming/april.csv", purchases(1, 2000, "2026-03-10").assign(merchant="Shop Jones", amount="?")
+    )
+    site.run()
+    jones = finding_of(site, "P2000")
+    assert jones in page.listed("party=jon") and jones not in page.listed("party=shop+j")
 
 
 def test_a_standing_verdict_is_listed_with_what_it_settled_and_is_ended(site, page):

@@ -27,7 +27,7 @@ def bind(table: Table, db: sql.Connection) -> None:
     db.execute(f"""
         CREATE TABLE wanted AS
         WITH of_findings AS (
-            SELECT given.* REPLACE (_row_id AS row_id, _batch AS batch), _finding AS finding
+            SELECT given.* REPLACE (_row_id AS row_id, _batch AS batch, _finding AS finding), true AS is_named
             FROM given JOIN members ON _finding = row_id
             QUALIFY state IN {AWAITING} OR NOT bool_or(state IN {AWAITING}) OVER (PARTITION BY _finding)
         )
@@ -44,7 +44,7 @@ def _bind_versions(table: Table, views: Views, db: sql.Connection) -> None:
     scored = views.every("scores")
     normal = f"UNION ALL BY NAME SELECT {own} FROM ({views.typed()}) WHERE _source = 'normal' AND {wanted}"
     # The rows of a finding are flagged and are the newest versions, so all other files can stay shut.
-    if sql.value(db, "SELECT count(*) = count(finding) FROM wanted"):
+    if sql.value(db, "SELECT count(*) = count(finding || batch) FROM wanted"):
         batches = db.sql("SELECT DISTINCT batch FROM wanted").fetchall()
         files = (table.layout.derived.scored(batch) / "flagged.parquet" for (batch,) in [(EMPTY,), *batches])
         scored, normal = f"FROM {sql.parquet(files)}", ""
@@ -95,7 +95,7 @@ def _bind_findings(db: sql.Connection) -> None:
             WHERE coalesce(given, state) != verdict
         )
         SELECT seen.*, _spares, _teaches, _finding, _low, _high, _cause, _wide_cause,
-            finding IS NOT NULL OR is_divided IS NULL AS is_whole
+            is_named IS NOT NULL OR is_divided IS NULL AS is_whole
         FROM seen LEFT JOIN others USING (entry) LEFT JOIN worst USING (entry, verdict)
         LEFT JOIN divided USING (_finding, verdict) ORDER BY entry
     """)

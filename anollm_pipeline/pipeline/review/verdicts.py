@@ -34,6 +34,7 @@ class Verdict(NamedTuple):
     score: str | None = None
     reason: str | None = None
     owner: str | None = None
+    finding: str | None = None  # for a row: the one finding that it is meant for, and not all of the row's
 
 
 class Recorded(NamedTuple):
