@@ -15,7 +15,7 @@ from sklearn.metrics import average_precision_score, precision_recall_curve, roc
 
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.bench.protocol import Protocol
-from anollm_pipeline.bench.sets import Source
+from anollm_pipeline.bench.sets import LabelledSet
 from anollm_pipeline.evidence.cells import Cells
 
 # No weight or rule was chosen on these.
@@ -80,7 +80,7 @@ def cells(name, data, fit, seed):
 
 
 def odds(name, data, fit, seed, contamination=0):
-    rows = Source(name, data / f"odds/{name}.parquet").read("is_anomaly", None)
+    rows = LabelledSet(name, data / f"odds/{name}.parquet").read("is_anomaly", None)
     split = Protocol(max_train=10_000, max_test=5000, contamination=contamination).split(
         rows, seed, 0, "normal"
     )

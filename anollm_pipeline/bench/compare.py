@@ -12,7 +12,7 @@ from anollm_pipeline.bench.host import Outcome, host
 from anollm_pipeline.bench.measure import Run
 from anollm_pipeline.bench.protocol import Protocol
 from anollm_pipeline.bench.results import Results, run_key
-from anollm_pipeline.bench.sets import LabelledRows, Source
+from anollm_pipeline.bench.sets import LabelledRows, LabelledSet
 from anollm_pipeline.bench.specs import Spec
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.progress import console
@@ -27,28 +27,32 @@ class Comparison:
     rerun: bool = False
     failures: dict[str, str] = field(default_factory=dict)  # what failed, and why
 
-    def run(self, sources: Sequence[Source]) -> list[dict[str, Any]]:
+    def run(self, sets: Sequence[LabelledSet]) -> list[dict[str, Any]]:
         """A row for each finished run, whether it finished now or earlier."""
         rows: list[dict[str, Any]] = []
         results = Results(self.folder)
         finished = results.finished()
         with host() as submit:
-            for source in sources:
+            for labelled_set in sets:
                 try:
-                    rows.extend(self._run_set(source, submit, results, {} if self.rerun else finished))
+                    rows.extend(self._run_set(labelled_set, submit, results, {} if self.rerun else finished))
                 except UserError as error:
-                    self._fail(source.name, str(error))
+                    self._fail(labelled_set.name, str(error))
         return rows
 
     def _run_set(
-        self, source: Source, submit: Callable[[Run], Outcome], results: Results, finished: dict[str, dict]
+        self,
+        labelled_set: LabelledSet,
+        submit: Callable[[Run], Outcome],
+        results: Results,
+        finished: dict[str, dict],
     ) -> Iterator[dict[str, Any]]:
-        read = cache(partial(source.read, self.protocol.label, self.protocol.by))
+        read = cache(partial(labelled_set.read, self.protocol.label, self.protocol.by))
         protocol = self.protocol.model_dump(exclude_defaults=True)
         for seed, fold, spec in product(range(self.seeds), range(self.protocol.folds or 1), self.specs):
-            key = run_key(source.digest, protocol, spec.given, seed, fold)
-            names = {"set": source.name, "detector": spec.label, "seed": seed, "fold": fold}
-            what = f"{spec.label} on {source.name}"
+            key = run_key(labelled_set.digest, protocol, spec.given, seed, fold)
+            names = {"set": labelled_set.name, "detector": spec.label, "seed": seed, "fold": fold}
+            what = f"{spec.label} on {labelled_set.name}"
             if key in finished:
                 yield finished[key] | names
             elif what not in self.failures:
@@ -69,7 +73,7 @@ class Comparison:
             settings=spec.settings(seed).model_copy(update=reuse),
             columns=self.protocol.columns,
             train=rows.features.iloc[split.train],
-            told=split.told,
+            labelled=split.labelled,
             test=rows.features.iloc[split.test],
             is_anomaly=rows.is_anomaly[split.test],
             kinds=rows.kinds[split.test],
@@ -77,8 +81,8 @@ class Comparison:
         )
         return run, {
             "training_rows": len(split.train),
-            "labelled_anomalies": int(split.told.sum()),
-            "hidden_anomalies": int(rows.is_anomaly[split.train].sum() - split.told.sum()),
+            "labelled_anomalies": int(split.labelled.sum()),
+            "hidden_anomalies": int(rows.is_anomaly[split.train].sum() - split.labelled.sum()),
             "test_rows": len(split.test),
             "test_anomalies": int(run.is_anomaly.sum()),
         }

@@ -20,7 +20,7 @@ class Run:
     settings: ModelSettings
     columns: dict[str, Role]
     train: pd.DataFrame
-    told: np.ndarray
+    labelled: np.ndarray
     test: pd.DataFrame
     is_anomaly: np.ndarray
     kinds: np.ndarray
@@ -34,7 +34,7 @@ def measure(run: Run) -> dict[str, Any]:
     logging.disable(logging.WARNING)  # every run would repeat which columns it leaves out
     detector = make_detector(run.settings, run.columns)
     memory, started = _peak_megabytes(), time.perf_counter()
-    detector.fit(run.train, run.told.astype(int))
+    detector.fit(run.train, run.labelled.astype(int))
     trained = time.perf_counter()
     scores = detector.decision_function(run.test)
     scored = time.perf_counter()

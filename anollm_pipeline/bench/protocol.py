@@ -18,7 +18,7 @@ from anollm_pipeline.settings import Role, Settings
 @dataclass(frozen=True)
 class Split:
     train: np.ndarray  # positions
-    told: np.ndarray  # for each training row, whether the detector is told that it is an anomaly
+    labelled: np.ndarray  # for each training row, whether the detector is told that it is an anomaly
     test: np.ndarray
     normal_weight: float  # how many normal test rows each one stands for
 
@@ -46,21 +46,22 @@ class Protocol(Settings):
         )
         kept = normal_train[: self.max_train]
         if self.folds:
-            told, hidden = self._by_group(spare[: round(len(spare) * len(kept) / len(normal_train))], group)
+            count = round(len(spare) * len(kept) / max(len(normal_train), 1))
+            labelled, hidden = self._by_group(spare[:count], group)
         else:
-            told, hidden = self._by_settings(spare, len(kept))
+            labelled, hidden = self._by_settings(spare, len(kept))
             if not rows.in_training_file[anomalies].any():  # they were lent by the test rows
-                anomalies_test = np.setdiff1d(anomalies, np.concatenate([told, hidden]))
+                anomalies_test = np.setdiff1d(anomalies, np.concatenate([labelled, hidden]))
         if not len(anomalies_test) or not len(normal_test):
             raise UserError(
                 f"A test needs both normal rows and anomalies, and this one has {len(normal_test):,} and "
                 f"{len(anomalies_test):,}. Check --label{', or use fewer --folds' if self.folds else ''}."
             )
         # In the file's order, since a shuffled order would hide that a column is a running id.
-        train = np.sort(np.concatenate([kept, told, hidden]))
+        train = np.sort(np.concatenate([kept, labelled, hidden]))
         tested = normal_test[: self.max_test]
         test = np.sort(np.concatenate([tested, anomalies_test]))
-        return Split(train, np.isin(train, told), test, len(normal_test) / len(tested))
+        return Split(train, np.isin(train, labelled), test, len(normal_test) / len(tested))
 
     def _divide(self, positions: np.ndarray, rows: LabelledRows, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows of one class that may train, and the rest."""
@@ -74,13 +75,13 @@ class Protocol(Settings):
 
     def _by_settings(self, spare: np.ndarray, normal_count: int) -> tuple[np.ndarray, np.ndarray]:
         """The anomalies that train with their label, and those that pass for normal rows."""
-        told, rest = np.split(spare, [self.labels or 0])
-        return told, rest[: round(normal_count * self.contamination / (1 - self.contamination))]
+        labelled, rest = np.split(spare, [self.labels or 0])
+        return labelled, rest[: round(normal_count * self.contamination / (1 - self.contamination))]
 
     def _by_group(self, spare: np.ndarray, group: Group) -> tuple[np.ndarray, np.ndarray]:
         if group == "contaminated":
             return spare[:0], spare
         if group == "normal":
             return spare[: self.labels or 0], spare[:0]
-        told, hidden = np.split(spare, [len(spare) if self.labels is None else self.labels])
-        return told, hidden
+        labelled, hidden = np.split(spare, [len(spare) if self.labels is None else self.labels])
+        return labelled, hidden

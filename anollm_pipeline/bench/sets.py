@@ -30,7 +30,7 @@ class LabelledRows:
 
 
 @dataclass(frozen=True)
-class Source:
+class LabelledSet:
     name: str
     path: Path
     training_path: Path | None = None
@@ -63,7 +63,7 @@ class Source:
         return LabelledRows(frame[kept], labels[kept] == ANOMALY, kinds[kept], in_training_file[kept])
 
 
-def find_sources(paths: Sequence[Path], training_path: Path | None) -> list[Source]:
+def find_sets(paths: Sequence[Path], training_path: Path | None) -> list[LabelledSet]:
     """The files that were named, and the data files directly in the folders that were."""
     files = []
     for path in paths:
@@ -82,7 +82,9 @@ def find_sources(paths: Sequence[Path], training_path: Path | None) -> list[Sour
             raise UserError("The test file is the training file. Name another, or leave out --train.")
     files = list(dict.fromkeys(files))
     stems = Counter(file.stem for file in files)
-    return [Source(file.stem if stems[file.stem] == 1 else str(file), file, training_path) for file in files]
+    return [
+        LabelledSet(file.stem if stems[file.stem] == 1 else str(file), file, training_path) for file in files
+    ]
 
 
 def _read(path: Path, label: str) -> pd.DataFrame:

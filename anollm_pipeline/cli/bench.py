@@ -8,7 +8,7 @@ import click
 from anollm_pipeline.bench.compare import Comparison
 from anollm_pipeline.bench.protocol import Protocol
 from anollm_pipeline.bench.report import write_report
-from anollm_pipeline.bench.sets import find_sources
+from anollm_pipeline.bench.sets import find_sets
 from anollm_pipeline.bench.specs import parse_specs
 from anollm_pipeline.bench.summary import Summary
 from anollm_pipeline.bench.tables import tables
@@ -88,7 +88,7 @@ def bench(
     comparison = Comparison(
         parse_specs(detectors, shared), protocol, seeds or (1 if folds else 5), out, rerun
     )
-    if rows := comparison.run(find_sources(paths, train)):
+    if rows := comparison.run(find_sets(paths, train)):
         summary = Summary.of(rows, metric)
         for table in tables(summary):
             click.echo(table)

@@ -55,9 +55,8 @@ class Manifest(_Versioned, frozen=True):
         stored = (folder / _FILE).read_bytes()
         try:
             if (version := _Versioned.model_validate_json(stored).format_version) <= FORMAT_VERSION:
-                return cls.model_validate(
-                    _from_format_1(json.loads(stored)) if version == 1 else json.loads(stored)
-                )
+                fields = json.loads(stored)
+                return cls.model_validate(_from_format_1(fields) if version == 1 else fields)
         except (KeyError, ValueError) as error:
             raise UserError(f"{folder / _FILE} is damaged. Restore it, or retrain.") from error
         raise UserError(
@@ -70,6 +69,5 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     """It kept one threshold and the quantiles of its held-out scores, from which those scores are rebuilt."""
     quantiles = manifest["calibration"]["quantiles"]
     places = np.linspace(0, len(quantiles) - 1, manifest["report"]["held_out_rows"])
-    return manifest | {
-        "calibration": Calibration.fit(np.interp(places, np.arange(len(quantiles)), quantiles))
-    }
+    scores = np.interp(places, np.arange(len(quantiles)), quantiles)
+    return manifest | {"calibration": Calibration.fit(scores)}

@@ -110,3 +110,7 @@ def label_keys(labels: Iterable[str | None]) -> np.ndarray:
 def evenly_spaced(count: int, most: int) -> np.ndarray:
     """Positions of at most `most` rows, so that all dates are among them."""
     return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log1p(np.abs(values))

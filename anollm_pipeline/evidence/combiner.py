@@ -35,15 +35,13 @@ class Combiner:
     damping: np.ndarray | float = 1  # [fields]: how much of what exceeds WILD counts
     # The same signals before they stored the held-out rows too, so that a model can be tried on those.
     trial_signals: list[Signal] | None = None
-    twins: list[list[str]] = field(
-        default_factory=list
-    )  # columns that say the same, as a code and its name do
+    # Columns that say the same, as a code and its name do.
+    twins: list[list[str]] = field(default_factory=list)
 
     def measure(self, rows: EncodedRows) -> list[np.ndarray]:
         """Each signal's weighted evidence [rows, fields]."""
-        parts = list(
-            zip(self.signals, self.weigh([signal.measure(rows) for signal in self.signals]), strict=True)
-        )
+        weighed = self.weigh([signal.measure(rows) for signal in self.signals])
+        parts = list(zip(self.signals, weighed, strict=True))
         mismatches = sum((part for signal, part in parts if signal.reads_categories_only), rows.zeros())
         return [signal.blamed(rows, part, mismatches) for signal, part in parts]
 

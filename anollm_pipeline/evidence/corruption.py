@@ -1,4 +1,4 @@
-"""Copies of normal rows with faults of many kinds put in, on which signals and models are tried."""
+"""Copies of normal rows with faults of many kinds put in, on which signals are tried."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.typed import Typed
+from anollm_pipeline.evidence.cells import LARGEST
 from anollm_pipeline.settings import Role
 
 Fault = Callable[[pd.Series, np.random.Generator], pd.Series]
@@ -42,10 +43,9 @@ def _scaled(cells: pd.Series, rng: np.random.Generator) -> pd.Series:
 
 
 def _shifted(cells: pd.Series, rng: np.random.Generator) -> pd.Series:
-    spread = cells.clip(-1e100, 1e100).std()
-    return cells + (spread if spread > 0 else 1) * rng.uniform(1, 5, len(cells)) * rng.choice(
-        [-1, 1], len(cells)
-    )
+    spread = cells.clip(-LARGEST, LARGEST).std()
+    shifts = (spread if spread > 0 else 1) * rng.uniform(1, 5, len(cells))
+    return cells + shifts * rng.choice([-1, 1], len(cells))
 
 
 def _earlier(cells: pd.Series, rng: np.random.Generator) -> pd.Series:

@@ -24,14 +24,14 @@ _PARTIES = 8  # categories within which growth is looked for
 
 
 def drifting_columns(history: Cells, roles: Mapping[str, Role]) -> dict[str, str]:
-    """Each such column, with a clause that says why. At least one column is always left."""
+    """Each such column, with a clause that says why. At least one feature is always left."""
     found = {check.column: "it is a running balance" for check in find_balances(history, roles)}
     history = history.sample(_ROWS)
     categories = [name for name, role in roles.items() if role == "category"]
     for name in categories:
         if 0 < len(months := history.labels(name).distinct) < 12 and months.isin(_MONTHS).all():
             found[name] = "it names months, and has not had them all"
-    if len(found) == len(roles):
+    if len(found) == sum(role != "id" for role in roles.values()):
         return {}
     for time in (name for name, role in roles.items() if role == "time"):
         dated = history.take(np.argsort(history.numbers(time), kind="stable")[: history[time].count()])

@@ -36,10 +36,8 @@ class Fitting:
         """The combiner, and the scores that calibrate it."""
         training, held_out = self.normal.take(~self.is_held_out), self.normal.take(self.is_held_out)
         amounts = Amounts.fit(training, held_out)
-        explained, twins = (
-            frozenset(n for signal in amounts for n in signal.explained),
-            twin_columns(training),
-        )
+        explained = frozenset(name for signal in amounts for name in signal.explained)
+        twins = twin_columns(training)
         training = replace(training, explained=explained, twins=twins)
         others = (kind.fit(training, held_out) for kind in weighing.PRIORS if kind is not Amounts)
         signals: list[Signal] = [*chain(*others), *amounts]
@@ -80,9 +78,8 @@ class Fitting:
         found = []
         for signal, unseen, *seen in zip(signals, held_out, *parts, strict=True):
             learned = np.concatenate(seen)
-            if isinstance(
-                signal, Surprise
-            ):  # the network is not trained again, and is less surprised by its own rows
+            # The network is not trained again, and is less surprised by its own rows.
+            if isinstance(signal, Surprise):
                 learned *= max(np.quantile(unseen.sum(1), 0.75) / np.quantile(learned.sum(1), 0.75), 1)
             found.append(np.concatenate([unseen, learned]))
         return found
@@ -108,7 +105,7 @@ class Fitting:
         wrong, right = (combiner.total(combiner.weigh(parts)).sum(1) for parts in (known, evidence))
         unaided_auc = np.mean(wrong[:, None] > right)
         signal, weight = Resemblance.learn(training, held_out, self.anomalies, unaided_auc, self.seed)
-        combiner = replace(combiner, weights=weighing.taught(combiner.weights, evidence, known))
+        combiner = replace(combiner, weights=weighing.lifted_by_labels(combiner.weights, evidence, known))
         # Resemblance keeps its share of the score as the others gain weight.
         weight *= spread(combiner.total(combiner.weigh(evidence)).sum(1), 0.1)[1] / spread(right, 0.1)[1]
         if not weight:

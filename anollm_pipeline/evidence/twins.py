@@ -18,11 +18,8 @@ def twin_columns(normal: EncodedRows) -> list[list[str]]:
     rows, found = normal.cells.sample(_ROWS), []
     numbers, categories = (list(normal.of_kind(kind))[:_MOST_COLUMNS] for kind in ("number", "category"))
     for a, b in combinations(numbers, 2):
-        telling = np.abs(rows.numbers(a)) > 0
-        if (
-            telling.any()
-            and np.mean(np.abs(rows.numbers(a)[telling]) == np.abs(rows.numbers(b)[telling])) >= _AGREEMENT
-        ):
+        one, other = np.abs(rows.numbers(a)), np.abs(rows.numbers(b))
+        if (one > 0).any() and np.mean((one == other)[one > 0]) >= _AGREEMENT:
             found.append([a, b])
     for a, b in combinations(categories, 2):
         first, second = rows.labels(a), rows.labels(b)

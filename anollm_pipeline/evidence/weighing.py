@@ -55,7 +55,7 @@ _DISTANCES = (Neighbours, NumberNeighbours, LogNeighbours, Remoteness)
 _FALSE_ALARMS = 0.02  # at which the share of planted faults that a signal catches is its skill
 _NEAR_BEST, _STEEPNESS, _LEAST_SHARE = 0.9, 3, 0.05  # a weight's share is (skill / (0.9 × the best)) ^ 3
 _TAIL, _WIDEST_UNIT = 0.995, 4  # times the least unit. A tail beyond that is made of faults
-_FEW_ROWS = 25  # that can show no difference in skill
+_FEW_ROWS = 25  # held-out ones show skill only roughly, so a share is at least this over their number
 # What the whole-row signals keep of their knee on a column that is accounted for. Of their weight, its root.
 _ACCOUNTED_FOR = 0.05
 _ON_TEXT = 3  # times the network's weight, since nothing else sets a text's subject against its row
@@ -65,10 +65,8 @@ _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
 
 def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> list[Weight]:
     """From each signal's evidence [rows, fields] on held-out rows, and on copies of them with planted faults."""
-    by_skill, (settled, explained) = (
-        _shares_by_skill(signals, normal, faulty),
-        _accounted_for(signals, normal, faulty),
-    )
+    by_skill = _shares_by_skill(signals, normal, faulty)
+    settled, explained = _accounted_for(signals, normal, faulty)
     weights = []
     for signal, right, share in zip(signals, normal, by_skill, strict=True):
         prior = PRIORS[type(signal)]
@@ -85,7 +83,7 @@ def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarr
 
 
 def matters(signal: Signal, weight: Weight) -> bool:
-    """A search for neighbours is dear, and is not kept for the least share of its weight."""
+    """A search for neighbours is slow, so it is dropped where it has only the least share of its weight."""
     is_search = isinstance(signal, Neighbours | NumberNeighbours)
     return not is_search or weight.weights.max() > 1.01 * _LEAST_SHARE * PRIORS[type(signal)].weight
 
@@ -124,7 +122,9 @@ def _shares_by_field(signal: Signal, signals: list[Signal], fields: int) -> np.n
     return shares
 
 
-def taught(weights: list[Weight], normal: list[np.ndarray], anomalies: list[np.ndarray]) -> list[Weight]:
+def lifted_by_labels(
+    weights: list[Weight], normal: list[np.ndarray], anomalies: list[np.ndarray]
+) -> list[Weight]:
     """More weight wherever a signal's evidence on a field is higher in the known anomalies, beyond chance."""
     found = []
     for weight, right, wrong in zip(weights, normal, anomalies, strict=True):

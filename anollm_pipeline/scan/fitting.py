@@ -6,7 +6,8 @@ import numpy as np
 
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors import make_detector
-from anollm_pipeline.detectors.base import Assessment, Detector
+from anollm_pipeline.detectors.assessment import Assessment
+from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.detectors.split import MIN_ROWS, NORMAL, hold_out, row_hashes
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.evidence.scored import Scored

@@ -112,13 +112,13 @@ def scan(
     _report_columns(schema, given, scored)
 
     rows = _typed(schema, scored)
-    taught = (
-        np.full(len(training.rows), NORMAL) if known is None else np.where(known == ANOMALY, ANOMALY, NORMAL)
-    )
+    training_labels = np.full(len(training.rows), NORMAL)
+    if known is not None:
+        training_labels[known == ANOMALY] = ANOMALY
     if normal:
-        result = trained(settings, schema, _typed(schema, training), taught).assess(rows)
+        result = trained(settings, schema, _typed(schema, training), training_labels).assess(rows)
     else:
-        result = cross_fitted(settings, schema, rows, taught)
+        result = cross_fitted(settings, schema, rows, training_labels)
     return Scan(
         path, scored.rows, scored.lines, scored.rejects, schema, result.scores[ADDED], result.findings, labels
     )
@@ -139,11 +139,9 @@ def _typed(schema: Schema, file: _File) -> Typed:
     if missing := [name for name in schema.features if name not in present]:
         spare = [name for name in file.rows.columns if name not in present.values()]
         nearest = get_close_matches(missing[0], spare, n=1, cutoff=0)
-        alias = (
-            f'If it is now called "{nearest[0]}", pass --alias "{nearest[0]}={missing[0]}". '
-            if nearest
-            else ""
-        )
+        alias = ""
+        if nearest:
+            alias = f'If it is now called "{nearest[0]}", pass --alias "{nearest[0]}={missing[0]}". '
         raise UserError(
             f'{file.name} lacks the column "{missing[0]}", which the normal rows have. '
             f'{alias}To do without it, pass --column "{missing[0]}=ignore".'

@@ -16,10 +16,10 @@ def labelled(normal=1000, anomalies=100, training_file=0):
 
 
 def counts(protocol, rows, group="normal"):
-    """Training: normal, told and hidden. Test: normal and anomalies."""
+    """Training: normal, labelled and hidden. Test: normal and anomalies."""
     split = protocol.split(rows, 0, 0, group)
     train, test = rows.is_anomaly[split.train], rows.is_anomaly[split.test]
-    return (~train).sum(), split.told.sum(), (train & ~split.told).sum(), (~test).sum(), test.sum()
+    return (~train).sum(), split.labelled.sum(), (train & ~split.labelled).sum(), (~test).sum(), test.sum()
 
 
 @pytest.mark.parametrize(
@@ -78,5 +78,10 @@ def test_no_test_row_trains_and_every_detector_gets_the_same_test(protocol, rows
     splits = [protocol.split(rows, seed, 0, group) for group in ("contaminated", "normal", "labelled")]
     for split in splits:
         assert not set(split.train) & set(split.test)
-        assert rows.is_anomaly[split.train][split.told].all()
+        assert rows.is_anomaly[split.train][split.labelled].all()
         assert np.array_equal(split.test, splits[0].test)
+
+
+def test_folds_of_a_set_with_no_normal_row_are_refused():
+    with pytest.raises(UserError, match="both normal rows and anomalies"):
+        Protocol(folds=2).split(labelled(normal=0), 0, 0, "normal")

@@ -19,7 +19,10 @@ RNG = np.random.default_rng(3)
 
 
 def test_a_signal_that_misses_the_planted_faults_loses_its_weight():
-    signals, right = [Neighbours(np.empty(0)), Pairs([], None, None)], RNG.exponential(size=(500, 1))
+    signals, right = (
+        [Neighbours(np.empty(0)), Pairs(pairs=[], weights=None, counts=None)],
+        RNG.exponential(size=(500, 1)),
+    )
     useful, useless = (weigh(signals, [right, right], [right + lift, right + 9])[0] for lift in (9, 0))
     assert useful.weights[0] == PRIORS[Neighbours].weight == pytest.approx(20 * useless.weights[0])
 
@@ -144,3 +147,9 @@ def test_a_season_is_learned_and_a_price_rise_is_not_taken_for_one(is_a_season):
     model = quick(table.assign(net=100 * level * RNG.normal(1, 0.05, 1000)), steps=5)
     amounts = [signal.model for signal in model.scorer_.combiner.signals if isinstance(signal, Amounts)]
     assert any(g.part == "time of year" for each in amounts for g in each.groupings) == is_a_season
+
+
+def test_numbers_too_small_to_square_are_learned():
+    table = ledger(300).assign(p_value=10 ** np.random.default_rng(0).uniform(-250, -200, 300))
+    scores = quick(table, steps=5).decision_function(table[:20].assign(net=[1e-310, *table["net"][1:20]]))
+    assert np.isfinite(scores).all() and scores.argmax() == 0

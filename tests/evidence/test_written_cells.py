@@ -211,3 +211,9 @@ def test_a_months_end_or_a_bulk_order_is_no_slipped_point():
     at_end = table["day"].dt.days_in_month - table["day"].dt.day < 3
     for net in (table["net"] * table["qty"], table["net"] * np.where(at_end, 100, 1)):
         assert make_detector(ModelSettings(detector="knn")).fit(table.assign(net=net)).suspects_.empty
+
+
+def test_the_only_feature_beside_an_id_is_learned_even_if_it_names_months():
+    table = pd.DataFrame({"id": [f"E{n:04}" for n in range(60)], "month": ["May", "June"] * 30})
+    detector = make_detector(ModelSettings(detector="knn"), {"id": "id"}).fit(table)
+    assert detector.learned_roles == {"month": "category"}

@@ -47,10 +47,7 @@ class VectorDetector(Detector):
             self.language_model_ = AnoLLM(**settings.model_dump(exclude={"detector", "options"}))
             self.language_model_.fit_typed(self.schema_, rows, labels, held_out)
         else:
-            features = {
-                n: role for n, role in self.schema_.features.items() if n not in self.checklist_.drifting
-            }
-            vectoriser = Vectoriser.fit(rows.take(normal).values, features, settings)
+            vectoriser = Vectoriser.fit(rows.take(normal).values, self.learned_roles, settings)
         self.space_ = _Space(vectoriser=vectoriser)
 
         learned = np.concatenate([normal, anomalies])

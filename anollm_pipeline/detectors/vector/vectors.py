@@ -14,10 +14,10 @@ from pydantic import BaseModel
 
 from anollm_pipeline.columns.text import fold
 from anollm_pipeline.detectors.vector.text_vectors import Sentences, Terms
+from anollm_pipeline.evidence.cells import LARGEST, signed_log
 from anollm_pipeline.settings import ModelSettings, Role
 
 _RARE = 0.01
-_LARGEST = 1e100  # its square is still a float
 _FARTHEST = 1e6  # standard deviations; the networks square this in single precision
 
 
@@ -38,8 +38,8 @@ class Scale(BaseModel, frozen=True):
         return ((self._numbers(cells) - self.mean) / self.deviation).clip(-_FARTHEST, _FARTHEST)[:, None]
 
     def _numbers(self, cells: pd.Series) -> np.ndarray:
-        numbers = cells.to_numpy(dtype=float).clip(-_LARGEST, _LARGEST)
-        return np.sign(numbers) * np.log1p(np.abs(numbers)) if self.log else numbers
+        numbers = cells.to_numpy(dtype=float).clip(-LARGEST, LARGEST)
+        return signed_log(numbers) if self.log else numbers
 
 
 class OneHot(BaseModel, frozen=True):

@@ -7,7 +7,7 @@ import numpy as np
 
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.checks.check import Check, Failure, History
+from anollm_pipeline.evidence.checks.check import Check, Failure, NormalRows
 from anollm_pipeline.evidence.checks.formula_search import find_formulas
 from anollm_pipeline.evidence.checks.formulas import Formula
 
@@ -19,7 +19,7 @@ class Arithmetic(Check, frozen=True):
     whole: list[str]
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         rows = history.cells
         if formulas := find_formulas(
             rows, history.columns("number", drifting=True), history.columns("category")

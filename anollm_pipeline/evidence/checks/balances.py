@@ -13,7 +13,7 @@ import pandas as pd
 
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells, evenly_spaced
-from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS, Check, Failure, History
+from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS, Check, Failure, NormalRows
 from anollm_pipeline.settings import Role
 
 _ROWS = 20_000  # the last of the history
@@ -38,7 +38,7 @@ class Balance(Check, frozen=True):
     tested: bool = True  # false for an opening balance, whose closing one is tested
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         yield from find_balances(history.cells, history.roles)  # type: ignore[misc]
 
     def test(self, rows: Cells) -> Iterator[Failure]:
@@ -107,11 +107,11 @@ class Balance(Check, frozen=True):
         newest_first = np.sum(np.diff(closing) == -move[:-1]) > np.sum(np.diff(closing) == move[1:])
         days = np.diff(rows.numbers(self.time)) if self.time else np.ones(1)
         runs_backwards = newest_first != (np.sum(days < 0) > np.sum(days > 0))
-        has_a_twin = any(
+        has_closing_column = any(
             np.isin(rows.numbers(name), rows.numbers(self.column)).mean() > 0.9 for name in others
         )
         return self.model_copy(
-            update={"newest_first": bool(newest_first), "tested": not (runs_backwards and has_a_twin)}
+            update={"newest_first": bool(newest_first), "tested": not (runs_backwards and has_closing_column)}
         )
 
 

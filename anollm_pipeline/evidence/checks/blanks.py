@@ -12,7 +12,7 @@ from anollm_pipeline.evidence.checks.check import (
     RELATION_EXCEPTIONS,
     Check,
     Failure,
-    History,
+    NormalRows,
     failing,
 )
 
@@ -24,7 +24,7 @@ class Filled(Check, frozen=True):
     column: str
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         for column in history.columns("number", "category", "text", "time", "id", drifting=True):
             if history.cells.blank(column).sum() <= min(HABIT_EXCEPTIONS * len(history.cells), _MOST_BLANKS):
                 yield cls(column=column)
@@ -42,7 +42,7 @@ class OneOfTwo(Check, frozen=True):
     second: str
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         columns, rows = history.columns("number", "category", "time"), history.cells.sample(20_000)
         filled = np.column_stack([_filled(rows, name) for name in columns] or [np.zeros(len(rows))])
         both = filled.T.astype(np.float32) @ filled.astype(np.float32)

@@ -13,15 +13,13 @@ from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.settings import Role
 
 # The share of the history that may break a check. Those rows are taken for faults, and their like is flagged.
-RELATION_EXCEPTIONS = (
-    0.025  # no chance makes a sum come out in so many rows, so more exceptions are believable
-)
+RELATION_EXCEPTIONS = 0.025  # for a formula, which cannot hold in the other rows by chance
 HABIT_EXCEPTIONS = 0.002  # for what is merely usual, such as a filled cell
 MIN_SUPPORT = 20  # rows
 
 
 @dataclass(frozen=True)
-class History:
+class NormalRows:
     """The normal rows that checks are learned from."""
 
     cells: Cells
@@ -47,19 +45,18 @@ class Failure:
     remark: pd.Series | None = None  # in place of "expected ..."
 
     def parts(self, cells: Cells, whole: bool) -> pd.DataFrame:
-        value = self.value
-        said = value
-        if value is None:
+        if self.value is None:
             value = wording.shown(cells, self.column, self.positions, whole)
-            said = wording.quoted(value) if cells[self.column].dtype == "str" else value
-        assert said is not None
+            in_clause = wording.quoted(value) if cells[self.column].dtype == "str" else value
+        else:
+            value, in_clause = self.value.str.removeprefix('"').str.removesuffix('"'), self.value
         remark = "expected " + self.expected if self.remark is None else self.remark
         columns = {
             "row": self.positions,
             "column_name": self.column,
-            "value": value.str.removeprefix('"').str.removesuffix('"') if self.value is not None else value,
+            "value": value,
             "expected": self.expected,
-            "clause": f"{self.column} is " + said.fillna("missing") + " (" + remark + ")",
+            "clause": f"{self.column} is " + in_clause.fillna("missing") + " (" + remark + ")",
         }
         return pd.DataFrame(columns)
 
@@ -72,7 +69,7 @@ class Check(BaseModel, frozen=True):
     kind: str
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         """Every check of this kind that the history bears out."""
         raise NotImplementedError
 

@@ -10,7 +10,7 @@ from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.arithmetic import Arithmetic
 from anollm_pipeline.evidence.checks.balances import Balance
 from anollm_pipeline.evidence.checks.blanks import Filled, OneOfTwo
-from anollm_pipeline.evidence.checks.check import History
+from anollm_pipeline.evidence.checks.check import NormalRows
 from anollm_pipeline.evidence.checks.dates import CalendarPart, DateOrder, PossibleDate
 from anollm_pipeline.evidence.checks.fixed_values import FixedByCategory
 from anollm_pipeline.evidence.checks.formats import Shape, StrayUnit, Unit
@@ -20,7 +20,7 @@ from anollm_pipeline.evidence.checks.unreadable import SpreadsheetError, Unreada
 from anollm_pipeline.evidence.drifting import drifting_columns
 from anollm_pipeline.settings import Role
 
-# Of two failures in one cell, the earlier kind speaks.
+# Of two failures in one cell, that of the earlier kind is reported.
 _Kinds = (
     Unreadable
     | SpreadsheetError
@@ -63,7 +63,7 @@ class Checklist(BaseModel, frozen=True):
         """`roles` has the features and the ids."""
         roles = {name: role for name, role in roles.items() if name in normal}
         drifting = drifting_columns(normal, roles)
-        history = History(normal, roles, frozenset(drifting))
+        history = NormalRows(normal, roles, frozenset(drifting))
         return cls(
             checks=[check for kind in get_args(_Kinds) for check in kind.find(history)],
             whole=[name for name in history.columns("number", drifting=True) if normal.step(name) == 1],
@@ -83,12 +83,9 @@ class Checklist(BaseModel, frozen=True):
         if not parts:
             return _NONE
         table = pd.concat(parts, ignore_index=True).drop_duplicates(["row", "column_name"])
-        table = table[
-            ~(table["check"].isin(_FOLLOW_ON) & table["row"].isin(table["row"][table["check"] == "date"]))
-        ]
-        return table.sort_values("row", kind="stable", ignore_index=True)[list(FAILURE_TYPES)].astype(
-            FAILURE_TYPES
-        )
+        has_wrong_date = table["row"].isin(table["row"][table["check"] == "date"])
+        table = table[~(table["check"].isin(_FOLLOW_ON) & has_wrong_date)].astype(FAILURE_TYPES)
+        return table.sort_values("row", kind="stable", ignore_index=True)[list(FAILURE_TYPES)]
 
 
 _NONE = pd.DataFrame(columns=list(FAILURE_TYPES)).astype(FAILURE_TYPES)

@@ -16,7 +16,7 @@ from anollm_pipeline.evidence.checks.check import (
     RELATION_EXCEPTIONS,
     Check,
     Failure,
-    History,
+    NormalRows,
     failing,
 )
 
@@ -52,7 +52,7 @@ class PossibleDate(Check, frozen=True):
     usual: list[float]  # days outside it that many rows have, such as 9999-12-31 for "still open"
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         for column in history.columns("time"):
             days = np.floor(history.cells.numbers(column))
             days = days[~np.isnan(days)]
@@ -67,9 +67,8 @@ class PossibleDate(Check, frozen=True):
             yield check.model_copy(update={"usual": distinct[usual].tolist()})
 
     def test(self, rows: Cells) -> Iterator[Failure]:
-        first, last = (
-            np.array([self.first, self.last], dtype=int).astype("datetime64[D]").astype("datetime64[Y]")
-        )
+        ends = np.array([self.first, self.last], dtype=int).astype("datetime64[D]")
+        first, last = ends.astype("datetime64[Y]")
         years = f"near {first}" if first == last else f"near {first} to {last}"
         days = np.floor(rows.numbers(self.column))
         wrong, placeholder = self._impossible(days), np.isin(days, _PLACEHOLDERS)
@@ -89,7 +88,7 @@ class DateOrder(Check, frozen=True):
     after: str
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         for column, after in permutations(history.columns("time")[:_MOST_TIMES], 2):
             gaps = history.cells.numbers(column) - history.cells.numbers(after)
             later, earlier = np.sum(gaps > 0), np.sum(gaps < 0)
@@ -112,7 +111,7 @@ class CalendarPart(Check, frozen=True):
     part: str
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         rows = history.cells.sample(500)
         columns = [
             name
@@ -130,15 +129,14 @@ class CalendarPart(Check, frozen=True):
     def test(self, rows: Cells) -> Iterator[Failure]:
         times = rows[self.time]
         written = _PARTS[self.part](times.dropna()).astype("str").reindex(times.index)
-        wrong = (
-            _differs(rows, self.column, fold(written)) & written.notna().to_numpy() & ~rows.blank(self.column)
-        )
-        if (
-            self.part == "week" and rows[self.column].dtype.kind == "f"
-        ):  # the ways to number weeks differ by one
+        are_filled = written.notna().to_numpy() & ~rows.blank(self.column)
+        wrong = _differs(rows, self.column, fold(written)) & are_filled
+        if self.part == "week" and rows[self.column].dtype.kind == "f":
+            # The ways to number weeks differ by one.
             wrong &= np.abs((rows.numbers(self.column) - written.astype(float).to_numpy() + 26) % 52 - 26) > 1
         if wrong.any():
-            of = f", the {self.part.split(chr(39))[0]} of {self.time}"
+            noun = self.part.partition("'")[0]  # "month", of "month's name"
+            of = f", the {noun} of {self.time}"
             yield Failure(self.column, np.flatnonzero(wrong), written[wrong].reset_index(drop=True) + of)
 
 

@@ -14,7 +14,7 @@ from anollm_pipeline.evidence.checks.check import (
     RELATION_EXCEPTIONS,
     Check,
     Failure,
-    History,
+    NormalRows,
     commonest,
 )
 
@@ -32,7 +32,7 @@ class FixedByCategory(Check, frozen=True):
     values: dict[str, float]  # by folded label. For signs, a key of _SIGNS
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         rows, categories = history.cells.sample(50_000), history.columns("category")
         for column in history.columns("number")[: _MOST_PAIRS // max(len(categories), 1)]:
             for sign_only in (False, True):

@@ -16,7 +16,7 @@ from anollm_pipeline.evidence.checks.check import (
     RELATION_EXCEPTIONS,
     Check,
     Failure,
-    History,
+    NormalRows,
 )
 
 _LETTERS, _DIGITS, _EITHER = r"[\pL\pM]", r"\pN", r"[\pL\pM\pN]"
@@ -42,7 +42,7 @@ class Shape(Check, frozen=True):
     example: str
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         rows = history.cells.sample(_SAMPLE_ROWS)
         if times := history.columns("time"):
             rows = rows.take(np.argsort(rows.numbers(times[0]), kind="stable"))
@@ -85,7 +85,7 @@ class Unit(Check, frozen=True):
     units: list[str]
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         for column, units in history.cells.rows.units.items():
             counts = units.value_counts()
             if len(units) >= MIN_SUPPORT and column in history.roles:
@@ -107,7 +107,7 @@ class StrayUnit(Check, frozen=True):
     columns: list[str]
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         yield cls(
             columns=[name for name in history.columns("number") if name not in history.cells.rows.units]
         )
@@ -154,10 +154,9 @@ def _is_a_counter(labels: pd.Index) -> bool:
         if len(digits) < len(labels) / 2 or digits.nunique() < 2 or digits.str.startswith("0").mean() > 0.02:
             continue
         numbers, lengths = digits.str[:18].astype(float), digits.str.len()
-        rises = (
-            abs(np.corrcoef(numbers.rank(), numbers.index)[0, 1]) > 0.8 if numbers.nunique() > 1 else False
-        )
-        is_dense = numbers.quantile(0.95) - numbers.quantile(0.05) <= 2 * numbers.nunique() > MIN_SUPPORT
+        rises = numbers.nunique() > 1 and abs(np.corrcoef(numbers.rank(), numbers.index)[0, 1]) > 0.8
+        span, room = numbers.quantile(0.95) - numbers.quantile(0.05), 2 * numbers.nunique()
+        is_dense = span <= room and room > MIN_SUPPORT
         if rises or is_dense or (lengths != lengths.median()).mean() > RELATION_EXCEPTIONS:
             return True
     return False

@@ -32,9 +32,8 @@ def evaluate(terms: tuple[Term, ...], numbers: Callable[[str], np.ndarray]) -> n
         for column, form in factors:
             offset, scale = FORMS[form]
             optional = offset or (len(factors) == 1 and len(terms) > 1)
-            product = product * (
-                offset + scale * (np.nan_to_num(numbers(column)) if optional else numbers(column))
-            )
+            values = np.nan_to_num(numbers(column)) if optional else numbers(column)
+            product = product * (offset + scale * values)
         total = total + product
     return total
 
@@ -46,9 +45,8 @@ class Formula(BaseModel, frozen=True):
     by: str | None = None  # a category that has its own rate for each value. Other values are not tested
     rates: dict[str, float] = {}
     tolerance: float = 0  # for the target's own rounding
-    steps: dict[
-        str, float
-    ] = {}  # operands whose rounding counts too, since the target came from exact values
+    # The operands whose rounding counts too, since the target came from exact values.
+    steps: dict[str, float] = {}
 
     @property
     def operands(self) -> list[str]:

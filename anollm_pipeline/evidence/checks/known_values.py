@@ -11,7 +11,7 @@ from rapidfuzz.distance import OSA
 from anollm_pipeline.columns.text import fold
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, MIN_SUPPORT, Check, Failure, History
+from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, MIN_SUPPORT, Check, Failure, NormalRows
 
 _NEW_RATE = 0.0005  # of values met once, which tells how often a new one will come (Good and Turing)
 _MOST_VALUES = 50  # in a longer list, such as of cards, new values come in bursts and are no surprise
@@ -29,7 +29,7 @@ class KnownValues(Check, frozen=True):
     values: list[str]  # as most often typed, commonest first. None at all: the column was always blank
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         rows = history.cells
         for column in history.columns("category", "text"):
             counts = rows.labels(column).counts
@@ -69,7 +69,7 @@ class Constant(Check, frozen=True):
     value: float | None  # None: always blank
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         """Where many columns are constant but for one row, as in a sparse table, the next row will break another."""
         rows, found, lone = history.cells, [], np.zeros(len(history.cells), dtype=bool)
         for column in history.columns("number"):

@@ -7,7 +7,7 @@ import numpy as np
 
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.checks.check import Check, Failure, History, failing
+from anollm_pipeline.evidence.checks.check import Check, Failure, NormalRows, failing
 
 _MARGIN = 3  # widths of the history's range
 _DRIFTING_MARGIN = 100  # a total that grows for years stays within it
@@ -24,7 +24,7 @@ class Range(Check, frozen=True):
     margin: float = _MARGIN
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         for column in history.columns("number", drifting=True):
             values = history.cells.numbers(column)
             if len(values := values[~np.isnan(values)]) and values.min() < values.max():
@@ -48,7 +48,7 @@ class Sign(Check, frozen=True):
     sign: int
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         for column in history.columns("number"):
             values = history.cells.numbers(column)
             values = values[np.abs(values) > 0]

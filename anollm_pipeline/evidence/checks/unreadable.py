@@ -7,7 +7,7 @@ import numpy as np
 
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, Check, Failure, History, failing
+from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, Check, Failure, NormalRows, failing
 
 _ERROR = r"#(ref!|n/a|value!|div/0!|name\?|num!|null!|spill!|calc!|error!?|#{3,})|err:\d{3}|\d[.,]\d+e\+\d\d"
 
@@ -16,7 +16,7 @@ class Unreadable(Check, frozen=True):
     kind: Literal["unreadable"] = "unreadable"
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         yield cls()
 
     def test(self, rows: Cells) -> Iterator[Failure]:
@@ -33,7 +33,7 @@ class SpreadsheetError(Check, frozen=True):
     column: str
 
     @classmethod
-    def find(cls, history: History) -> Iterator[Self]:
+    def find(cls, history: NormalRows) -> Iterator[Self]:
         for column in history.columns("category", "text", "id", drifting=True):
             if _errors(history.cells, column).mean() <= 5 * HABIT_EXCEPTIONS:
                 yield cls(column=column)

@@ -4,17 +4,16 @@ It applies where one column mostly settles another. Unlike `pairs`, it counts a 
 several rows repeat.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from anollm_pipeline.evidence.cells import Cells, label_keys
 from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.signals.counted_pairs import CountedPairs, pair_keys
 from anollm_pipeline.evidence.signals.pair_table import PairTable
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, statistic
+from anollm_pipeline.evidence.signals.signal import EncodedRows
 
 _MOST_COLUMNS = 30
 _MOST_WITNESSES = 3  # for each column
@@ -25,13 +24,10 @@ _MANY_VALUES = 20
 _BELIEVABLE = 0.6  # the share of a value's rows that agree, from which a reason quotes them
 
 
-@dataclass(frozen=True, eq=False)
-class Consensus(Signal):
-    reads_categories_only: ClassVar[bool] = True
+class Consensus(CountedPairs):
+    """Each of its `pairs` is a witness, and the column that the witness mostly settles."""
 
-    pairs: list[list[str]]  # each a witness, and the column that it mostly settles
-    counts: Counts
-    own: bool = False  # the counts include the rows that are measured
+    counted_as = "consensus"
 
     @classmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
@@ -51,35 +47,23 @@ class Consensus(Signal):
                 for witness in sorted(errors, key=errors.__getitem__)[:_MOST_WITNESSES]
                 if errors[witness] < enough and _settles(counted, trial, witness, column, errors[witness])
             ]
-        return [cls(pairs, Counts.total([])).refit(training)] if pairs else []
-
-    def refit(self, normal: EncodedRows) -> Self:
-        return replace(self, counts=Counts.total(self.summarize(normal.cells)))
-
-    def summarize(self, rows: Cells) -> list[Counts]:
-        return [
-            Counts.of(statistic("consensus", a, b), rows.labels(a).keys, rows.labels(b).keys)
-            for a, b in self.pairs
-        ]
-
-    def with_context(self, context: Counts, includes_rows: bool) -> Self:
-        return replace(self, counts=self.counts + context, own=includes_rows)
+        return [cls(pairs=pairs, counts=Counts.total([])).refit(training)] if pairs else []
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         """The log of how many more rows have the commonest value than this one, over the witnesses that know."""
-        found, voices, fields = rows.zeros(), rows.zeros(), rows.of_kind("category", "text", "number")
-        for (witness, column), table in zip(self.pairs, self._tables, strict=True):
-            first, second = rows.cells.labels(witness).keys, rows.cells.labels(column).keys
+        found, witnesses, fields = rows.zeros(), rows.zeros(), rows.of_kind("category", "text", "number")
+        for (witness, column), table in zip(self.pairs, self.tables, strict=True):
+            first, second = pair_keys(rows.cells, [witness, column])
             together, totals, _ = table.seen(first, second, self.own)
             commonest, most = table.commonest(first)
             dissent = np.log1p(most / (together + 0.5)) * (commonest != second) * (totals[0] > 0)
             found[:, fields[column]] += dissent * np.sqrt(most / totals[0].clip(min=1)).clip(max=1)
-            voices[:, fields[column]] += totals[0] > 0
-        return found / voices.clip(min=1)
+            witnesses[:, fields[column]] += totals[0] > 0
+        return found / witnesses.clip(min=1)
 
     def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         column, found = rows.fields[field], []
-        for (witness, settled), table in zip(self.pairs, self._tables, strict=True):
+        for (witness, settled), table in zip(self.pairs, self.tables, strict=True):
             if settled == column.column and column.kind == "category":
                 first, second = (rows.cells.labels(name).keys[positions] for name in (witness, settled))
                 commonest, most = table.commonest(first)
@@ -88,17 +72,10 @@ class Consensus(Signal):
                 found.append(remarks[(most >= enough) & (commonest != second)].dropna())
         return pd.concat(found).groupby(level=0).first() if found else None
 
-    @cached_property
-    def _tables(self) -> list[PairTable]:
-        return [PairTable(*self.counts.part(statistic("consensus", *pair))) for pair in self.pairs]
-
 
 def _errors(counted: Cells, trial: Cells, witness: str, column: str) -> float:
     """The share of the trial's filled cells that are not the commonest for their witness."""
-    table, truth = (
-        PairTable.of(counted.labels(witness).keys, counted.labels(column).keys),
-        trial.labels(column),
-    )
+    table, truth = PairTable.of(*pair_keys(counted, [witness, column])), trial.labels(column)
     wrong = (table.commonest(trial.labels(witness).keys)[0] != truth.keys)[truth.codes >= 0]
     return float(wrong.mean()) if len(wrong) else 1
 

@@ -66,5 +66,5 @@ def _pairs(parts: dict[str, np.ndarray], fields: "list[Field]", vocabulary: "Voc
         labels = (label_keys([" rare", *vocabulary.categories[side].labels]) for side in sides)
         keys = [known[outcome] for known, outcome in zip(labels, outcomes, strict=True)]
         pairs.append([fields[side].column for side in sides])
-        counts.append(Counts.of(statistic("pairs", *pairs[-1]), keys[0], keys[1], together.round()))
-    return Pairs(pairs, np.ones(len(pairs)), Counts.total(counts))
+        counts.append(Counts.of(statistic(Pairs.counted_as, *pairs[-1]), keys[0], keys[1], together.round()))
+    return Pairs(pairs=pairs, weights=np.ones(len(pairs)), counts=Counts.total(counts))

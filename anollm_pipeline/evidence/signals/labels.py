@@ -10,11 +10,10 @@ from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplu
 
 MIN_ANOMALIES = 5
 _KEPT_ROWS = 5000
-_ENOUGH = 20  # labels. Fewer count for less, and this many give a skill that is only half believed
+# Fewer labels weigh in proportion. The measured skill is also averaged with a prior that counts as this many.
+_ENOUGH = 20
 _WEIGHTS = 3.0, 10.0  # at full skill, where the other signals find the known anomalies and where they do not
-_LEAST_WEIGHT = (
-    0.35  # labels too few to prove themselves get this much, which costs little if they mean nothing
-)
+_LEAST_WEIGHT = 0.35  # for labels too few to show their skill. It costs little if they mean nothing
 _TEXT_SCALE = 3.0  # a text's vector has unit length, and would be held back too much by the penalty
 
 

@@ -16,6 +16,8 @@ from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
 
 _MOST_NAMES, _FEWEST_NAMES = 4000, 20
+_WORD, _CODE = r"^\PL*\pL{2}[^\d]|^\pL{2}$", r"\S*\d\S*"
+_FEWEST_NEW = 0.002  # of the rows have a name that comes once, in a column where new names are to be expected
 _MOST_COLUMNS, _MOST_PARTNERS = 3, 5
 _LEAST_INFORMATION = 0.05  # nats that a known name tells about another column
 _SHARPNESS = 12  # a known name counts by exp(this times its cosine with the new one)
@@ -65,14 +67,9 @@ class Meaning(Signal):
         found = []
         for column, own in training.of_kind("category").items():
             labels = training.cells.labels(column)
-            wordy = labels.distinct.str.contains(
-                r"^\PL*\pL{2}[^\d]|^\pL{2}$"
-            ) & ~labels.distinct.str.fullmatch(r"\S*\d\S*")
-            if (
-                len(wordy) < _FEWEST_NAMES
-                or wordy.mean() < 0.5
-                or np.sum(labels.counts == 1) < 0.002 * len(training)
-            ):
+            wordy = labels.distinct.str.contains(_WORD) & ~labels.distinct.str.fullmatch(_CODE)
+            seen_once = np.sum(labels.counts == 1)
+            if len(wordy) < _FEWEST_NAMES or wordy.mean() < 0.5 or seen_once < _FEWEST_NEW * len(training):
                 continue
             gains = {
                 field: -PairTable.of(labels.keys, _keys(training, field))
@@ -83,7 +80,7 @@ class Meaning(Signal):
             }
             best = sorted(gains, key=lambda field: -gains[field])[:_MOST_PARTNERS]
             if fields := [field for field in best if gains[field] > _LEAST_INFORMATION]:
-                found.append((np.sum(labels.counts == 1), column, fields))
+                found.append((seen_once, column, fields))
         return [
             cls._of(training, column, fields)
             for _, column, fields in sorted(found, reverse=True)[:_MOST_COLUMNS]

@@ -16,6 +16,7 @@ from anollm_pipeline.model.device import inference
 
 KEPT_ROWS = 4096
 _NEIGHBOURS = 3
+_BLOCK_ROWS = 4096  # whose neighbours are held at once
 _COMMON = 0.01  # of the rows
 
 
@@ -26,9 +27,8 @@ class Neighbours(Signal):
 
     @classmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
-        if (
-            len(training.of_kind("number")) == len(training.fields) > 1
-        ):  # `number_neighbours` sees all there is
+        # In a table of numbers alone, `number_neighbours` sees all there is.
+        if len(training.of_kind("number")) == len(training.fields) > 1:
             return []
         left_out = [field for name, field in training.of_kind("number").items() if name in training.explained]
         return [cls(np.empty(0), left_out).refit(training)]
@@ -44,11 +44,10 @@ class Neighbours(Signal):
 def squared_distances(kept: np.ndarray, points: np.ndarray) -> np.ndarray:
     """[points, axes]: along each axis, the mean over the nearest kept rows."""
     squares = np.zeros(points.shape)
-    for start in range(0, len(points), 4096):
-        part = points[start : start + 4096]
-        squares[start : start + 4096] = np.square(
-            kept[nearest_rows(kept, part, _NEIGHBOURS)] - part[:, None]
-        ).mean(1)
+    for start in range(0, len(points), _BLOCK_ROWS):
+        part = points[start : start + _BLOCK_ROWS]
+        nearest = kept[nearest_rows(kept, part, _NEIGHBOURS)]
+        squares[start : start + _BLOCK_ROWS] = np.square(nearest - part[:, None]).mean(1)
     return squares
 
 

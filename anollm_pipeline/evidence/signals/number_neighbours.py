@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.cells import Cells, signed_log
 from anollm_pipeline.evidence.signals.neighbours import KEPT_ROWS, squared_distances
 from anollm_pipeline.evidence.signals.signal import REACH, EncodedRows, Signal
 
@@ -23,17 +23,13 @@ class NumberNeighbours(Signal):
 
     columns: list[str]
     moments: np.ndarray  # [2, columns]: the mean and the deviation
-    whitening: (
-        np.ndarray
-    )  # [columns, columns]. It is symmetric, so that each axis stays nearest its own column
+    whitening: np.ndarray  # [columns, columns]. Symmetric, so that each axis stays nearest its own column
     points: np.ndarray
 
     @classmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
-        columns, blank = (
-            [name for name in training.of_kind("number") if name not in training.explained],
-            np.empty(0),
-        )
+        columns = [name for name in training.of_kind("number") if name not in training.explained]
+        blank = np.empty(0)
         return [cls(columns, blank, blank, blank).refit(training)] if len(columns) > 1 else []
 
     def refit(self, normal: EncodedRows) -> Self:
@@ -62,7 +58,7 @@ class NumberNeighbours(Signal):
 
     def _values(self, rows: Cells) -> np.ndarray:
         values = rows.matrix(self.columns)
-        return np.sign(values) * np.log1p(np.abs(values)) if self.on_logs else values
+        return signed_log(values) if self.on_logs else values
 
     def _points(self, rows: Cells) -> np.ndarray:
         points = np.nan_to_num((self._values(rows) - self.moments[0]) / self.moments[1]).clip(-REACH, REACH)

@@ -4,10 +4,9 @@ Counting remembers each card and merchant exactly, where a network blurs the rar
 the rows since the history, so a team that has moved is soon no surprise.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import combinations, islice
-from typing import ClassVar, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,9 @@ import pandas as pd
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.counts import Counts
+from anollm_pipeline.evidence.signals.counted_pairs import CountedPairs, pair_keys
 from anollm_pipeline.evidence.signals.pair_table import PairTable
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus, statistic
+from anollm_pipeline.evidence.signals.signal import EncodedRows, softplus
 
 _MAX_PAIRS = 48
 _MAX_CANDIDATES = 600
@@ -24,20 +24,26 @@ _CHOICE_ROWS = 10_000
 _TELLING, _LEAST_WEIGHT = 0.4, 0.25  # a pair weighs in full from these nats, or from the median pair's
 _LEAST_INFORMATION = 0.02  # nats that one column of a pair tells about the other
 _WORTH_SAYING = 1  # of a pair's evidence
-_SETTLED, _FEW_PARTNERS = (
-    0.8,
-    3,
-)  # a value with one partner in this share of its rows, and few others, expects it
+# A value expects its commonest partner if that is in this share of its rows, and it has met only this many.
+_SETTLED, _FEW_PARTNERS = 0.8, 3
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs(Signal):
-    reads_categories_only: ClassVar[bool] = True
+class _Seen(NamedTuple):
+    """What one pair's counts say of some cells of one of its columns."""
 
-    pairs: list[list[str]]
+    places: np.ndarray
+    given: np.ndarray  # the other column's name
+    other: np.ndarray  # its cell
+    together: np.ndarray  # the rows that have that cell and this one
+    total: np.ndarray  # the rows that have that cell
+    expected: np.ndarray  # the key of the value that nearly all of them have, or 0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pairs(CountedPairs):
+    counted_as = "pairs"
+
     weights: np.ndarray  # [pairs]. In one that tells little, a large misfit is mostly a habit broken
-    counts: Counts
-    own: bool = False  # the counts include the rows that are measured
 
     @classmethod
     def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
@@ -53,21 +59,15 @@ class Pairs(Signal):
         ]
         gains = np.zeros(len(candidates))
         for index, pair in enumerate(candidates):
-            gains[index] = -PairTable.of(*_keys(counted, pair)).misfits(*_keys(held_out.cells, pair)).mean()
+            gains[index] = (
+                -PairTable.of(*pair_keys(counted, pair)).misfits(*pair_keys(held_out.cells, pair)).mean()
+            )
         best = [i for i in np.argsort(-gains, kind="stable")[:_MAX_PAIRS] if gains[i] > _LEAST_INFORMATION]
         if not best:
             return []
         weights = (gains[best] / max(np.median(gains[best]), _TELLING)).clip(_LEAST_WEIGHT, 1)
-        return [cls([candidates[i] for i in best], weights, Counts.total([])).refit(training)]
-
-    def refit(self, normal: EncodedRows) -> Self:
-        return replace(self, counts=Counts.total(self.summarize(normal.cells)))
-
-    def summarize(self, rows: Cells) -> list[Counts]:
-        return [Counts.of(statistic("pairs", *pair), *_keys(rows, pair)) for pair in self.pairs]
-
-    def with_context(self, context: Counts, includes_rows: bool) -> Self:
-        return replace(self, counts=self.counts + context, own=includes_rows)
+        pairs = [candidates[i] for i in best]
+        return [cls(pairs=pairs, weights=weights, counts=Counts.total([])).refit(training)]
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         found, fields = rows.zeros(), rows.of_kind("category", "text")
@@ -94,37 +94,29 @@ class Pairs(Signal):
         if not found:
             return None
         places, given, other, count, total, expected = map(np.concatenate, zip(*found, strict=True))
-        given, other = (
-            pd.Series(given, dtype="str"),
-            wording.quoted(wording.cut(pd.Series(other, dtype="str"))),
-        )
+        given = pd.Series(given, dtype="str")
+        other = wording.quoted(wording.cut(pd.Series(other, dtype="str")))
         few = wording.each(count, lambda rows: f"only {rows:,}" if rows else "none")
         many = wording.each(total, " of the {:,} other rows with ".format)
-        note = few + many + given + " " + other.fillna("left blank") + " had this"
+        whose = given + " " + other.fillna("left blank")
+        note = (few + many + whose + " had this").mask(
+            (total == 1) & (count == 0), "the one other row with " + whose + " did not have this"
+        )
         remarks = {"expected": rows.spelled(field, expected), "given": given, "note": note}
         return pd.DataFrame(remarks).set_axis(places)
 
-    def _seen(self, index: int, column: str, cells: Cells, places: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The places; the other column and its cells; their rows with this value and in all; an expected key or 0."""
-        pair, table = self.pairs[index], self._tables[index]
-        side, keys = 1 - pair.index(column), [each[places] for each in _keys(cells, pair)]
+    def _seen(self, index: int, column: str, cells: Cells, places: np.ndarray) -> _Seen:
+        pair, table = self.pairs[index], self.tables[index]
+        side, keys = 1 - pair.index(column), [each[places] for each in pair_keys(cells, pair)]
         together, totals, partners = table.seen(keys[0], keys[1], self.own)
         commonest, most = table.commonest(keys[side], side)
         is_settled = (most >= (_SETTLED * totals[side]).clip(min=3)) & (partners[side] <= _FEW_PARTNERS)
         # An expense says nothing of which card should have paid it, even if one card paid most.
         is_settled &= (commonest != keys[1 - side]) & (table.values(1 - side) <= 2 * table.values(side))
         given, other = np.full(len(places), pair[side], object), np.asarray(cells[pair[side]].array[places])
-        return places, given, other, together, totals[side].astype(int), commonest * is_settled
+        return _Seen(places, given, other, together, totals[side].astype(int), commonest * is_settled)
 
     def _evidence(self, index: int, rows: Cells) -> np.ndarray:
         """[2, rows]: against the second cell, and against the first."""
-        misfits = self._tables[index].misfits(*_keys(rows, self.pairs[index]), self.own)
+        misfits = self.tables[index].misfits(*pair_keys(rows, self.pairs[index]), self.own)
         return self.weights[index] * np.square(softplus(misfits))
-
-    @cached_property
-    def _tables(self) -> list[PairTable]:
-        return [PairTable(*self.counts.part(statistic("pairs", *pair))) for pair in self.pairs]
-
-
-def _keys(rows: Cells, pair: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    return rows.labels(pair[0]).keys, rows.labels(pair[1]).keys

@@ -25,10 +25,8 @@ _FARTHEST = 0.4  # edits for each character
 _COMMONER = 3  # how many times as often the value that was meant must have been seen
 _KINDS = 6  # of edit: one, two or more, each in digits alone or not
 _PRIOR_VALUES = 30  # that lie near no other, added to those of the column
-_CROWDED, _NO_ODDS = (
-    0.08,
-    -30,
-)  # the share of known values with a near twin, from which a kind of edit is no evidence
+_CROWDED = 0.08  # the share of known values that lie near another, from which a kind of edit is no evidence
+_NO_ODDS = -30  # the log odds that such a kind gets
 _QUIET = 2.5  # nats that count for next to nothing
 
 

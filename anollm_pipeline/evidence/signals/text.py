@@ -86,9 +86,8 @@ class TextOddness(Signal):
         nearest = self.kept[nearest_rows(self.kept, texts.vectors, _NEIGHBOURS)].mean(1)
         tokens, owners = _words(texts)
         lengths = np.bincount(owners, minlength=len(from_mean)).clip(min=1)
-        words = np.bincount(owners, weights=self.token_oddness[tokens], minlength=len(lengths)) / np.sqrt(
-            lengths
-        )
+        sums = np.bincount(owners, weights=self.token_oddness[tokens], minlength=len(lengths))
+        words = sums / np.sqrt(lengths)
         return np.column_stack([from_mean, 1 - (nearest * texts.vectors).sum(1), words])
 
 

@@ -16,12 +16,13 @@ from anollm_pipeline.settings import Role
 
 _STUDIED_ROWS, _REFERENCE_ROWS = 4000, 300
 _CORE, _ROUNDS = 0.9, 3  # the nearest rows set the scale, and are chosen anew on that scale
-_FEWEST_VALUES, _FEWEST_FOR_LOGS = 5, 20  # a number with fewer is a flag; a rating
+_FEWEST_VALUES = 5  # a number with fewer is a flag
+_FEWEST_FOR_LOGS = 20  # one with fewer is a rating
 _SHARES = 0.01, 0.12  # of the rows. Fewer hide little, and more are a second kind of normal row
 _WIDTHS = 0.5, 1  # of a valley, in the distances' way from their median to their 85th percentile
 _VALLEY = 0.2  # the most rows that it may hold, for each one in twice as wide a stretch beyond it
-_CHANCE = 1  # standard errors more
-_SIGNIFICANT = 2  # standard errors of that difference
+_CHANCE = 1  # standard errors by which it may hold more
+_SIGNIFICANT = 2  # standard errors by which the stretch beyond must hold more rows than the valley
 
 
 def outlying_rows(history: Cells, roles: Mapping[str, Role]) -> Iterator[pd.DataFrame]:
@@ -35,13 +36,14 @@ def outlying_rows(history: Cells, roles: Mapping[str, Role]) -> Iterator[pd.Data
     is_far = distances > _valley(distances[evenly_spaced(len(distances), _STUDIED_ROWS)])
     if not is_far.any():
         return
-    far = is_far.copy()
+    unexplained = is_far.copy()
     for codes in groups_of(history, roles, _FEWEST_VALUES):
         groups = pd.Series(is_far).groupby(codes)
-        far &= ((groups.transform("mean") < 0.5) | (groups.transform("size") < FEWEST_IN_GROUP)).to_numpy()
-    if far.sum() < is_far.sum() / 2:  # the rest are stragglers of the kind that is accounted for
+        is_explained = (groups.transform("mean") >= 0.5) & (groups.transform("size") >= FEWEST_IN_GROUP)
+        unexplained &= ~is_explained.to_numpy()
+    if unexplained.sum() < is_far.sum() / 2:  # the rest are stragglers of the kind that is accounted for
         return
-    rows = np.flatnonzero(far)
+    rows = np.flatnonzero(unexplained)
     furthest = np.abs(points[rows]).argmax(1)
     is_high = points[rows, furthest] > 0
     for index, high in sorted(set(zip(furthest, is_high, strict=True))):
@@ -72,19 +74,18 @@ def _skew(values: np.ndarray) -> float:
 def _distances(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows on the core's scale, and the root of each one's mean square distance to the nearer half of the core."""
     studied = core = values[evenly_spaced(len(values), _STUDIED_ROWS)]
-    for left in reversed(range(_ROUNDS)):
+    for rounds_left in reversed(range(_ROUNDS)):
         # So that no column whose core is all but constant outweighs the rest.
         scale = np.maximum(core.std(0), studied.std(0) / 2).clip(min=1e-300)
-        points = (((studied if left else values) - core.mean(0)) / scale).clip(-1e6, 1e6).astype(np.float32)
-        reference = ((core[evenly_spaced(len(core), _REFERENCE_ROWS)] - core.mean(0)) / scale).astype(
-            np.float32
-        )
+        centre, judged = core.mean(0), studied if rounds_left else values
+        points = ((judged - centre) / scale).clip(-1e6, 1e6).astype(np.float32)
+        reference = ((core[evenly_spaced(len(core), _REFERENCE_ROWS)] - centre) / scale).astype(np.float32)
         half, parts = len(reference) // 2, []
         for part in np.array_split(points, len(points) // _STUDIED_ROWS + 1):
             squares = np.square(reference).sum(1) - 2 * part @ reference.T
             parts.append(np.partition(squares, half)[:, :half].mean(1) + np.square(part).sum(1))
         distances = np.sqrt(np.concatenate(parts).clip(0))
-        if left:
+        if rounds_left:
             core = studied[distances <= np.quantile(distances, _CORE)]
     return points, distances
 
@@ -94,6 +95,7 @@ def _valley(distances: np.ndarray) -> float:
     offset = np.quantile(distances, 0.85) + 1e-3
     logs = np.sort(np.log(distances + offset))
     count, unit = len(logs), np.quantile(logs, 0.85) - np.median(logs)
+    # For each size of the outlying group, the place of its first row.
     firsts = count - np.arange(max(int(_SHARES[0] * count), 3), max(int(_SHARES[1] * count), 4))
     widths = unit * np.array(_WIDTHS)[:, None]
     within = firsts - np.searchsorted(logs, logs[firsts] - widths)

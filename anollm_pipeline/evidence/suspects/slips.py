@@ -1,7 +1,7 @@
 """Finds slipped decimal points.
 
 Such rows form a second hump on a log scale, a power of ten from where they belong, with a valley between. A long
-tail has no valley, and a dear kind of item or another currency is accounted for by the row's other cells.
+tail has no valley, and an expensive kind of item or another currency is accounted for by the row's other cells.
 """
 
 from collections.abc import Iterator, Mapping
@@ -36,11 +36,8 @@ def slipped_points(history: Cells, roles: Mapping[str, Role]) -> Iterator[pd.Dat
             hump, valley = along.between(0.875, 1.125).sum(), along.between(0.45, 0.7).sum()
             unexplained = np.all([~(part / np.log(factor) < 0.4) for part in departures[1:]], axis=0)
             wrong = np.flatnonzero((along > 0.55) & unexplained)
-            if (
-                hump >= _FEWEST_ROWS
-                and valley <= _VALLEY * hump
-                and hump / 2 <= len(wrong) <= _LARGEST_SHARE * logs.count()
-            ):
+            is_hump = hump >= _FEWEST_ROWS and valley <= _VALLEY * hump
+            if is_hump and hump / 2 <= len(wrong) <= _LARGEST_SHARE * logs.count():
                 times = f"{max(factor, 1 / factor):,.0f} times too {'large' if factor > 1 else 'small'}"
                 clause = f"{column} is " + wording.shown(history, column, wrong) + f" (about {times})"
                 yield pd.DataFrame({"row": wrong, "kind": f"{column} {times}", "clause": clause})

@@ -57,9 +57,8 @@ class Amounts(Signal):
         return [name for name in (model.column, model.base) if name and self.share == 1 and model.groupings]
 
     def refit(self, normal: EncodedRows) -> Self:
-        return replace(
-            self, model=self.model.fitted(normal.cells, rounds=3 if len(self.model.groupings) > 1 else 1)
-        )
+        rounds = 3 if len(self.model.groupings) > 1 else 1
+        return replace(self, model=self.model.fitted(normal.cells, rounds))
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         residuals, scales = self.model.residuals(rows.cells)
@@ -67,9 +66,8 @@ class Amounts(Signal):
         found, fields = rows.zeros(), rows.of_kind("number")
         own, base = fields[self.model.column], fields[self.model.base or self.model.column]
         # An odd ratio is the base's fault if that is far further out in its own column.
-        by_base = (base in rows.vocabulary.numbers) & (
-            abs(rows.targets[:, base]) > abs(rows.targets[:, own]) + 2
-        )
+        is_further_out = abs(rows.targets[:, base]) > abs(rows.targets[:, own]) + 2
+        by_base = is_further_out & (base in rows.vocabulary.numbers)
         found[np.arange(len(rows)), np.where(by_base, base, own)] = evidence
         return found
 

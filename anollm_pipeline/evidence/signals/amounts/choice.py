@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.cells import LARGEST, Cells
 from anollm_pipeline.evidence.signals.amounts.grouping import Grouping
 from anollm_pipeline.evidence.signals.amounts.model import AmountModel
 
@@ -31,9 +31,8 @@ def choose_model(
                 longer = model.grouped_by(grouping, rows)
                 yield longer.loss(trial) + _LEAST_GAIN + _LUCK / len(trial), longer
 
-    starts = [
-        (model.loss(trial), model) for model in (start.fitted(rows) for start in _starts(column, bases, rows))
-    ]
+    fitted = [start.fitted(rows) for start in _starts(column, bases, rows)]
+    starts = [(model.loss(trial), model) for model in fitted]
     options = (_best([start, *extended(start[1])]) for start in starts)
     # Logs win a tie, since only they see a number that is far too small.
     loss, model = _best(
@@ -55,13 +54,14 @@ def _starts(column: str, bases: list[str], rows: Cells) -> Iterator[AmountModel]
     values, step = rows.numbers(column), rows.step(column)
     values = values[~np.isnan(values)]
     zeros, sizes = np.mean(values == 0), np.abs(values[values != 0])
-    yield AmountModel(
-        column, False, np.nan if zeros > 0.1 else 0, float(max(_LEAST_SCALE * values.std(), step))
-    )
+    least_scale = float(max(_LEAST_SCALE * values.std(), step))
+    yield AmountModel(column, False, np.nan if zeros > 0.1 else 0, least_scale)
     if max(np.mean(values >= 0), np.mean(values <= 0)) >= 0.8:
         zero = np.nan if zeros > 0.001 else float(sizes.min() / 10)
+        # Half a step, as a share of the usual size. Tiny numbers, such as p-values, would make its square overflow.
+        rounding = step / max(np.median(sizes), 1 / LARGEST) / 2
         for base in [None, *bases]:
-            yield AmountModel(column, True, zero, float(max(_LEAST_SCALE, step / np.median(sizes) / 2)), base)
+            yield AmountModel(column, True, zero, float(max(_LEAST_SCALE, rounding)), base)
 
 
 def _best(options: Iterable[Option]) -> Option:

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.cells import LARGEST, Cells
 from anollm_pipeline.evidence.counts import Counts, look_up
 from anollm_pipeline.evidence.signals.amounts.grouping import MAD, Grouping
 from anollm_pipeline.evidence.signals.signal import statistic
@@ -38,15 +38,16 @@ class AmountModel:
         """[rows, 2]: the column's values at this many spreads to either side of what is expected."""
         residuals, scales = self.residuals(rows)
         values, offsets = self._with_zeros(rows), spreads * scales[:, None] * [-1, 1] - residuals[:, None]
-        return np.sort(values[:, None] * np.exp(offsets) if self.on_logs else values[:, None] + offsets)
+        with np.errstate(over="ignore"):
+            ends = values[:, None] * np.exp(offsets) if self.on_logs else values[:, None] + offsets
+        return np.sort(ends).clip(-LARGEST, LARGEST)
 
     def loss(self, rows: Cells) -> float:
         """The mean negative log-likelihood of the column's own values, so that any two models compare."""
         residuals, scales = self.residuals(rows)
         sizes = np.abs(rows.numbers(self.column))
-        losses = surprise(residuals / scales) + np.log(
-            scales * (sizes.clip(min=1e-300) if self.on_logs else 1)
-        )
+        widths = scales * (sizes.clip(min=1e-300) if self.on_logs else 1)  # in the column's own unit
+        losses = surprise(residuals / scales) + np.log(widths)
         losses = losses[(sizes > 0) & ~np.isnan(losses)]
         return float(losses.mean()) if len(losses) >= np.sum(sizes > 0) / 2 > 0 else np.inf
 
@@ -80,9 +81,8 @@ class AmountModel:
                 groupings[index] = grouping.fitted(rows, values - centre - effects.sum(0) + effects[index])
                 count, effects[index], _ = groupings[index].look_up(rows)
                 fewest = np.minimum(fewest, count)
-        return replace(self, centre=centre, groupings=tuple(groupings))._scaled(
-            values - centre - effects.sum(0), fewest
-        )
+        model = replace(self, centre=centre, groupings=tuple(groupings))
+        return model._scaled(values - centre - effects.sum(0), fewest)
 
     def _scaled(self, residuals: np.ndarray, group_rows: np.ndarray) -> Self:
         """From the rows of larger groups, since a small group's median hugs its own rows."""
@@ -158,4 +158,4 @@ class AmountModel:
 
 def surprise(deviations: np.ndarray) -> np.ndarray:
     """In nats, beyond that of the expected value."""
-    return (_DEGREES + 1) / 2 * np.log1p(np.square(deviations.clip(-1e100, 1e100)) / _DEGREES)
+    return (_DEGREES + 1) / 2 * np.log1p(np.square(deviations.clip(-LARGEST, LARGEST)) / _DEGREES)
