@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.detectors import make_detector
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.suspects import faults_in
 from anollm_pipeline.settings import ModelSettings
 from tests.evidence.tables import Checked, ledger
 
@@ -217,3 +220,17 @@ def test_the_only_feature_beside_an_id_is_learned_even_if_it_names_months():
     table = pd.DataFrame({"id": [f"E{n:04}" for n in range(60)], "month": ["May", "June"] * 30})
     detector = make_detector(ModelSettings(detector="knn"), {"id": "id"}).fit(table)
     assert detector.learned_roles == {"month": "category"}
+
+
+def test_a_category_after_many_numbers_still_accounts_for_large_amounts():
+    table = ledger(600).drop(columns="day")
+    is_rent = table.index % 20 == 0
+    flags = pd.DataFrame(np.random.default_rng(0).integers(2, size=(600, 30))).add_prefix("flag_")
+    table = flags.assign(
+        net=table["net"] * np.where(is_rent, 1000, 1), kind=table["kind"].mask(is_rent, "Rent")
+    )
+    schema = Schema.draft(table)
+    cells, uncleared = Cells(schema.apply(table)), np.zeros(600, dtype=bool)
+    assert faults_in(cells, schema.features, uncleared).empty
+    without_kind = {name: role for name, role in schema.features.items() if name != "kind"}
+    assert len(faults_in(cells, without_kind, uncleared)) >= is_rent.sum() / 2

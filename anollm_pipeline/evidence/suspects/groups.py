@@ -14,8 +14,15 @@ _MOST_COLUMNS = 24
 
 def groups_of(rows: Cells, roles: Mapping[str, Role], few_values: int) -> Iterator[np.ndarray]:
     """Each row's group, by each category, each number with few values and each part of the calendar."""
-    for name, role in list(roles.items())[:_MOST_COLUMNS]:
-        if role == "category" or (role == "number" and rows[name].nunique() < few_values):
-            yield rows.labels(name).codes
-        elif role == "time":
+    usable = [
+        name
+        for name, role in roles.items()
+        if role in ("category", "time") or (role == "number" and rows[name].nunique() < few_values)
+    ]
+    # Where they are too many, numbers are the first to go.
+    chosen = sorted(usable, key=lambda name: roles[name] == "number")[:_MOST_COLUMNS]
+    for name in sorted(chosen, key=usable.index):
+        if roles[name] == "time":
             yield from (part(rows[name]).fillna(99).to_numpy() for part in CALENDAR.values())
+        else:
+            yield rows.labels(name).codes
