@@ -61,10 +61,10 @@ def print_queue(table: Table, limit: int, kinds: tuple[str, ...] = (), whole: bo
     files, telling = {batch.id: batch.file for batch in table.batches()}, telling_columns(table)
     places = [f"{files[line.batch]}:{line.line}" for line in found.top]
     width = max(map(len, places)) + 2
-    say(f"priority  {'_finding':14}{'kind':9}  rows  {'amount':>12}  {'file:line':{width}}reason", bold=True)
+    say(f"priority  {'_finding':16}{'kind':9}  rows  {'amount':>12}  {'file:line':{width}}reason", bold=True)
     for line, place in zip(found.top, places, strict=True):
         amount = "" if line.amount is None else f"{line.amount:,.2f}"
-        figures = f"{line.priority:8.0f}  {line.finding:14}{line.kind:9}{line.rows:6,}  {amount:>12}"
+        figures = f"{line.priority:8.0f}  {line.finding:16}{line.kind:9}{line.rows:6,}  {amount:>12}"
         say(f"{figures}  {place:{width}}{line.reason}")
         state = "" if line.state == "open" else f"{line.state} with {line.owner}  "
         start = click.style(printable(f"{_INDENT}{state}row {line.row_id}  "), dim=True)

@@ -64,7 +64,7 @@ def _id(finding: Finding, versions: np.ndarray) -> str:
     """The same after a kill or a rescore, as long as the finding is of the same rows."""
     cause = finding.wide_cause if finding.kind in ("rule", "change", "burst") else ""
     hashed = hashlib.sha256(f"{finding.kind} {cause} ".encode() + np.sort(versions).tobytes())
-    return shapes.FINDING_PREFIX + hashed.hexdigest()[:10]
+    return shapes.FINDING_PREFIX + hashed.hexdigest()[:12]
 
 
 def _shares(finding: Finding, amounts: np.ndarray) -> np.ndarray:

@@ -7,9 +7,8 @@ FORMAT_VERSION = 2
 EMPTY = "_empty"  # a batch with no rows, since a glob that matches nothing fails
 
 # Files that a batch's folder may have.
-UNCHANGED = (
-    "unchanged.parquet"  # for each row that was stored already: stored_seq, stored_line and its own line
-)
+# For each row that was stored already: stored_seq, stored_line and its own line.
+UNCHANGED = "unchanged.parquet"
 REMOVED = "removed.parquet"  # the _row_id of each row that was deleted from the file since its last version
 SAMPLE = "sample.parquet"  # some unchanged rows, which show the file's notation where its new rows are few
 QUERY_KEYS = "keys.parquet"  # hashes only. It outlasts a drop, so that the dropped rows are not taken again

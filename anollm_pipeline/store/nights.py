@@ -29,9 +29,8 @@ def record(layout: Layout, failures: Iterable[str], problems: Iterable[str] = ()
     with suppress(OSError):
         layout.nights.mkdir(exist_ok=True)
         with (layout.nights / f"{night.at:%Y-%m}.jsonl").open("ab", buffering=0) as file:
-            file.write(
-                f"\n{night.model_dump_json()}".encode()
-            )  # so a line that was cut short spoils no other
+            # The line end comes first, so a line that was cut short spoils no other.
+            file.write(f"\n{night.model_dump_json()}".encode())
 
 
 def last(layout: Layout) -> Night | None:

@@ -27,9 +27,8 @@ from anollm_pipeline.store.table import Table
 _OWN = ["id", "seq", "is_incoming", "is_counted"]  # what the context adds to an entry
 # Hashes do not shrink, and one chunk is read with no copy.
 _PLAIN = {"use_dictionary": False, "compression": None, "write_statistics": False, "row_group_size": 2**26}
-_LEAST_COPIES = (
-    10  # of rows from normal/, for a batch to be taken for those rows and not for their duplicates
-)
+# Of rows from normal/, for a batch to be taken for those rows and not for their duplicates.
+_LEAST_COPIES = 10
 
 
 class _Contents(Record, frozen=True):
@@ -47,7 +46,7 @@ class Context:
         self._table, self._detector, self._notations = table, detector, dict(notations)
         self._stored = {batch.seq: batch for batch in table.stored() if batch.rows or batch.rows_removed}
         self._plan = table.card(model).plan
-        self._learned = _learned_ids(table, model) if detector.uses_context else np.empty(0, np.uint64)
+        self._learned = _normal_ids_of(table, model) if detector.uses_context else np.empty(0, np.uint64)
         self._basis = digest(model, table.settings.files.aliases, detector.uses_context)
         self._clear()
         folder = table.layout.context
@@ -75,8 +74,8 @@ class Context:
         """The entries that the batch just taken in is compared with."""
         if self._entries is None or not self._detector.finder.finds_schemes:
             return None
-        held, is_other = self._entries.drop(columns=_OWN), self._entries["seq"] != batch.seq
-        normal, earlier = (held[is_other & (self._entries["is_incoming"] == each)] for each in (False, True))
+        every, is_other = self._entries.drop(columns=_OWN), self._entries["seq"] != batch.seq
+        normal, earlier = (every[is_other & (self._entries["is_incoming"] == each)] for each in (False, True))
         return past_of(own, normal, earlier, _LEAST_COPIES)
 
     def save(self) -> None:
@@ -228,7 +227,7 @@ def _hashed(ids: pa.ChunkedArray) -> np.ndarray:
     return pd.util.hash_array(ids.to_numpy(), categorize=False)
 
 
-def _learned_ids(table: Table, model: str) -> np.ndarray:
+def _normal_ids_of(table: Table, model: str) -> np.ndarray:
     if not (files := list(table.layout.shards(model).glob("*.parquet"))):
         return np.empty(0, np.uint64)
     with sql.connect() as db:

@@ -42,9 +42,8 @@ def score(table: Table, again: Iterable[str] = (), waiting: bool = True) -> Iter
     scoring = BatchScorer(
         table, typing, model, manifest, {batch.id: notations[batch.id] for batch in batches}
     )
-    checked = (
-        DriftChecked.read(table.layout.drift_check) or DriftChecked()
-    )  # a drop may have taken the newest
+    # A drop may have taken the newest scoring.
+    checked = DriftChecked.read(table.layout.drift_check) or DriftChecked()
     first = max([checked.last, *(each.sequence for each in table.scorings())]) + 1
     with (
         scorer(table.settings.scheduler) as score_chunks,
