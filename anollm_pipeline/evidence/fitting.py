@@ -46,7 +46,8 @@ class Fitting:
             evidence = self._cross_fitted(signals, evidence)
         weights = weighing.weigh(signals, evidence, self._planted(signals, held_out))
         matter = list(map(weighing.matters, signals, weights))
-        signals, weights, evidence = (list(compress(each, matter)) for each in (signals, weights, evidence))
+        signals, weights = list(compress(signals, matter)), list(compress(weights, matter))
+        evidence = list(compress(evidence, matter))
         combiner = Combiner(signals, weights)
         if len(self.anomalies) >= MIN_ANOMALIES:
             combiner, evidence = self._with_labels(combiner, evidence, training, held_out)
