@@ -18,6 +18,7 @@ from anollm_pipeline.pipeline.report.tally import tally
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import project_file
 from anollm_pipeline.sources import feeds, queries
+from anollm_pipeline.sources.seen import Seen
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.write_lock import writing
 
@@ -69,8 +70,8 @@ def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) 
             table, {failure.cause: failure.brief for failure in failures}, night=True
         )
         _report(table, run_summary.since(table, before), lasting, failed=bool(failures))
-    if failures:
-        raise UserError("\n".join(dict.fromkeys(failure.full for failure in failures)))
+    if faults := [*(failure.full for failure in failures), *Seen.of(table).failures]:
+        raise UserError("\n".join(dict.fromkeys(faults)))
     return bool(lasting or undelivered)
 
 

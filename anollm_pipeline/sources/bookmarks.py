@@ -38,7 +38,7 @@ class Bookmark(Record, frozen=True):
         if not 0 <= days < 0.98 * settings.full_read_days:  # tonight may start earlier than last week
             return None
         stamps = [self.reached, *self.waiting.values()]
-        return None if None in stamps else min(stamp for stamp in stamps if stamp is not None)
+        return None if None in stamps else min((stamp for stamp in stamps if stamp is not None), key=_place)
 
     def after(self, reached: Stamp | None, open_transactions: list[str], whole: bool) -> Self:
         """A whole read may move it back, as after a restore from a backup."""
@@ -46,7 +46,12 @@ class Bookmark(Record, frozen=True):
         if whole:
             return self.but(reached=reached, waiting=still_open, read_whole_at=now())
         stamps = [stamp for stamp in (self.reached, reached) if stamp is not None]
-        return self.but(reached=max(stamps), waiting=still_open)
+        return self.but(reached=max(stamps, key=_place), waiting=still_open)
+
+
+def _place(stamp: Stamp) -> float:
+    """For comparing, since one of SQLite's columns may hold times both with a zone and without."""
+    return stamp.replace(tzinfo=UTC).timestamp() if isinstance(stamp, datetime) else stamp
 
 
 def reached_in(result: Path, position: int, settings: SourceSettings, db: sql.Connection) -> Stamp | None:

@@ -35,10 +35,12 @@ class Object(Arrival):
     tag: str
 
     def __str__(self) -> str:
-        return f"{self.place.partition('://')[0]}://{self.path}"
+        """Its URL. A bucket is part of the path, and a host is not."""
+        scheme, host = re.findall("^(.*?)://([^/]*)", self.place)[0]
+        return f"{scheme}://{host}/{self.path.removeprefix(f'{host}/').lstrip('/')}"
 
     def version(self) -> tuple[object, ...]:
-        return self.path, self.tag
+        return str(self), self.tag
 
     def quiet_seconds(self) -> float:
         return max(time.time() - self.modified_ns / 1e9, 0)
@@ -136,10 +138,9 @@ def _modified_ns(info: _Info) -> int:
     """0 where a file system does not say."""
     given = next((info[name] for name in _TIMES if info.get(name)), 0)
     if isinstance(given, str):
+        given = re.sub(r"^(\d{8})(\d{6}.*)", r"\1T\2Z", given)  # FTP's is all digits
         try:
-            given = datetime.fromisoformat(
-                re.sub(r"^(\d{8})(\d{6}.*)", r"\1T\2Z", given)
-            )  # FTP's is all digits
+            given = datetime.fromisoformat(given)
         except ValueError:
             return 0
     return round((given.timestamp() if isinstance(given, datetime) else given) * 1e6) * 1000

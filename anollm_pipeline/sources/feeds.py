@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.project import is_url
 from anollm_pipeline.sources.buckets import Bucket
 from anollm_pipeline.sources.folders import Folder
@@ -42,12 +43,16 @@ def unseen(table: Table, source: Source) -> list[Arrival]:
 def may_have_news(table: Table, source: Source) -> bool:
     """Unlike `unseen`, it waits for a bucket however long that takes, and counts a query."""
     seen = Seen.of(table)
-    return any(seen.unseen(table, feed.listing()) for feed in of(table, source))
+    try:
+        return bool(seen.failures) or any(seen.unseen(table, feed.listing()) for feed in of(table, source))
+    except UserError:  # which intake reports, once it has taken in the other feeds
+        return True
 
 
 def problems(table: Table) -> Problems:
     """With the places themselves."""
     found = [feed.problems() for source in SOURCES for feed in of(table, source)]
+    found.append({sentence: sentence for sentence in Seen.of(table).failures})
     return {name: sentence for each in found for name, sentence in each.items()}
 
 

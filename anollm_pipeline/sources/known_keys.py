@@ -12,7 +12,7 @@ from anollm_pipeline.sources.databases.duckdb_file import WIDE_INTEGERS
 from anollm_pipeline.sources.protocol import Delivery
 from anollm_pipeline.store import hashes, headers, sql
 from anollm_pipeline.store.layout import QUERY_KEYS
-from anollm_pipeline.store.records import Record, Source, digest, next_seq
+from anollm_pipeline.store.records import Batch, Record, Source, digest, next_seq
 from anollm_pipeline.store.table import Table
 
 _PLAIN = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0"  # hashes do not shrink
@@ -26,9 +26,8 @@ class _Hashes(NamedTuple):
     """SQL for each of a row's hashes."""
 
     key: str
-    cells: (
-        str  # of ignored cells too: the only one in format 1, and still good when columns come to be ignored
-    )
+    # Of ignored cells too. It is the only one in format 1, and still good when columns come to be ignored.
+    cells: str
     counted: str  # of those that are not ignored
 
     def of(self, file: Path, seq: int) -> str:
@@ -44,13 +43,15 @@ def new_rows(
     if not db.sql(f"FROM {everything} LIMIT 1").fetchall():
         return None
     db = db.cursor().execute(f"SET SESSION TimeZone = {sql.text(_hashing_zone(table))}")
-    hashed, seq = _hashes(table, db.sql(f"FROM {everything}").columns, types), next_seq(table.batches())
+    columns = db.sql(f"FROM {everything}").columns
+    hashed, seq = _hashes(table, columns, types), next_seq(table.batches())
     rows = result.with_name(f"{source}_query.parquet")
     if earlier := [batch for batch in table.batches() if batch.source == source]:
         sql.write(db, hashed.of(result, seq), keys, _PLAIN)
-        if known := [
-            file for batch in earlier if (file := table.layout.batch(batch.id) / QUERY_KEYS).exists()
-        ]:
+        files = (
+            table.layout.batch(batch.id) / QUERY_KEYS for batch in earlier if _counts(table, batch, columns)
+        )
+        if known := [file for file in files if file.exists()]:
             sql.write(db, _changed(keys.rename(keys.with_name("fetched.parquet")), known), keys, _PLAIN)
         if not db.sql(f"FROM {sql.parquet([keys])} LIMIT 1").fetchall():
             return None
@@ -66,6 +67,16 @@ def copy_keys(source: Path, target: Path) -> None:
     """From one folder to another, if there are any."""
     if (source / QUERY_KEYS).exists():
         shutil.copyfile(source / QUERY_KEYS, target / QUERY_KEYS)
+
+
+def _counts(table: Table, batch: Batch, columns: list[str]) -> bool:
+    """The rows of a batch that was held for its columns, and never read, must come again once those change."""
+    if batch.rows_read or not batch.columns:
+        return True
+    then, now = (
+        headers.spelled(names, [], table.settings.files.aliases) for names in (batch.columns, columns)
+    )
+    return set(map(fold_name, then)) == set(map(fold_name, now))
 
 
 def _first_keys(

@@ -14,6 +14,7 @@ class Seen(Record, frozen=True):
     marks: frozenset[str] = frozenset()
     contents: dict[str, str] = Field(default_factory=dict)  # the digest of each file, by its `Arrival.key`
     unreadable: dict[str, str] = Field(default_factory=dict)  # why the last run could not open it, likewise
+    failures: tuple[str, ...] = ()  # of whole feeds, if the last run went on without them
     read_with: dict[str, Any] = Field(default_factory=dict)  # under others, every file is looked at again
     held_under: str = ""  # the `intake_settings` with which held files were last tried
 

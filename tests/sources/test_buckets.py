@@ -6,6 +6,7 @@ import fsspec
 import pytest
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline import pending
 from anollm_pipeline.pipeline.report import problems
 from anollm_pipeline.sources import background, feeds
 from anollm_pipeline.sources.buckets import Object
@@ -164,3 +165,18 @@ def test_missing_keys_and_drivers_are_named(s3, site, monkeypatch):
     monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, "s3")
     with pytest.raises(UserError, match=r'pip install "anollm-pipeline\[s3\]"'):
         take(site)
+
+
+def test_a_bucket_that_is_gone_stops_no_scoring_of_other_files(trained):
+    trained.set(source={"normal": "memory://gone/normal"}).land("incoming/new.csv", spending(10, 1000))
+    assert pending.has_intake(trained.table, "normal")
+    assert [scoring.rows for scoring in trained.run()] == [10]
+    assert any("gone/normal does not exist" in said for said in problems.standing(trained.table).values())
+
+
+def test_two_hosts_files_of_one_name_are_two_arrivals():
+    same = [
+        Object("normal", "a.csv", 1, 0, f"sftp://{host}/x", "/x/a.csv", "1") for host in ("north", "south")
+    ]
+    assert list(map(str, feeds.in_order(same))) == ["sftp://north/x/a.csv", "sftp://south/x/a.csv"]
+    assert same[0].mark != same[1].mark

@@ -134,3 +134,22 @@ def test_init_drafts_a_table_from_queries(erp, new):
         "ignore",
     ]
     assert take(site) == [200, 50]
+
+
+def test_a_held_batchs_rows_come_again_when_its_column_is_back(new):
+    def change(statement):
+        with duckdb.connect(new.root / "erp.duckdb") as db:
+            db.execute(statement)
+        return take(new)
+
+    new.set(columns={"amount": "number"}, source={"database": "erp.duckdb", "normal_query": "FROM spend"})
+    change("CREATE TABLE spend AS SELECT range AS id, range * 1.5 AS amount FROM range(20)")
+    change("ALTER TABLE spend RENAME amount TO amount_gbp; INSERT INTO spend VALUES (99, 1)")
+    new.cli("drop", "spend", new.table.held()[0].id)
+    assert change("ALTER TABLE spend RENAME amount_gbp TO amount") == [1]
+
+
+def test_stamps_with_a_zone_and_without_can_follow_each_other(erp, new):
+    take(site := new.set(source=SOURCE | {"changed": "at"}))
+    erp.execute("UPDATE spend SET amount = 1, at = '2026-09-20 01:00:00+00:00' WHERE id = 0")
+    assert take(site) == [1] and take(site) == []

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pytest
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.report import problems
 from anollm_pipeline.sources.databases import postgres as reader
 from anollm_pipeline.sources.databases.text_rows import TextWriter
 from tests.projects import KNN, Site, set_clock
@@ -206,7 +207,7 @@ def test_a_server_that_is_killed_in_mid_read_loses_and_doubles_nothing(erp, new,
     assert incoming(site) == [*range(101, 121), *range(1001, 6001)]
 
 
-def test_a_refused_login_is_reported_with_no_secret_and_files_are_still_taken(
+def test_a_refused_login_is_reported_with_no_secret_and_files_are_still_scored(
     erp, trained, webhook, monkeypatch
 ):
     monkeypatch.setenv("ERP_URL", re.sub(":[^:]*@", ":wr0ng-Secret@", erp.url))
@@ -215,9 +216,9 @@ def test_a_refused_login_is_reported_with_no_secret_and_files_are_still_taken(
     said = trained.cli("run", code=1)
     assert "ERP_URL refused the login" in said and "refused the login" in webhook.messages[-1]
     assert "wr0ng-Secret" not in said + str(webhook.messages) and not stored_anywhere(trained, "wr0ng-Secret")
-    assert "late.csv" in trained.states()
+    assert trained.states()["late.csv"] == "scored" and trained.table.layout.night_owed.exists()
     monkeypatch.setenv("ERP_URL", erp.url)
-    assert [scoring.rows for scoring in trained.run()] == [1, 20]
+    assert [scoring.rows for scoring in trained.run()] == [20] and not problems.standing(trained.table)
 
 
 def test_a_changed_column_holds_the_batch_and_loses_no_row(erp, new):

@@ -17,10 +17,8 @@ def is_back(arrival: Arrival, twin: Batch, batches: list[Batch], keyed: bool) ->
         return False
     if last := last_namesake(arrival.source, arrival.name, batches):
         return last.digest != twin.digest
-    return keyed and twin.modified_ns not in (
-        None,
-        arrival.modified_ns,
-    )  # a file that was moved keeps its time
+    # A file that was moved keeps its time.
+    return keyed and twin.modified_ns not in (None, arrival.modified_ns)
 
 
 def last_namesake(source: str, file: str, batches: list[Batch]) -> Batch | None:

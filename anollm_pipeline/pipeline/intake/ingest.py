@@ -20,7 +20,7 @@ from anollm_pipeline.store.records import SOURCES, Batch, digest, next_seq, now
 from anollm_pipeline.store.table import Table
 
 if TYPE_CHECKING:
-    from anollm_pipeline.pipeline.intake.publish import Publisher
+    from anollm_pipeline.pipeline.intake.batch_writer import BatchWriter
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +28,14 @@ log = logging.getLogger(__name__)
 def ingest(table: Table) -> list[Batch]:
     """Returns the batches that are new, or that were held and now are not.
 
-    A feed that fails stops no other. Its error is raised once they have been taken in.
+    A feed that fails stops no other. Its error is raised once they have been taken in, unless there are batches
+    that can be scored: then the run goes on, and the error is a lasting problem.
     """
     with table.work.scratch() as scratch, sql.connect(spill=scratch) as db, ExitStack() as closing:
         intake = _Intake(table, db, closing)
         intake.retry_held()
         intake.take_new()
-    if intake.failures:
+    if intake.failures and not Seen.of(table).failures:
         raise UserError("\n".join(intake.failures.values()))
     return list(filter(None, intake.taken))
 
@@ -49,21 +50,20 @@ class _Intake:
         self.unreadable: dict[str, str] = {}
 
     @cached_property
-    def publisher(self) -> "Publisher":
-        from anollm_pipeline.pipeline.intake.publish import (
-            Publisher,  # pandas, which an idle run does without
-        )
+    def writer(self) -> "BatchWriter":
+        # It loads pandas, which an idle run does without.
+        from anollm_pipeline.pipeline.intake.batch_writer import BatchWriter
 
-        publisher = Publisher(self.table, self.batches, self.db)
-        self.closing.callback(publisher.close)
-        return publisher
+        writer = BatchWriter(self.table, self.batches, self.db)
+        self.closing.callback(writer.close)
+        return writer
 
     def retry_held(self) -> None:
         """From the warehouse's own copy, since the landed file may have been overwritten since."""
         for batch in [batch for batch in self.batches if batch.held and not batch.in_raw]:
             folder = self.table.layout.batch(batch.id)
             file, batch = next((folder / "held").iterdir()), batch.but(read_with=self.read_with)
-            self.taken.append(self.publisher.publish(batch, file, partial(copy_keys, folder)))
+            self.taken.append(self.writer.store(batch, file, partial(copy_keys, folder)))
 
     def take_new(self) -> None:
         listed: list[Arrival] = []
@@ -90,7 +90,9 @@ class _Intake:
             if content is not None and arrival.size is not None:
                 marks.add(arrival.mark)
                 contents[arrival.key] = content
+        can_score = self.failures and self.table.ledger().live and self.table.waiting()
         seen = Seen(
+            failures=tuple(self.failures.values()) if can_score else (),
             marks=frozenset(marks),
             contents={key: content for key, content in contents.items() if content},
             unreadable=self.unreadable,
@@ -143,7 +145,7 @@ class _Intake:
         start = None if batch.from_query else history.start_of(arrival, delivery, self.batches)
         stalled = start if start and start.held and not start.in_raw else None  # nothing of it could be read
         batch = batch.but(extends=stalled.extends if stalled else start and start.id)
-        self.taken.append(self.publisher.publish(batch, delivery.path, partial(_finish, arrival, delivery)))
+        self.taken.append(self.writer.store(batch, delivery.path, partial(_finish, arrival, delivery)))
         if stalled:
             self.table.work.remove(self.table.layout.batch(stalled.id))
             self.batches[:] = [other for other in self.batches if other.id != stalled.id]
@@ -151,7 +153,7 @@ class _Intake:
     def _read_again(self, old: Batch, blank: Batch, file: Path) -> None:
         kept = {name: getattr(old, name) for name in ("seq", "file", "arrived_at", "extends")}
         new = blank.but(id=_batch_id(old.file, old.id, self.read_with), replaces=old.id, **kept)
-        self.taken.append(self.publisher.read_again(old, new, file))
+        self.taken.append(self.writer.read_again(old, new, file))
 
     def _new_batch(self, arrival: Arrival, delivery: Delivery) -> Batch:
         types = delivery.types or {}

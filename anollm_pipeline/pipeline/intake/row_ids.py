@@ -10,9 +10,8 @@ from anollm_pipeline.store import hashes, sql
 
 
 def _row_id(texts: Iterable[str]) -> str:
-    return (
-        f"'r' || {hashes.of_texts(texts)}"  # a spreadsheet would round an id that happened to be all digits
-    )
+    """With a letter first, since a spreadsheet would round an id that happened to be all digits."""
+    return f"'r' || {hashes.of_texts(texts)}"
 
 
 def id_numbers(row_ids: list[str]) -> np.ndarray:

@@ -23,6 +23,8 @@ def training_rows(table: Table, typing: Typing, db: sql.Connection) -> pa.Table:
     views, limit, batches = Views(table.layout), table.settings.retrain.max_rows, table.stored()
     label = f"typed.{sql.name(typing.label)}" if typing.label else "NULL::BOOLEAN"
     normal = [batch for batch in batches if batch.source == "normal"]
+    # DuckDB sizes a glob by its first file, which is empty, and would hold all the typed rows in a hash table.
+    db.execute("SET disabled_optimizers = 'build_side_probe_side,join_order'")
     db.execute(f"""
         CREATE TABLE eligible AS
         SELECT typed._row_id, typed._seq, _line, _source, {label} AS label, verdicts.sequence,
@@ -122,7 +124,7 @@ def _likeness(table: Table, typing: Typing) -> str:
     counted = [name for name in typing.columns if fold_name(name) not in ignored]
     columns = ["_row_id", *typing.features] if table.settings.key else counted
     values = ", ".join(f"typed.{sql.name(name)}" for name in columns if name != typing.label)
-    return f"md5_number_lower(row({values})::VARCHAR)"
+    return f"hash(row({values})::VARCHAR)"
 
 
 def _time(table: Table, typing: Typing) -> str:

@@ -23,7 +23,7 @@ class _NothingNew(Exception):
     pass
 
 
-class Publisher:
+class BatchWriter:
     """For the length of one intake. It keeps `batches` up to date."""
 
     def __init__(self, table: Table, batches: list[Batch], db: sql.Connection) -> None:
@@ -34,7 +34,7 @@ class Publisher:
     def close(self) -> None:
         self._write_raw.close()
 
-    def publish(self, batch: Batch, file: Path, before_commit: Callable[[Path], None]) -> Batch | None:
+    def store(self, batch: Batch, file: Path, before_commit: Callable[[Path], None]) -> Batch | None:
         """Store the file's rows, or else hold it. Returns None if a batch that was held still is.
 
         `before_commit` gets the batch's folder.
