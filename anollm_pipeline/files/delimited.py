@@ -35,7 +35,7 @@ def _chunks(stretches: Iterable[Records], grid: Grid) -> Iterator[Chunk]:
     named = width - (grid.names[-1] is None)  # the header may end with a separator, and the rows not
     for stretch in stretches:
         above = np.searchsorted(stretch.lines, grid.first_line)
-        lines, written, regular = (part[above:] for part in stretch)
+        lines, written, regular = stretch.lines[above:], stretch.written[above:], stretch.regular[above:]
         widths, rows = parse(regular, grid.separator, width)
         # Some programs leave off the separators before a row's empty last cells. One short line is a fault.
         short = (widths < width) & (widths >= min(2, width - 1))

@@ -155,13 +155,9 @@ class Context:
 
     def _removed_by(self, batch: Batch) -> np.ndarray:
         """A mask of the entries whose rows were deleted from the batch's file."""
-        if self._entries is None:
-            return np.zeros(0, bool)
-        removed = (
-            _hashed(parquet.read(self._table.layout.removed(batch.id))["_row_id"])
-            if batch.rows_removed
-            else []
-        )
+        if self._entries is None or not batch.rows_removed:
+            return np.zeros(0 if self._entries is None else len(self._entries), bool)
+        removed = _hashed(parquet.read(self._table.layout.removed(batch.id))["_row_id"])
         return self._entries["id"].isin(removed).to_numpy() & (self._entries["seq"].to_numpy() < batch.seq)
 
     def _take_off(self, chosen: np.ndarray) -> None:
