@@ -11,7 +11,7 @@ import pyarrow as pa
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.detectors import make_detector
 from anollm_pipeline.detectors.base import Detector
-from anollm_pipeline.detectors.split import NORMAL, hold_out, row_hashes
+from anollm_pipeline.detectors.split import CLEARED, NORMAL, hold_out, row_hashes
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.findings.columns import FindingColumns
@@ -36,9 +36,8 @@ class Period:
     rows: int
     findings: pd.DataFrame  # as `Detector.findings` gives them
     flagged: int
-    confirmed: tuple[
-        int, int
-    ]  # of the rows that reviewers called anomalies: how many are flagged, and of how many
+    # Of the rows that reviewers called anomalies: how many are flagged, and of how many.
+    confirmed: tuple[int, int]
     cleared: tuple[int, int]  # the same for those that they called normal or accepted
 
 
@@ -47,7 +46,7 @@ def backtest(table: Table, settings: TableSettings, period: str) -> Iterator[Per
     typing = table.typing()
     if typing is None:
         raise UserError(f"{table.name} has no typed rows yet. Run `anollm run` first.")
-    schema, stored = chunks.model_schema(typing), _newest_rows(table)
+    schema, stored = chunks.model_schema(typing), _newest_rows(table, typing.label)
     rows = for_detector(table, stored, schema)
     is_history = stored["_source"].to_numpy() == "normal"
     time = FindingColumns.draft(schema, rows.take(is_history), settings.model).time
@@ -93,14 +92,18 @@ def with_changes(settings: TableSettings, changes: Mapping[str, Any]) -> TableSe
 
 
 @sql.retried
-def _newest_rows(table: Table) -> pa.Table:
-    views, stored = Views(table.layout), [batch.seq for batch in table.stored()]
+def _newest_rows(table: Table, label: str | None) -> pa.Table:
+    views, batches = Views(table.layout), table.stored()
+    stored, normal = [batch.seq for batch in batches], [each for each in batches if each.source == "normal"]
     with sql.connect() as db:
         return db.sql(f"""
-            SELECT typed.*, coalesce(is_confirmed, false) AS _is_anomaly,
-                coalesce(is_decided AND NOT is_confirmed, false) AS _cleared
+            SELECT typed.*, coalesce(verdicts.is_confirmed, false) AS _is_anomaly,
+                coalesce(verdicts.is_decided AND NOT verdicts.is_confirmed, false) AS _cleared,
+                coalesce({f"typed.{sql.name(label)}" if label else "NULL"}, false) AS _is_labelled
             FROM ({views.typed()}) AS typed
             LEFT JOIN ({views.findings.row_verdicts()}) AS verdicts USING (_row_id, _cells)
+            ANTI JOIN ({views.removed(normal)}) AS gone
+                ON gone._row_id = typed._row_id AND gone._seq > typed._seq AND _source = 'normal'
             WHERE list_contains({stored}::BIGINT[], _seq)
             QUALIFY row_number() OVER (PARTITION BY _row_id ORDER BY _source = 'normal', _seq DESC) = 1
             ORDER BY _seq, _line
@@ -128,11 +131,18 @@ def _detector(
             return with_settings(table.layout.detector(live), own)
     typing = table.typing()
     assert typing is not None
-    positions = np.flatnonzero(is_history & ~stored["_is_anomaly"].to_numpy())
-    normal = rows.take(positions[-settings.retrain.max_rows :])
-    labels = np.full(len(normal), NORMAL)
+    is_cleared, is_anomaly, is_labelled = (
+        stored[n].to_numpy() for n in ("_cleared", "_is_anomaly", "_is_labelled")
+    )
+    positions = np.flatnonzero(is_history & ~is_anomaly & (is_cleared | ~is_labelled))[
+        -settings.retrain.max_rows :
+    ]
+    normal, labels = rows.take(positions), np.where(is_cleared[positions], CLEARED, NORMAL)
     detector = make_detector(with_local_paths(settings.model, table.project.root))
     detector.fit_typed(
-        chunks.model_schema(typing), normal, labels, hold_out(row_hashes(normal.values), labels == NORMAL)
+        chunks.model_schema(typing),
+        normal,
+        labels,
+        hold_out(row_hashes(normal.values), np.ones(len(normal), bool)),
     )
     return detector.set_params(**own)
