@@ -1,4 +1,4 @@
-"""All the findings of one batch, each told once."""
+"""All the findings of one batch, each given once."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,7 +35,7 @@ class Findings:
             found, key=lambda finding: (-finding.priority, finding.kind, finding.cause, finding.reason)
         )
         own = _own_reasons(found, marked)
-        found = _told_once(found, len(marked.scores))
+        found = _without_explained(found, len(marked.scores))
 
         flags = np.unique(np.concatenate([np.empty(0, int), *(finding.rows for finding in found)]))
         ranks, reasons = np.zeros(len(flags)), np.full(len(flags), None, object)
@@ -43,8 +43,10 @@ class Findings:
             places = np.searchsorted(flags, finding.rows)
             ranks[places] = finding.priority
             reasons[places] = None if finding.kind in ("row", "check") else finding.reason
-        told, own = pd.Series(reasons, flags, dtype="str"), own.reindex(flags)
-        flagged = pd.DataFrame({"priority": ranks, "reason": (own + ". " + told).fillna(own).fillna(told)})
+        shared, own = pd.Series(reasons, flags, dtype="str"), own.reindex(flags)
+        flagged = pd.DataFrame(
+            {"priority": ranks, "reason": (own + ". " + shared).fillna(own).fillna(shared)}
+        )
         return cls(found, flagged, len(marked.scores), Tail.of(marked.ordinary_scores), threshold)
 
     @cached_property
@@ -69,7 +71,7 @@ def _own_reasons(found: list[Finding], marked: Marked) -> pd.Series:
     return marks.drop_duplicates("row", keep="last").set_index("row")["reason"]
 
 
-def _told_once(found: list[Finding], size: int) -> list[Finding]:
+def _without_explained(found: list[Finding], size: int) -> list[Finding]:
     """`found` is worst first. A row that is worse than the finding around it still stands apart, but for a rule's."""
     for kind, others in _EXPLAINED_BY.items():
         around, kept = np.zeros(size), []

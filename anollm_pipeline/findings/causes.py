@@ -16,11 +16,8 @@ from anollm_pipeline.findings.changes.departures import Departures, exception_in
 from anollm_pipeline.findings.columns import FindingColumns
 
 NEAR, FAR = 3.0, 10.0  # factors by which a later row's size may differ: for the same row, and for its kind
-_FOLLOW_FROM_A_KIND = (
-    "known_values",
-    "range",
-    "arithmetic",
-)  # checks that a rare kind of row fails by its nature
+# The checks that a rare kind of row fails by its nature.
+_FOLLOW_FROM_A_KIND = ("known_values", "range", "arithmetic")
 # The trust in a row that is blamed on a category, since a first time is far more often innocent than wrong.
 _NEW_MIX = 0.25
 

@@ -79,7 +79,7 @@ def quote(cell: object) -> str:
     if isinstance(cell, pd.Timestamp):
         return cell.isoformat(" ", "minutes").removesuffix(" 00:00")
     if isinstance(cell, float):
-        return f"{cell:,.2f}" if cell == round(cell, 2) else f"{cell:,.7g}"
+        return f"{cell:,.2f}" if abs(cell) < 1e15 and cell == round(cell, 2) else f"{cell:,.7g}"
     text = " ".join(str(cell).split())
     return f'"{text[:_SHOWN_CHARACTERS]}{"…" * (len(text) > _SHOWN_CHARACTERS)}"'
 

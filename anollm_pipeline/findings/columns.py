@@ -23,10 +23,8 @@ _SAMPLE_ROWS = 50_000
 _MOST_CANDIDATES = 20  # for a party, since each is compared with every other
 _FILLED = 0.8  # the least share of rows in which a column must have a value
 FIXED = 0.9  # the share of repeats on which one column must fix another, to be said to determine it
-_LEAST_PARTIES, _LEAST_NAMED = (
-    8,
-    5,
-)  # values, by the column's name. Fewer make a kind of row, such as a payment method
+# The values of a party, and of one whose name says so. Fewer make a kind of row, such as a payment method.
+_LEAST_PARTIES, _LEAST_NAMED = 8, 5
 
 _OTHER_TIMES = {"due", "birth", "dob", "born", "expiry", "expires", "end", "until", "signup", "updated"}
 _TOTALS = {"amount", "amt", "total", "gross", "value", "spend", "paid", "debit", "charge", "revenue", "sales"}

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.evidence.cells import LARGEST
 from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, joined
 from anollm_pipeline.findings.columns import FindingColumns
 
@@ -23,7 +24,7 @@ def entries_of(rows: Typed, columns: FindingColumns) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "day": values[columns.time].to_numpy("datetime64[D]") if columns.time else pd.NaT,
-            "amount": values[columns.amount] if columns.amount else np.nan,
+            "amount": values[columns.amount].clip(-LARGEST, LARGEST) if columns.amount else np.nan,
             "actor": actor,
             "partner": joined(blank, *partners),
             "reference": cells_of(rows, columns.reference).astype("str"),

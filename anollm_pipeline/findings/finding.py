@@ -8,7 +8,7 @@ NO_REASON = "The row is unlike the normal rows"  # for a detector that gives no 
 
 
 class Finding(NamedTuple):
-    kind: str  # one of KINDS
+    kind: str  # one of `settings.KINDS`
     reason: str
     rows: np.ndarray  # positions in the batch
     amount: float  # the money at stake, or NaN

@@ -37,13 +37,13 @@ def group_marks(
     # The rows of a rare kind fail for what they are, and stay with those of their kind that only score high.
     is_flood = (failed.groupby("wide_cause").transform("size") >= LEAST_ROWS) & (failed["reach"] != FAR)
     floods = [each["row"].to_numpy() for _, each in failed[is_flood].groupby("wide_cause")]
-    told = [failed["row"][~is_flood]]  # rows that need no finding for their score
+    covered = [failed["row"][~is_flood]]  # rows that need no finding for their score
     for index, members in changed.groupby("event"):
         yield _change(events[index], members, len(marked.scores), typical, columns)
         floods.append(members["row"].to_numpy())
         if members["document"].nunique() == 1 and members["document"].iloc[0] != BLANK:
-            told.append(members["row"])
-    others = others[(others["kind"] != "row") | ~others["row"].isin(np.concatenate(told))]
+            covered.append(members["row"])
+    others = others[(others["kind"] != "row") | ~others["row"].isin(np.concatenate(covered))]
     bars = np.full(len(marked.scores), threshold)
     for rows in floods:
         # If most of its rows are still odd, the cause has left its traces in their other cells.

@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 CERTAIN = 100.0  # the excess of a finding that needs no statistics, such as an unreadable amount
-_SUREST = np.log1p(
-    20
-)  # beyond about 20 nats a finding is plainly not chance, and only money tells findings apart
+# Beyond about 20 nats a finding is plainly not chance, and only money tells findings apart.
+_SUREST = np.log1p(20)
 _UNKNOWN = 5  # typical amounts, for one that is missing or unreadable. A mean is several times a median
 _SCALE = 7.0
 

@@ -159,3 +159,11 @@ def test_no_reason_quotes_a_value_that_was_put_back(network, column):
     rows.loc[changed[:12], "amount"] *= 4
     reasons = holding(network.findings(rows), *changed).query("kind == 'row'")["reason"]
     assert len(reasons) and not reasons.str.contains(f'{column} (?:is )?"(?!Something new)').any()
+
+
+@pytest.mark.parametrize("extreme", [1e-310, np.finfo(float).max])
+def test_amounts_at_the_end_of_the_number_range_give_a_finding(cards, extreme):
+    rows = month()
+    fuel = rows["expense"] == "Fuel"
+    found = cards.findings(rows.assign(amount=rows["amount"].mask(fuel, extreme)))
+    assert not changes(found).empty and np.isfinite(found[["amount", "priority"]]).all(axis=None)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline.evidence.cells import LARGEST
 from anollm_pipeline.findings.cells import Hashes, quote
 from anollm_pipeline.findings.changes.baseline import Baseline
 from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change
@@ -112,5 +113,5 @@ def _by_value(groups: _Groups, chosen: np.ndarray) -> np.ndarray:
 
 def _rounded(shift: float) -> float:
     """A slipped decimal point is the likeliest cause, so a factor near a power of ten is taken for that."""
-    digits = shift / np.log(10)
+    digits = min(shift, np.log(LARGEST)) / np.log(10)
     return 10.0 ** round(digits) if abs(digits - round(digits)) < 0.2 else float(f"{10**digits:.2g}")

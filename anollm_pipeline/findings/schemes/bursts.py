@@ -16,9 +16,7 @@ from anollm_pipeline.findings.schemes.scheme import Scheme
 
 _PRIOR_DAYS = 4  # a party's own past counts for half once it was active on this many days
 _LEAST_ROWS = 4  # for a burst. Fewer are judged as rows
-_LEAST_SPREAD = (
-    2.5  # a total must be as spread as that of so many equal rows, since one large row is no burst
-)
+_LEAST_SPREAD = 2.5  # equal rows that a total must be as spread as, since one large row is no burst
 _LEAST_SPAN = 14  # days that the past must cover
 _LEAST_SILENCE = 60  # days
 _COMMON = 10  # times the average partner's share of the rows
@@ -137,7 +135,7 @@ def _new_partners(activity: Activity, is_meeting: np.ndarray) -> _Measure:
 
 def _total(activity: Activity) -> _Measure:
     """Student's t on the log of the total."""
-    sizes = np.nan_to_num(np.abs(activity.ledger.amount)).clip(max=1e100)
+    sizes = np.nan_to_num(np.abs(activity.ledger.amount))
     totals = activity.in_window(sizes)
     logs = np.log(totals / activity.busy + activity.ledger.typical_amount / 100)
     known = activity.opening - activity.first

@@ -20,9 +20,7 @@ _ROUND = {1: 0.2, 2: 0.05, 2.5: 0.1, 3: 0.05, 5: 0.2, 7.5: 0.05}
 _ROUTINE = 0.7  # of the payments, which at least lie under any limit: it is there for the larger ones
 _BUNCHING, _LEAST_BUNCHED = 4, 20  # times as many amounts just under a limit as just over it, and how many
 _PLENTY = 0.01  # of the payments. With fewer just under it, a round amount is that much less likely a limit
-_SELDOM = (
-    0.02  # of an actor's payments. With that many over a guessed limit, it is half as likely to bind them
-)
+_SELDOM = 0.02  # of an actor's payments. So many over a guessed limit halve the chance that it binds them
 
 
 class _Runs(NamedTuple):

@@ -36,14 +36,14 @@ class Wording:
 
     def _list(self, payments: np.ndarray, subject: int, about: range) -> str:
         """Such as `"A-17" for 480.00 on 2026-03-02, "A-19" for 475.00 on 2026-03-02 and 4 other rows`."""
-        told = Counter[str]()
+        listed = Counter[str]()
         for payment in payments[:_READ_ROWS]:
             name = self._payment(payment, subject, about)
-            if len(told) == _LISTED_ROWS and name not in told:
+            if len(listed) == _LISTED_ROWS and name not in listed:
                 break
-            told[name] += 1
-        names = [name + {1: "", 2: " twice"}.get(times, f" {times} times") for name, times in told.items()]
-        if others := len(payments) - told.total():
+            listed[name] += 1
+        names = [name + {1: "", 2: " twice"}.get(times, f" {times} times") for name, times in listed.items()]
+        if others := len(payments) - listed.total():
             names.append(count(others, "other row"))
         return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
