@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from anollm_pipeline.project import Project
+from anollm_pipeline.store.table import Table
 from benchmarks.speed.projects import run
 from benchmarks.speed.timing import Bench, case, costs, process, seconds
 
@@ -27,7 +29,7 @@ _PROJECT = """
 [tables.t]
 key = "id"
 model = {{preset = "small", steps = 50}}
-retrain = {{max_rows = 5000, min_new_rows = 1000000}}
+retrain = {{max_rows = 10000, min_new_rows = 1000000}}
 
 [tables.t.source]
 url_env = "BENCH_URL"
@@ -67,15 +69,15 @@ def from_postgres(bench: Bench) -> Iterator[str]:
             name: _night(server, bench.scratch / f"sources-{name}", name, rows[name])
             for name in ("few", "many")
         }
-        work = "`run` with 1,000 changed rows among 10 million audited ones, half of them scored"
+        work = (
+            "`run` with 1,000 changed rows among 10 million audited ones, half of them scored, and no retrain"
+        )
         yield costs(work, nights["many"], "among 100,000", nights["few"])
 
 
 def to_typed(root: Path | str) -> None:
     from anollm_pipeline.pipeline.intake.ingest import ingest
     from anollm_pipeline.pipeline.typed.batches import type_batches
-    from anollm_pipeline.project import Project
-    from anollm_pipeline.store.table import Table
     from anollm_pipeline.store.write_lock import writing
 
     with writing(Table(Project.load(root), "t")) as table:
@@ -106,4 +108,8 @@ def _night(server: Any, root: Path, name: str, rows: int) -> float:
     server.sql(f"""
         UPDATE {name} SET amount = amount + 1, audited = id / {rows // _CHANGED_ROWS} % 2 = 0, updated_at = now()
         WHERE id % {rows // _CHANGED_ROWS} = 0""")
-    return run(root)[0]
+    taken, _ = run(root)
+    table = Table(Project.load(root), "t")
+    assert [batch.rows for batch in table.batches()][1:] == [_CHANGED_ROWS // 2] * 2
+    assert len(table.ledger().decisions) == 1 and not table.waiting()
+    return taken
