@@ -57,11 +57,18 @@ def retried(read: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
         for pause in _RETRY_PAUSES:
             try:
                 return read(*arguments, **options)
-            except (duckdb.IOException, duckdb.InvalidInputException):
+            except duckdb.Error as error:
+                if not may_be_replaced_file(error):
+                    raise
                 time.sleep(pause)
         return read(*arguments, **options)
 
     return retrying
+
+
+def may_be_replaced_file(error: duckdb.Error) -> bool:
+    """Rows that are read by the footer of an earlier file give an error of no special class."""
+    return isinstance(error, duckdb.IOException | duckdb.InvalidInputException) or type(error) is duckdb.Error
 
 
 def name(identifier: str) -> str:

@@ -20,12 +20,21 @@ def entries(table: Table) -> str:
     return sql.parquet([table.layout.verdicts])
 
 
+@sql.retried
+def copied(table: Table, db: sql.Connection) -> str:
+    """A table of the entries that count, for a long query, during which a verdict may replace the file."""
+    db.execute(f"CREATE OR REPLACE TABLE entries AS FROM {entries(table)} WHERE _undone_at IS NULL")
+    return "entries"
+
+
+@sql.retried
 def last_sequence(table: Table) -> int:
     """It grows with each verdict that is given or undone, and starts at 0."""
     with sql.reader() as db:
         return _last_sequence(table, db)
 
 
+@sql.retried
 def count(table: Table) -> int:
     with sql.reader() as db:
         return sql.value(db, f"SELECT count(*) FROM {entries(table)} WHERE _undone_at IS NULL")

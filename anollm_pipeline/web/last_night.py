@@ -46,8 +46,10 @@ def last_night(reading: Reading) -> LastNight:
         return LastNight("clean", "Last night's run had no new rows to check.", [f"It ended on {when}."])
     found = Inbox(reading, Filters(batch=LATEST, state="all")).totals().findings
     made = count(found, "finding") if found else "no findings"
-    details = [f"The last run ended on {when}. In the past day, {count(rows, 'row')} gave {made}."]
-    return LastNight("clean", "Last night's run went well." if found else "Last night was clean.", details)
+    details = [f"It ended on {when}. In the past day, {count(rows, 'row')} gave {made}."]
+    return LastNight(
+        "clean", "Last night's run went well." if found else "Last night's run was clean.", details
+    )
 
 
 def _held(table: Table) -> list[str]:

@@ -10,7 +10,9 @@ from anollm_pipeline.pipeline.review.address import in_url
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
         if error.errno not in (errno.EADDRINUSE, errno.EACCES):
             raise UserError(
@@ -19,6 +21,9 @@ def listen(host: str, port: int) -> socket.socket:
         raise UserError(
             f"Port {port} cannot be used: {os.strerror(error.errno)}. Pick another with --port."
         ) from None
+    # Or a page's body may wait until its head is acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def address_of(host: str, listener: socket.socket) -> str:

@@ -3,9 +3,10 @@
 They are looked for in a fixed number of rows, so the time does not grow with the table. A reviewer can ask for all.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from anollm_pipeline.store import sql
 from anollm_pipeline.store.records import Batch
@@ -25,6 +26,11 @@ class Nearby(NamedTuple):
     plots: list[Plot]
     similar: list[Row]
     same_amount: list[Row]  # with the same parties, and outside the finding. A refund is one too
+
+    def usual(self, column: str) -> list[Any]:
+        """The cell that most of the similar rows share in a column, in a list. It is empty if there is none."""
+        common = Counter(row.cells[column] for row in self.similar).most_common(1)
+        return [cell for cell, rows in common if rows > _SIMILAR / 2]
 
 
 def nearby(reading: Reading, shown: Detail, everywhere: bool) -> Nearby:

@@ -1,9 +1,14 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pandas as pd
 import pytest
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.review import history
+from anollm_pipeline.pipeline.review.queue import read_queue
 from anollm_pipeline.pipeline.review.verdicts import Verdict, record
+from anollm_pipeline.pipeline.train.selection import training_rows
 from anollm_pipeline.store import sql, verdict_log
 from tests.projects import spending
 
@@ -83,3 +88,25 @@ def test_a_row_in_two_findings_of_one_kind_has_a_verdict_in_each(site, kind):
     record(table, [Verdict("F-2", "normal")])
     assert site.sql(STATES) == [("F-1", "anomaly", None), ("F-2", "normal", None)]
     assert site.one("SELECT precision FROM spend.models") == 1
+
+
+def test_a_runs_readers_outlast_verdicts_that_replace_the_log_under_them(site, tmp_path):
+    table, versions = site.table, []
+    for note in "short", "a longer note " * 500:
+        record(table, [Verdict(site.row_id("R1000"), "normal", note)])
+        versions.append(table.layout.verdicts.read_bytes())
+
+    def replace_log():
+        for version in versions * 15:
+            (tmp_path / "log").write_bytes(version)
+            (tmp_path / "log").replace(table.layout.verdicts)
+            time.sleep(0.01)
+
+    for read in (
+        lambda: read_queue(table, 5).findings,
+        lambda: len(training_rows(table, table.typing(), sql.connect())),
+    ):
+        expected = read()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(replace_log)
+            assert read() == expected

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.publish.keys import Key
-from anollm_pipeline.store import sql
+from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.layout import EMPTY
 from anollm_pipeline.store.records import digest
 from anollm_pipeline.store.table import Table
@@ -50,7 +50,8 @@ class Content:
         }
         self.views = Views(table.layout, self._replacing)
         # The log is read once, since a verdict may come at any time.
-        db.execute(f"SET TimeZone = 'UTC'; CREATE TABLE entries AS FROM {self.views.findings.log}")
+        db.execute("SET TimeZone = 'UTC'")
+        verdict_log.copied(table, db)
         hashed = db.sql(f"SELECT {_PART}, sum(hash(entries))::VARCHAR FROM entries GROUP BY ALL")
         self.versions |= {Part("verdicts", name): version for name, version in hashed.fetchall()}
 

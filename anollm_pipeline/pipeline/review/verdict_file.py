@@ -197,6 +197,7 @@ def _mark(table: Table, cell: str, finding: str, place: str) -> ExportMark:
     return mark
 
 
+@sql.retried
 def _check_versions(table: Table, row_ids: list[str], path: Path) -> None:
     """Refuse to guess which version a file means, where an older one was in the queue and got no verdict."""
     if not row_ids:

@@ -66,9 +66,9 @@ def matching(table: Table, condition: str, everywhere: bool = False) -> list[str
         try:
             rows = db.sql(_reviewable(views) if everywhere else views.queue()).filter(condition)
             found = [row_id for (row_id,) in rows.select("_row_id").fetchall()]
-        except duckdb.IOException:
-            raise
         except duckdb.Error as error:
+            if sql.may_be_replaced_file(error) and not isinstance(error, duckdb.InvalidInputException):
+                raise
             raise UserError(f"The condition is not valid SQL for {table.name}. {error}") from None
     if not found:
         raise NoMatch(f"No row {'of' if everywhere else 'in the queue of'} {table.name} meets the condition.")

@@ -1,5 +1,6 @@
 """Which rows the next model learns from."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from anollm_pipeline.columns.names import fold_name, match_names
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.pipeline.typed import chunks
-from anollm_pipeline.store import headers, parquet, sql
+from anollm_pipeline.store import headers, parquet, sql, verdict_log
 from anollm_pipeline.store.records import Batch, Typing, now
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
@@ -21,6 +22,7 @@ def training_rows(table: Table, typing: Typing, db: sql.Connection) -> pa.Table:
     whose flag is still open waits for its verdict.
     """
     views, limit, batches = Views(table.layout), table.settings.retrain.max_rows, table.stored()
+    views.findings = replace(views.findings, log=verdict_log.copied(table, db))
     label = f"typed.{sql.name(typing.label)}" if typing.label else "NULL::BOOLEAN"
     normal = [batch for batch in batches if batch.source == "normal"]
     # DuckDB sizes a glob by its first file, which is empty, and would hold all the typed rows in a hash table.
