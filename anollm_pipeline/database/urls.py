@@ -58,7 +58,9 @@ def _parse(text: str) -> sa.URL | None:
         return None
     # After a bare @ in a password, the rest of it would be taken for a host, looked up and quoted.
     after_password = text.partition(":")[2].partition(":")[2].partition("@")[2]
-    return None if url.password is not None and "@" in after_password.partition("=")[0] else url
+    start, second_at, _ = after_password.partition("@")
+    is_in_option = re.search(r"/.*\?.*=", start)  # HOST/DATABASE?NAME=
+    return None if url.password is not None and second_at and not is_in_option else url
 
 
 def secrets_of(url: sa.URL, variable: str) -> list[str]:

@@ -103,7 +103,10 @@ def test_a_password_that_is_echoed_is_redacted(run, postgres, caplog):
         ("password=s3cret", "holds no database URL"),
         (f"postgresql://me:s3cret/{HOST}", "holds no database URL"),
         (f"postgresql://me:p@s3cret@{HOST}/erp", "%40 for each @"),
-        (f"postgresql://me:p@s3cret/x@{HOST}/erp", "%40 for each @"),
+        *(
+            (f"postgresql://me:p@s3cret{rest}@{HOST}/erp", "%40 for each @")
+            for rest in ("/x", "=x", "=x/y", "?x=y")
+        ),
         (f"postgresql://me:s3cret@{HOST}/erp", 'Run: pip install "anollm-pipeline[postgres]"'),
         (f"mysql+pymysql://me:s3cret@{HOST}/erp", "Run: pip install pymysql"),
         (f"postgers://me:s3cret@{HOST}/erp", 'no dialect "postgers"'),
