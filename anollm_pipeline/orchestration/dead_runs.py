@@ -21,7 +21,8 @@ def clear_dead_runs(
     """
     launched = instance.get_runs(dg.RunsFilter(statuses=LAUNCHED))
     dead = {run.run_id: run for run in launched if run.tags.get(names.lock_tag) == run.run_id != but}
-    for job in ("intake", "train", "score") if lock_was_free and _is_own(instance, names) else ():
+    jobs = ("intake", "train", "score", "publish")
+    for job in jobs if lock_was_free and _is_own(instance, names) else ():
         silent = dg.RunsFilter(
             statuses=LAUNCHED, job_name=names.of(job), updated_before=now() - _STARTING_TIME
         )

@@ -11,6 +11,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.orchestration.instance import open_instance
 from anollm_pipeline.pipeline.publish import follow
 from anollm_pipeline.pipeline.review.verdicts import Verdict, record
+from anollm_pipeline.store import nights
 from tests.orchestration.driving import Sensor, run_job
 from tests.projects import set_clock, spending, wait_for
 from tests.web.serving import Client, field, started
@@ -63,7 +64,7 @@ def test_scoring_goes_on_an_alert_goes_out_and_no_secret_is_kept(in_postgres, we
     said = [site.cli("run", code=1)]
     assert "ERP_URL cannot be reached" in said[0] and "Traceback" not in said[0]
     assert site.one("SELECT count(*) FROM spend.scores") == 20
-    assert not site.table.layout.night_owed.exists()
+    assert not site.table.layout.night_owed.exists() and nights.last(site.table.layout).clean
     said.append(site.cli("review", "spend", "anomaly", site.row_id("R1019")))
     assert "not up to date" in said[-1] and "Recorded 1 verdict" in said[-1]
     assert "\n".join(webhook.messages).count("ERP_URL cannot be reached") == 1

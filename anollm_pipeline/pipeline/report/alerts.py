@@ -55,7 +55,9 @@ def _send(table: Table, failures: Mapping[str, str] | None, night: bool) -> Outc
     failed = {_name_of(cause, text, lasting): text for cause, text in (failures or {}).items()}
     if night:
         nights.record(
-            table.layout, failed.values(), (lasting[name] for name in lasting if name not in failed)
+            table.layout,
+            (text for name, text in failed.items() if name != problems.UNPUBLISHED),
+            (text for name, text in lasting.items() if name not in (*failed, problems.UNPUBLISHED)),
         )
     current = failed | lasting
     if night and table.settings.all_is_well and not current:

@@ -11,6 +11,8 @@ from anollm_pipeline.sources.seen import Seen
 from anollm_pipeline.store.records import SOURCES
 from anollm_pipeline.store.table import Table
 
+UNPUBLISHED = "unpublished"  # the one problem that leaves no row unscored
+
 
 def standing(table: Table) -> Problems:
     found = {f"held {batch.event}": held_sentence(table, batch) for batch in table.held()}
@@ -20,7 +22,7 @@ def standing(table: Table) -> Problems:
     except UserError as error:
         found[str(error)] = str(error)
     if (status := read_status(table)) and status.fault:
-        found["unpublished"] = status.fault
+        found[UNPUBLISHED] = status.fault
     if not (fresh := health.is_fresh(table)).passed:
         found["stale"] = f"{fresh.message} Check the feed, or raise that setting."
     return found
