@@ -170,7 +170,8 @@ def _checked(given: Mapping[Any, Role], names: list[str]) -> dict[str, Role]:
 
 
 def _unreadable(cells: pa.Array, values: np.ndarray, column: Column) -> pd.Series:
-    positions = np.flatnonzero(pd.isna(values))
+    if not len(positions := np.flatnonzero(pd.isna(values))):
+        return text.NO_CELLS
     positions = positions[text.without_missing_marks(cells.take(positions)).is_valid().to_numpy(False)]
     texts = pd.Series(text.to_pandas(cells.take(positions)), index=positions)
     return texts[~text.fold(texts).isin(column.missing_words)] if column.missing_words else texts

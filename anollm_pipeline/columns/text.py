@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 TEXT = pa.large_string()
 _STR = pd.StringDtype("pyarrow", na_value=np.nan)
+NO_CELLS = pd.Series(dtype=_STR)
 _NOTHING = pa.scalar(None, TEXT)
 MISSING_MARKS = (
     *("", "na", "n/a", "#n/a", "#nv", "nan", "nat", "<na>", "null", "(null)", "[null]", "\\n", "-", "–", "—"),

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anollm_pipeline.columns.numbers import CURRENCY, read_numbers
-from anollm_pipeline.columns.text import lie_between, matches, sample, to_pandas
+from anollm_pipeline.columns.text import NO_CELLS, lie_between, matches, sample, to_pandas
 
 _NUMBER = r"[-+]?\d(?:[\d.,' ]*\d)?"
 _SPELLINGS = (  # the first of each group stands for the others
@@ -21,7 +21,7 @@ _SIGNS = {other: group.split()[0] for group in _SPELLINGS.split("|") for other i
 def signs_beside(cells: pa.Array, values: np.ndarray) -> pd.Series:
     """By position, the currency or percent sign of each cell that has one and was read as a number."""
     if lie_between(cells, ",", "9"):
-        return pd.Series(dtype="str")
+        return NO_CELLS
     positions = np.flatnonzero(matches(cells, r"[^-\d.,]") & ~np.isnan(values))
     found = pc.extract_regex(cells.take(positions), f"(?P<sign>{CURRENCY}|%)")
     found = found.flatten()[0].dictionary_encode()

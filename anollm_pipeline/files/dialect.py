@@ -9,7 +9,7 @@ import numpy as np
 from anollm_pipeline.columns.text import matches
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.header import HEAD, find_header, looks_like_data
-from anollm_pipeline.files.limits import check_width
+from anollm_pipeline.files.limits import MAX_COLUMNS, check_width
 from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.parsing import parse, parse_padded
 from anollm_pipeline.files.quoting import Dialect, records
@@ -48,13 +48,14 @@ def _head(text: Text, dialect: Dialect, header_row: int | None) -> list[Record]:
     for stretch in records(text(), dialect):
         rows = np.flatnonzero(~matches(stretch.written, f"^{_DECLARED}$"))[: wanted - len(head)]
         regular = stretch.regular.take(rows)
-        widths, _ = parse(regular, dialect.separator, 1)
+        likely = regular[-1].as_py().count(dialect.separator) + 1 if len(rows) else 1
+        widths, table = parse(regular, dialect.separator, min(likely, MAX_COLUMNS))
         if len(rows) and not head and widths[0] > _WIDEST:
             check_width(int(widths[0]))
         kept = widths <= _WIDEST
-        table = parse_padded(
-            regular.filter(kept), dialect.separator, widths[kept], widths[kept].max(initial=1)
-        )
+        if len(table) < len(rows):
+            widest = widths[kept].max(initial=1)
+            table = parse_padded(regular.filter(kept), dialect.separator, widths[kept], widest)
         parsed = zip(*(column.fill_null("").to_pylist() for column in table.columns), strict=True)
         for line, width, cells in zip(stretch.lines[rows[kept]].tolist(), widths[kept], parsed, strict=True):
             if filled(cells):
