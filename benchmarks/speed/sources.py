@@ -29,7 +29,7 @@ _PROJECT = """
 [tables.t]
 key = "id"
 model = {{preset = "small", steps = 50}}
-retrain = {{max_rows = 10000, min_new_rows = 1000000}}
+retrain = {{max_rows = 12000, min_new_rows = 1000000}}
 
 [tables.t.source]
 url_env = "BENCH_URL"
@@ -45,7 +45,7 @@ def from_postgres(bench: Bench) -> Iterator[str]:
     from tests.servers import Postgres, find_program
 
     sizes = {"few": 100_000, "million": 1_000_000, "many": 10_000_000}
-    rows = {name: bench.scaled(size, least=10_000) for name, size in sizes.items()}
+    rows = {name: bench.scaled(size, least=20_000) for name, size in sizes.items()}
     with Postgres() as server:
         os.environ["BENCH_URL"] = server.url
         for name, count in rows.items():
@@ -65,14 +65,16 @@ def from_postgres(bench: Bench) -> Iterator[str]:
         yield costs(work, memory["many"], "for one million", memory["million"], "MB")
 
         _project(bench, "few")
-        nights = {
-            name: _night(server, bench.scratch / f"sources-{name}", name, rows[name])
-            for name in ("few", "many")
-        }
+        few, many = (
+            _nights(server, bench.scratch / f"sources-{name}", name, rows[name]) for name in ("few", "many")
+        )
         work = (
             "`run` with 1,000 changed rows among 10 million audited ones, half of them scored, and no retrain"
         )
-        yield costs(work, nights["many"], "among 100,000", nights["few"])
+        yield costs(work, many[1], "among 100,000", few[1])
+        yield costs(
+            "The same on a model's first night, which builds its context", many[0], "among 100,000", few[0]
+        )
 
 
 def to_typed(root: Path | str) -> None:
@@ -102,14 +104,16 @@ def _typed_project(bench: Bench) -> Path:
     return root
 
 
-def _night(server: Any, root: Path, name: str, rows: int) -> float:
-    """The changed rows are spread over the whole table. Half are corrections, and half lose their audit."""
+def _nights(server: Any, root: Path, name: str, rows: int) -> list[float]:
+    """Two of them. The changed rows are spread over the table: half are corrections, and half lose their audit."""
     run(root)  # which trains
-    server.sql(f"""
-        UPDATE {name} SET amount = amount + 1, audited = id / {rows // _CHANGED_ROWS} % 2 = 0, updated_at = now()
-        WHERE id % {rows // _CHANGED_ROWS} = 0""")
-    taken, _ = run(root)
+    step, taken = rows // _CHANGED_ROWS, []
+    for night in range(2):
+        server.sql(f"""
+            UPDATE {name} SET amount = amount + 1, audited = id / {step} % 2 = 0, updated_at = now()
+            WHERE id % {step} = {night}""")
+        taken.append(run(root)[0])
     table = Table(Project.load(root), "t")
-    assert [batch.rows for batch in table.batches()][1:] == [_CHANGED_ROWS // 2] * 2
+    assert [batch.rows for batch in table.batches()][1:] == [_CHANGED_ROWS // 2] * 4
     assert len(table.ledger().decisions) == 1 and not table.waiting()
     return taken
