@@ -90,7 +90,8 @@ class Cells:
             values = values[np.abs(values) < 1e12]
             for decimals in range(_MOST_DECIMALS + 1):
                 scaled = values * 10.0**decimals
-                if np.sum(np.abs(scaled - scaled.round()) > 1e-4) <= 0.01 * len(values):
+                is_off = np.abs(scaled - scaled.round()) > 1e-4 * np.abs(scaled).clip(max=1)
+                if is_off.sum() <= 0.01 * len(values):
                     return 10.0**-decimals
             return 0.0
 

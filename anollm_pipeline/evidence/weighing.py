@@ -1,12 +1,13 @@
 """The one place that decides what each signal weighs, from rows that it has not learned from.
 
-A signal starts from its prior below. The table then changes that in five ways:
+A signal starts from its prior below. The table then changes that in six ways:
 
 1. Evidence is measured in units of its own spread among held-out rows.
 2. A signal that catches far fewer planted faults than the best one does weighs far less.
 3. A column that a count or a group's usual amount accounts for is mostly left to that signal.
 4. Whatever tells known anomalies from normal rows weighs more.
-5. A column that is often wild in normal rows is damped, so that it cannot use up the others' flags.
+5. What the distances hold against any ordinary row does not count.
+6. A column that is often wild in normal rows is damped, so that it cannot use up the others' flags.
 """
 
 from dataclasses import dataclass, replace
@@ -134,6 +135,18 @@ def lifted_by_labels(
         lift = np.where(auc - 0.5 > _SIGNIFICANT * error, np.square(2 * auc - 1), 0)
         found.append(replace(weight, weights=weight.weights * (1 + _LABELS_LIFT * lift)))
     return found
+
+
+def beyond_usual(combiner: Combiner, normal: list[np.ndarray]) -> Combiner:
+    """Each distance counts from halfway between its held-out median and its 95th percentile."""
+    weights = []
+    for signal, weight, weighted in zip(
+        combiner.signals, combiner.weights, combiner.weigh(normal), strict=True
+    ):
+        median, unit = spread(weighted.sum(1), 1e-6)
+        usual = [median + unit / 2, unit / 3] if isinstance(signal, _DISTANCES) else None
+        weights.append(replace(weight, usual=usual))
+    return replace(combiner, weights=weights)
 
 
 def damped(combiner: Combiner, normal: list[np.ndarray]) -> Combiner:

@@ -48,7 +48,7 @@ def group_marks(
     for rows in floods:
         # If most of its rows are still odd, the cause has left its traces in their other cells.
         if (middle := np.median(marked.scores[rows])) > threshold - _TRACES * spread:
-            scatter = max(spread, 2 * np.median(np.abs(marked.scores[rows] - middle)))
+            scatter = max(spread, np.median(np.abs(marked.scores[rows] - middle)))
             bars[rows] = np.maximum(bars[rows], middle + 2 * _TRACES * scatter)
 
     excess = (marked.scores - bars)[others["row"]] / spread

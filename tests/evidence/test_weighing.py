@@ -8,10 +8,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from anollm_pipeline import AnoLLM
+from anollm_pipeline.columns.schema import Schema
+from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.combiner import Combiner, Weight
 from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
-from anollm_pipeline.evidence.weighing import PRIORS, weigh
+from anollm_pipeline.evidence.weighing import PRIORS, beyond_usual, weigh
 from tests.evidence.tables import ledger
 from tests.model.expenses import quick
 
@@ -25,6 +28,20 @@ def test_a_signal_that_misses_the_planted_faults_loses_its_weight():
     )
     useful, useless = (weigh(signals, [right, right], [right + lift, right + 9])[0] for lift in (9, 0))
     assert useful.weights[0] == PRIORS[Neighbours].weight == pytest.approx(20 * useless.weights[0])
+
+
+def test_a_distance_counts_only_beyond_what_ordinary_rows_have():
+    usual = np.random.default_rng(0).normal(5, 0.5, (2000, 2))
+    combiner = beyond_usual(Combiner([Neighbours(np.empty(0))], [Weight(np.ones(2))]), [usual])
+    ordinary, far = combiner.weigh([np.array([[4.5, 4.5], [5.0, 15.0]])])[0]
+    assert ordinary.sum() < 0.02
+    assert far == pytest.approx(np.array([0.25, 0.75]) * (20 - 10 - 1.645 * 0.5**0.5 / 2), rel=0.02)
+
+
+def test_tiny_measurements_are_not_taken_for_whole_numbers():
+    table = pd.DataFrame({"tiny": np.random.default_rng(0).uniform(1e-8, 9e-7, 100), "count": range(100)})
+    cells = Cells(Schema.draft(table, {"count": "number"}).apply(table))
+    assert (cells.step("tiny"), cells.step("count")) == (0, 1)
 
 
 def test_a_unit_price_is_judged_within_its_product_and_a_large_order_is_not_wrong():

@@ -54,7 +54,7 @@ def _starts(column: str, bases: list[str], rows: Cells) -> Iterator[AmountModel]
     values, step = rows.numbers(column), rows.step(column)
     values = values[~np.isnan(values)]
     zeros, sizes = np.mean(values == 0), np.abs(values[values != 0])
-    least_scale = float(max(_LEAST_SCALE * values.std(), step))
+    least_scale = float(max(_LEAST_SCALE * values.std(), step, 1 / LARGEST))
     yield AmountModel(column, False, np.nan if zeros > 0.1 else 0, least_scale)
     if max(np.mean(values >= 0), np.mean(values <= 0)) >= 0.8:
         zero = np.nan if zeros > 0.001 else float(sizes.min() / 10)
