@@ -7,7 +7,7 @@ import numpy as np
 
 from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.counts import Counts
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
+from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal
 
 FAILED_CHECK = 30.0  # what a plainly wrong cell adds. A signal at its held-out 95th percentile adds about 1
 WILD = 4.0  # what one field may add before it is damped, if normal rows often go beyond
@@ -21,18 +21,11 @@ class Weight:
     unit: float = 1
     power: float = 1
     knee: np.ndarray | float | None = None
-    usual: list[float] | None = (
-        None  # a level and a width. Of a row's sum, only what is beyond that level counts
-    )
 
     def of(self, evidence: np.ndarray) -> np.ndarray:
         scaled = evidence / self.unit
         scaled = scaled if self.power == 1 else scaled**self.power
-        weighted = self.weights * (scaled if self.knee is None else self.knee * np.log1p(scaled / self.knee))
-        if self.usual is None:
-            return weighted
-        (level, width), sums = self.usual, weighted.sum(1, keepdims=True).clip(min=1e-12)
-        return weighted * np.minimum(softplus(sums - level, 1 / width) / sums, 1)
+        return self.weights * (scaled if self.knee is None else self.knee * np.log1p(scaled / self.knee))
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class Fitting:
         combiner = Combiner(signals, weights)
         if len(self.anomalies) >= MIN_ANOMALIES:
             combiner, evidence = self._with_labels(combiner, evidence, training, held_out)
-        combiner = weighing.damped(weighing.beyond_usual(combiner, evidence), evidence)
+        combiner = weighing.damped(combiner, evidence)
         final = replace(
             combiner,
             signals=[signal.refit(self.normal) for signal in combiner.signals],

@@ -1,13 +1,12 @@
 """The one place that decides what each signal weighs, from rows that it has not learned from.
 
-A signal starts from its prior below. The table then changes that in six ways:
+A signal starts from its prior below. The table then changes that in five ways:
 
 1. Evidence is measured in units of its own spread among held-out rows.
 2. A signal that catches far fewer planted faults than the best one does weighs far less.
 3. A column that a count or a group's usual amount accounts for is mostly left to that signal.
 4. Whatever tells known anomalies from normal rows weighs more.
-5. What the distances hold against any ordinary row does not count.
-6. A column that is often wild in normal rows is damped, so that it cannot use up the others' flags.
+5. A column that is often wild in normal rows is damped, so that it cannot use up the others' flags.
 """
 
 from dataclasses import dataclass, replace
@@ -42,7 +41,7 @@ class Prior:
 PRIORS: dict[type[Signal], Prior] = {
     Surprise: Prior(0.6, 2, whole_row=True),
     Neighbours: Prior(0.5, 0.05, whole_row=True),
-    NumberNeighbours: Prior(1.2, 0.05, whole_row=True),
+    NumberNeighbours: Prior(1.8, 0.05, whole_row=True),
     LogNeighbours: Prior(0.5, 0.05, whole_row=True),
     Remoteness: Prior(1, 4, whole_row=True),
     Amounts: Prior(3, 2, power=3, knee=30, by_tail=True),
@@ -135,18 +134,6 @@ def lifted_by_labels(
         lift = np.where(auc - 0.5 > _SIGNIFICANT * error, np.square(2 * auc - 1), 0)
         found.append(replace(weight, weights=weight.weights * (1 + _LABELS_LIFT * lift)))
     return found
-
-
-def beyond_usual(combiner: Combiner, normal: list[np.ndarray]) -> Combiner:
-    """Each distance counts from halfway between its held-out median and its 95th percentile."""
-    weights = []
-    for signal, weight, weighted in zip(
-        combiner.signals, combiner.weights, combiner.weigh(normal), strict=True
-    ):
-        median, unit = spread(weighted.sum(1), 1e-6)
-        usual = [median + unit / 2, unit / 3] if isinstance(signal, _DISTANCES) else None
-        weights.append(replace(weight, usual=usual))
-    return replace(combiner, weights=weights)
 
 
 def damped(combiner: Combiner, normal: list[np.ndarray]) -> Combiner:

@@ -10,11 +10,10 @@ from sklearn.metrics import roc_auc_score
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.combiner import Combiner, Weight
 from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
-from anollm_pipeline.evidence.weighing import PRIORS, beyond_usual, weigh
+from anollm_pipeline.evidence.weighing import PRIORS, weigh
 from tests.evidence.tables import ledger
 from tests.model.expenses import quick
 
@@ -28,14 +27,6 @@ def test_a_signal_that_misses_the_planted_faults_loses_its_weight():
     )
     useful, useless = (weigh(signals, [right, right], [right + lift, right + 9])[0] for lift in (9, 0))
     assert useful.weights[0] == PRIORS[Neighbours].weight == pytest.approx(20 * useless.weights[0])
-
-
-def test_a_distance_counts_only_beyond_what_ordinary_rows_have():
-    usual = np.random.default_rng(0).normal(5, 0.5, (2000, 2))
-    combiner = beyond_usual(Combiner([Neighbours(np.empty(0))], [Weight(np.ones(2))]), [usual])
-    ordinary, far = combiner.weigh([np.array([[4.5, 4.5], [5.0, 15.0]])])[0]
-    assert ordinary.sum() < 0.02
-    assert far == pytest.approx(np.array([0.25, 0.75]) * (20 - 10 - 1.645 * 0.5**0.5 / 2), rel=0.02)
 
 
 def test_tiny_measurements_are_not_taken_for_whole_numbers():
