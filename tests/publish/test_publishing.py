@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline.publish import bulk
 from anollm_pipeline.pipeline.review.history import end_standing
 from anollm_pipeline.pipeline.review.verdicts import Verdict, record
 from anollm_pipeline.pipeline.score.scoring import score
@@ -190,6 +191,24 @@ def test_lost_tables_and_edited_rows_are_written_again(in_postgres):
         target.check()
     target.sql("DELETE FROM @scores WHERE id = 'R1003'")
     assert "Wrote 10 scores" in target.site.cli("publish", "spend", "--all")
+    target.check()
+
+
+def test_readers_keep_the_old_rows_while_all_are_written_again(target, monkeypatch):
+    target.land("a.csv", spending(10, 1000, wrong=1))
+    target.land("b.csv", spending(10, 1005, wrong=1))  # which corrects 5 rows of the first
+    target.publish()
+    target.sql("UPDATE @scores SET anomaly_reason = 'edited'")
+    findings, insert, seen = target.count("@findings"), bulk.insert, set()
+
+    def insert_and_read(*arguments):
+        written = insert(*arguments)
+        seen.add((target.count("@scores WHERE anomaly_reason = 'edited'"), target.count("@findings")))
+        return written
+
+    monkeypatch.setattr(bulk, "insert", insert_and_read)
+    assert "Wrote 15 scores" in target.site.cli("publish", "spend", "--all")
+    assert seen == {(15, findings)}
     target.check()
 
 

@@ -45,8 +45,8 @@ def _publish(table: Table, owner: str, afresh: bool) -> tuple[Written, tuple[str
         schema = None if connection.dialect.name == "sqlite" else settings.schema_name  # which has none
         tables = Tables(settings.prefix or table.name.lower(), schema, keys, owner)
         content = Content(table, keys, db)
-        tables.prepare(connection, afresh)
-        written = Writer(connection, tables, content).catch_up()
+        emptied = tables.prepare(connection, afresh)
+        written = Writer(connection, tables, content).catch_up(at_once=emptied)
         connection.commit()
     shown = (tables.scores, tables.findings, tables.finding_rows, tables.verdicts)
     return written, tuple(each.fullname for each in shown)

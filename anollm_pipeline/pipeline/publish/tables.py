@@ -88,13 +88,16 @@ class Tables:
         self._marks[table] = mark
         return table
 
-    def prepare(self, connection: sa.Connection, afresh: bool = False) -> None:
-        """Make those that are missing or have other columns. If there are any, the rest start empty too."""
+    def prepare(self, connection: sa.Connection, afresh: bool = False) -> bool:
+        """Make those that are missing or have other columns. If there are any, the rest start empty too.
+
+        Returns whether it emptied or dropped a table. It commits nothing.
+        """
         inspector, schema = sa.inspect(connection), self._metadata.schema
         found = {table: self._marks_on(table, inspector) for table in self._marks}
         fit = [table for table, marks in found.items() if self._marks[table] in marks]
         if len(fit) == len(found) and not afresh:
-            return
+            return False
         for table in reversed(fit):  # `published` first, and all before CREATE, at which MySQL commits
             connection.execute(table.delete())
         if schema and not inspector.has_schema(schema):
@@ -103,6 +106,7 @@ class Tables:
             if found[table]:
                 table.drop(connection)
             table.create(connection)
+        return any(found.values())
 
     def _marks_on(self, table: sa.Table, inspector: sa.Inspector) -> str:
         """Empty if there is no such table. One that this warehouse did not make is refused."""

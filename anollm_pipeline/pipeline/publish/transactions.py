@@ -48,11 +48,14 @@ class Writer:
         lines = connection.execute(tables.published.select())
         self._published = {Part(kind, name): version for kind, name, version in lines}
 
-    def catch_up(self) -> Written:
+    def catch_up(self, at_once: bool = False) -> Written:
+        """`at_once` is for tables that were just emptied, whose readers keep the old rows until the commit."""
         versions = self._content.versions
         if not (transactions := plan(versions, self._published, self._content.batches)):
             return Written()
         remaining = [part for parts in transactions for part in parts]
+        if at_once:
+            transactions = [remaining]
         findings, counts = self._compare_findings(remaining), []
         # Rows that a later batch replaces are left out, so they must come back if it is dropped unwritten.
         self._record({p: awaited(versions[p]) for p in remaining[len(transactions[0]) :]})
