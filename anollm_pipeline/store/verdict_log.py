@@ -11,8 +11,11 @@ from anollm_pipeline.store.table import Table
 
 
 def turn(table: Table) -> FileLock:
-    """Reviewers take turns, so that what one has read of the log still holds when they add to it."""
-    return FileLock(table.project.warehouse / "locks" / f"{table.name}.verdicts.lock")
+    """Reviewers take turns, so that what one has read of the log still holds when they add to it.
+
+    The thread whose turn it is may take it again.
+    """
+    return FileLock(table.project.warehouse / "locks" / f"{table.name}.verdicts.lock", is_singleton=True)
 
 
 def entries(table: Table) -> str:

@@ -1,5 +1,6 @@
 """The queue's way to a spreadsheet and back."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import datetime
 
 import openpyxl
@@ -7,9 +8,10 @@ import pandas as pd
 import pytest
 
 from anollm_pipeline.files import ReadOptions, read_frame
-from anollm_pipeline.pipeline.review import workbook
+from anollm_pipeline.pipeline.review import verdict_file, workbook
 from anollm_pipeline.pipeline.review.odd_cells import odd_columns
 from anollm_pipeline.pipeline.review.verdict_file import record_file
+from anollm_pipeline.pipeline.review.verdicts import Verdict, record
 from tests.projects import Site, labelled, spending
 
 QUEUE = "SELECT id FROM spend.review_queue WHERE id IN ('R1017', 'R1018', 'R1019') ORDER BY id"
@@ -159,6 +161,23 @@ def test_a_verdict_holds_for_the_version_that_was_seen(site, book):
     site.cli("drop", "spend", "new.csv")
     assert "dropped or replaced" in book.fill("R1019", verdict="normal").hand_in()
     assert site.one("SELECT count(*) FROM spend.verdicts") == 1
+
+
+def test_a_verdict_that_comes_while_a_workbook_is_handed_in_is_not_overwritten(site, book, monkeypatch):
+    finding, still_open, given = book.line("R1017")["_finding"].value, verdict_file.still_open, []
+
+    def then_a_colleague_decides(*arguments, **options):
+        found = still_open(*arguments, **options)
+        given.append(colleague.submit(record, site.table, [Verdict(finding, "anomaly")], "ben"))
+        wait(given, timeout=1.5)
+        return found
+
+    monkeypatch.setattr(verdict_file, "still_open", then_a_colleague_decides)
+    with ThreadPoolExecutor(1) as colleague:
+        book.fill("R1017", verdict="normal").hand_in("--reviewer", "kim")
+    assert given[0].result().verdicts == 1
+    assert site.column("SELECT reviewer FROM spend.verdicts ORDER BY sequence") == ["kim", "ben"]
+    assert site.one(f"SELECT state FROM spend.findings WHERE _finding = '{finding}'") == "anomaly"
 
 
 def test_an_upload_is_signed_by_whoever_made_it(site, book):

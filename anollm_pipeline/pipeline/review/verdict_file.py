@@ -17,7 +17,7 @@ from anollm_pipeline.pipeline.report.run_summary import count
 from anollm_pipeline.pipeline.review.export_mark import FINDINGS, MARK, ROWS, ExportMark
 from anollm_pipeline.pipeline.review.since_export import Entry, still_open
 from anollm_pipeline.pipeline.review.verdicts import VERDICTS, Recorded, Verdict, record, user_name
-from anollm_pipeline.store import sql
+from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
@@ -87,12 +87,14 @@ def record_file(
             entries.append(entry._replace(verdict=given))
     plain = [entry.verdict for entry in entries if not entry.mark]
     _check_versions(table, [verdict.row_id for verdict in plain if not verdict.batch], path)
-    exported, notes = still_open(table, [entry for entry in entries if entry.mark], again=standing)
+    with verdict_log.turn(table):  # so that no verdict comes between the look at the log and the writing
+        exported, notes = still_open(table, [entry for entry in entries if entry.mark], again=standing)
+        recorded = record(table, [*plain, *exported], reviewer, standing, until)
     if undecided := len(found) - len(entries):
         notes.append(
             f"Passed over {count(undecided, 'line')} with a note and no verdict. To keep a note, use pending."
         )
-    return Outcome(record(table, [*plain, *exported], reviewer, standing, until), notes)
+    return Outcome(recorded, notes)
 
 
 def unrecorded(table: Table, path: Path) -> bool:
