@@ -100,7 +100,7 @@ def review(
     for sentence in notes:
         say(sentence)
     if until and until.date() < now().date():
-        say(f"{until:%F} has passed, so it stands for no finding that is made from now on.")
+        say(f"{until:%F} has passed, so it stands for no batch that arrives from now on.")
     if recorded.outdated:
         say(
             f"{count(recorded.outdated, 'row')} changed after the export. A verdict holds for the version that "

@@ -5,6 +5,7 @@ So a finding follows its rows: it shrinks when one is corrected, and moves when 
 
 import hashlib
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,12 @@ from anollm_pipeline.findings.finding import NO_REASON, Finding
 from anollm_pipeline.findings.priority import priority
 from anollm_pipeline.store import parquet, shapes
 
-_OF_THE_ROW = ["_row_id", "_batch", "_seq", "_cells", "_model", "_scored_at"]
+_OF_THE_ROW = ["_row_id", "_batch", "_seq", "_cells", "_model"]
 
 
-def write(folder: Path, findings: Sequence[Finding], amounts: np.ndarray) -> None:
+def write(
+    folder: Path, findings: Sequence[Finding], amounts: np.ndarray, arrived_at: datetime | None
+) -> None:
     """The findings' `rows` and the rows' `amounts` go by position in the folder's flagged.parquet."""
     if not findings:
         parquet.write_empty(folder / "members.parquet", shapes.MEMBERS)
@@ -39,11 +42,12 @@ def write(folder: Path, findings: Sequence[Finding], amounts: np.ndarray) -> Non
     columns = {name: pa.array(values, from_pandas=True).take(owner) for name, values in each.items()}
     columns |= parquet.columns_of(flagged.take(np.concatenate([finding.rows for finding in findings])))
     columns["amount"] = np.concatenate([_shares(finding, amounts[finding.rows]) for finding in findings])
+    columns["_arrived_at"] = arrived_at
     with parquet.writer(folder / "members.parquet", shapes.MEMBERS) as file:
         file.write_table(parquet.table(shapes.MEMBERS, columns, len(owner)))
 
 
-def write_from_flags(folder: Path) -> None:
+def write_from_flags(folder: Path, arrived_at: datetime | None) -> None:
     """For a batch of format 1, which has flags with a top cell, and priorities in spreads above the threshold."""
     columns = ["anomaly_reason", "_priority", "_cause_column", "_cause_value", "_row_id"]
     flags = pq.read_table(folder / "flagged.parquet", columns=columns).to_pandas()
@@ -57,7 +61,7 @@ def write_from_flags(folder: Path) -> None:
     for cause, rows in flags.groupby(causes).indices.items():
         worst, hashed = rows[ranks[rows].argmax()], int(hash_of(cause))
         findings.append(Finding("row", reasons[worst], rows, np.nan, ranks[worst], hashed, hashed))
-    write(folder, findings, np.full(len(flags), np.nan))
+    write(folder, findings, np.full(len(flags), np.nan), arrived_at)
 
 
 def _id(finding: Finding, versions: np.ndarray) -> str:

@@ -42,14 +42,14 @@ class FindingViews:
                 WHERE standing OR verdict != 'normal'
                     OR _finding NOT IN (SELECT _finding FROM own WHERE verdict = 'anomaly' AND kind != 'change')
             ), later AS (
-                SELECT DISTINCT _finding, kind, _seq, _scored_at, _size, unnest([_cause, _wide_cause]) AS shared
+                SELECT DISTINCT _finding, kind, _seq, _arrived_at, _size, unnest([_cause, _wide_cause]) AS shared
                 FROM live
             ), inherited AS (
                 SELECT later._finding, verdict, owner, sequence, precedents._finding AS verdict_of, standing, kind
                 FROM later JOIN precedents USING (shared)
                 WHERE later._finding != precedents._finding AND later._seq + standing::INTEGER > precedents._seq
-                    AND coalesce(_scored_at <= ended_at, true)
-                    AND coalesce(_scored_at::DATE <= "until", true) AND (_size IS NULL OR _size BETWEEN _low AND _high)
+                    AND coalesce(_arrived_at <= ended_at, true)
+                    AND coalesce(_arrived_at::DATE <= "until", true) AND (_size IS NULL OR _size BETWEEN _low AND _high)
                 QUALIFY row_number() OVER (PARTITION BY later._finding ORDER BY standing DESC, sequence DESC) = 1
             )
             SELECT live.*, coalesce(own.verdict, inherited.verdict, 'open') AS state,

@@ -58,11 +58,12 @@ def _make_findings(table: Table) -> None:
     """Each flagged row becomes a finding, and many with one top cell make one. Its priority gets the new scale."""
     from anollm_pipeline.store import finding_files, parquet  # Arrow, which other commands do without
 
+    arrivals = {batch.id: batch.arrived_at for batch in table.batches()}
     for folder in table.layout.derived.scored("").iterdir():
         if (folder / "members.parquet").exists():
             continue
         with table.work.folder(folder, copy=True) as draft:
-            finding_files.write_from_flags(draft)
+            finding_files.write_from_flags(draft, arrivals.get(folder.name))
             for file in draft / "scores.parquet", draft / "flagged.parquet":
                 parquet.drop_column(file, "_priority")
 

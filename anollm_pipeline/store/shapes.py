@@ -58,7 +58,8 @@ MEMBERS: Shape = {  # a row of a finding
     "reason": "VARCHAR",
     "amount": "DOUBLE",  # the row's part of it
     "_rows": "BIGINT",  # that the finding had at first
-    **{name: SCORES[name] for name in ("_row_id", "_batch", "_seq", "_cells", "_model", "_scored_at")},
+    **{name: SCORES[name] for name in ("_row_id", "_batch", "_seq", "_cells", "_model")},
+    "_arrived_at": "TIMESTAMP",  # of its batch, which says whether a standing verdict was in force
     "_cause": "VARCHAR",  # these five are as in findings.finding.Finding
     "_wide_cause": "VARCHAR",
     "_size": "DOUBLE",

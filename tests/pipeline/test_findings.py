@@ -211,6 +211,8 @@ def test_a_standing_verdict_has_an_owner_and_expires(cards, monkeypatch):
     set_clock(monkeypatch, days=40)
     night(cards, 3, casino | {"amount": 140.0})
     assert "W3-150" in queued(cards) and "W2-150" not in queued(cards)
+    cards.set(rules=RULES | {"never": "amount < 0"}).cli("rescore", "spend", "2.csv", "3.csv")
+    assert state(cards, "W2-150") == ("accepted", "Audit") and state(cards, "W3-150") == ("open", None)
     assert "Add --standing" in cards.cli("review", "spend", "normal", "x", "--until", "2030-01-01", code=1)
 
 

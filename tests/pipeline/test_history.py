@@ -72,6 +72,10 @@ def test_a_standing_verdict_that_is_ended_keeps_what_it_settled_and_settles_no_m
     site.run()
     states = "SELECT DISTINCT _batch[:3], findings.state FROM spend.findings WHERE kind = 'rule' ORDER BY ALL"
     assert site.sql(states) == [("new", "accepted"), ("sec", "accepted"), ("thi", "open")]
+    before = site.table.scoring(second := table.find_batch("second.csv").id).scored_at
+    site.set(alert_rate=0.004).cli("rescore", "spend", "second.csv")
+    assert site.table.scoring(second).scored_at > before
+    assert site.sql(states) == [("new", "accepted"), ("sec", "accepted"), ("thi", "open")]
     assert {(each.stands, each.ended_by) for each in history.standing(*log(table))} == {(False, "ben")}
     with pytest.raises(UserError, match="ended already"):
         history.end_standing(table, rules[0], "ben")

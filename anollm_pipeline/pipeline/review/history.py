@@ -94,7 +94,7 @@ def undo(table: Table, sequence: int, reviewer: str) -> int:
 
 
 def end_standing(table: Table, finding: str, reviewer: str) -> None:
-    """The findings that it has settled stay so, and those that are made from now on come to the queue."""
+    """The findings that it has settled stay so, and those of batches that arrive from now on come to the queue."""
     stands = f"_finding = {sql.text(finding)} AND standing AND ended_at IS NULL AND _undone_at IS NULL"
     with verdict_log.turn(table), sql.reader() as db:
         if not verdict_log.amend(

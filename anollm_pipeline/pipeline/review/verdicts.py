@@ -86,7 +86,7 @@ def record(
 ) -> Recorded:
     """Either all are recorded or none. `reviewer` signs those that name no one.
 
-    A `standing` verdict also holds for later findings of the same cause, that are made up to the day `until`.
+    A `standing` verdict also holds for later findings of the same cause, in batches that arrive up to the day `until`.
     `seen` has the `binding.VERSION` of each finding that was shown. If one has changed since, `Stale` is raised.
     """
     given: dict[tuple[str, str | None], Verdict] = {}

@@ -76,7 +76,7 @@ class BatchScorer:
             bars, causes, unlike = self._write_flags(found, scores, folder, edges)
         flags = found.flagged.index.to_numpy()
         findings = [each._replace(rows=np.searchsorted(flags, each.rows)) for each in found.found]
-        finding_files.write(folder, findings, entries["amount"].loc[flags].to_numpy())
+        finding_files.write(folder, findings, entries["amount"].loc[flags].to_numpy(), batch.arrived_at)
         (folder / _TAIL).write_text(found.tail.model_dump_json(), encoding="utf-8")
         self._tails[batch.id] = found.tail
         scoring = Scoring(
