@@ -26,6 +26,8 @@ FIXED = 0.9  # the share of repeats on which one column must fix another, to be 
 # The values of a party, and of one whose name says so. Fewer make a kind of row, such as a payment method.
 _LEAST_PARTIES, _LEAST_NAMED = 8, 5
 
+_COUNTED = 0.7  # the share of a day's numbers that must lie close to another party's, in a counter
+
 _OTHER_TIMES = {"due", "birth", "dob", "born", "expiry", "expires", "end", "until", "signup", "updated"}
 _TOTALS = {"amount", "amt", "total", "gross", "value", "spend", "paid", "debit", "charge", "revenue", "sales"}
 _PRICES = {"price", "cost", "fee", "fare", "net", "payment", "salary", "wage", "claim"}
@@ -85,7 +87,8 @@ class FindingColumns(BaseModel, frozen=True):
             pool = codes[candidates] if candidates else _codes(rows, numbered)
             parties = _parties(pool, days, codes.get(document)) if days is not None else ()
         free = free.drop(columns=[*parties, document], errors="ignore")
-        reference = one("reference", readable, "id", _references(rows, free) if parties and amount else [])
+        references = _references(rows, free, days, parties[-1]) if parties and amount else []
+        reference = one("reference", readable, "id", references)
         return cls(time=time, amount=amount, parties=parties, reference=reference, document=document)
 
     def describe(self) -> str:
@@ -222,7 +225,7 @@ def _parties(codes: pd.DataFrame, days: np.ndarray, documents: pd.Series | None)
     return tuple(sorted(chosen, key=lambda name: (not _words(name) & _ACTORS, lone[name], len(counts[name]))))
 
 
-def _references(rows: Typed, codes: pd.DataFrame) -> Iterable[str]:
+def _references(rows: Typed, codes: pd.DataFrame, days: np.ndarray | None, party: str) -> Iterable[str]:
     """Nearly every row has its own. Other people's numbers come in many lengths, and our own in one or two."""
     ranks = {}
     for name in codes:
@@ -230,5 +233,32 @@ def _references(rows: Typed, codes: pd.DataFrame) -> Iterable[str]:
         if cells.nunique() < len(cells) / 2 or cells.str.contains(r"\d").mean() < _FILLED:
             continue
         varied = cells.str.len().value_counts(normalize=True).head(2).sum() < FIXED
-        ranks[name] = (bool(_words(name) & _REFERENCES), varied, not cells.is_unique)
+        named = bool(_words(name) & _REFERENCES)
+        if (
+            named
+            or days is None
+            or not _is_counter(cells_of(rows, name), days, hashed(cells_of(rows, party)))
+        ):
+            ranks[name] = (named, varied, not cells.is_unique)
     yield from sorted((name for name in ranks if any(ranks[name])), key=ranks.__getitem__, reverse=True)
+
+
+def _is_counter(cells: pd.Series, days: np.ndarray, parties: np.ndarray) -> bool:
+    """Whether one day's rows are numbered in one run across parties, as a file's lines or our own vouchers are.
+
+    Neighbours in such a run differ by one character, which would be taken for a mistyped reference.
+    """
+    for pattern in r"^(\D*)([0-9]+)(.*)$", r"^(.*?)([0-9]+)(\D*)$":  # the first number may count, or the last
+        before, number, after = (part.array for _, part in cells.str.extract(pattern).items())
+        run = pd.DataFrame({"day": days, "text": before + after, "number": number, "party": parties})
+        run = run.dropna().astype({"number": float}).sort_values(["day", "text", "number"])
+        this, last = run[1:].reset_index(drop=True), run[:-1].reset_index(drop=True)
+        # A long number begins with a fixed range, and its run also counts what the table leaves out.
+        is_close = this["number"] - last["number"] <= (this["number"] / 1e5).clip(lower=100)
+        compared = (this["day"] == last["day"]) & (this["party"] != last["party"])
+        if (
+            compared.sum() >= _LEAST_PARTIES
+            and (is_close & (this["text"] == last["text"]))[compared].mean() >= _COUNTED
+        ):
+            return True
+    return False

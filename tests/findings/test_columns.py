@@ -61,3 +61,23 @@ def test_the_amount_at_stake_is_the_billed_one_and_not_its_foreign_copy(shared_d
     rows = read_file(shared_data / "cards/months/2017-11.xls", ReadOptions()).collect()[0]
     columns = draft(rows)
     assert (columns.amount, columns.parties) == ("BILLING GROSS AMT", ("CARD NUMBER", "MERCHANT NAME"))
+
+
+def test_our_own_line_and_voucher_numbers_are_no_reference():
+    ledger = with_invoices(history(), 0).rename(columns={"invoice": "theirs"})
+    lines = ledger.groupby(ledger["date"].dt.month).cumcount().astype(str)
+    ledger["source"] = lines + ledger["date"].dt.strftime("-%B_%Y")
+    ledger["voucher"] = [f"V{5_100_000_000 + 900 * (row - (row % 50 == 1))}" for row in range(len(ledger))]
+    assert draft(ledger, ids=["theirs", "source", "voucher"]).reference == "theirs"
+    ours = ledger.drop(columns="theirs")
+    assert draft(ours, ids=["source", "voucher"]).reference is None
+    assert (
+        draft(ours.rename(columns={"voucher": "invoice"}), ids=["source", "invoice"]).reference == "invoice"
+    )
+
+
+def test_a_real_ledgers_reference_is_told_by_its_cells(shared_data):
+    rows = read_file(shared_data / "raw/gla_spending_2008-2013.csv", ReadOptions()).collect()[0]
+    assert draft(rows).describe() == 'time = "Date", amount = "Amount", parties = ["Vendor"]'
+    payables = pd.read_parquet(shared_data / "payables/history.parquet")[:40_000]
+    assert draft(payables.rename(columns={"invoice": "x"}), ids="x").reference == "x"
