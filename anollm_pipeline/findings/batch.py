@@ -72,15 +72,22 @@ def _own_reasons(found: list[Finding], marked: Marked) -> pd.Series:
 
 
 def _without_explained(found: list[Finding], size: int) -> list[Finding]:
-    """`found` is worst first. A row that is worse than the finding around it still stands apart, but for a rule's."""
+    """`found` is worst first. A row that is worse than the finding around it still stands apart, but for a rule's.
+
+    From a rule's, it stands apart if it is `beyond_rules`, since a verdict on the rule says nothing of that.
+    """
     for kind, others in _EXPLAINED_BY.items():
-        around, kept = np.zeros(size), []
+        around, meets_rule, kept = np.zeros(size), np.zeros(size, bool), []
         for finding in reversed(found):
-            if finding.kind in others and (finding.kind != "change" or finding.explains_schemes):
-                rank = np.inf if finding.kind == "rule" else finding.priority
-                around[finding.rows] = around[finding.rows].clip(rank)
+            if finding.kind == "rule":
+                meets_rule[finding.rows] = "rule" in others
+            elif finding.kind in others and (finding.kind != "change" or finding.explains_schemes):
+                around[finding.rows] = around[finding.rows].clip(finding.priority)
         for finding in found:
-            if finding.kind != kind or not _is_explained(finding, around[finding.rows]):
+            rows = finding.rows
+            if finding.kind != kind or not _is_explained(
+                finding, np.where(meets_rule[rows] & (not finding.beyond_rules), np.inf, around[rows])
+            ):
                 kept.append(finding)
                 if finding.kind == kind == "burst":  # a card's burst is often its merchant's too
                     around[finding.rows] = finding.priority

@@ -15,6 +15,7 @@ from anollm_pipeline.findings.marks import Marked
 from anollm_pipeline.findings.priority import CERTAIN, merely_unusual, priority
 
 _TRACES = 2  # spreads under the threshold, which the middle row of an ordinary batch is far below
+_GROSS = 5  # spreads over the bar, which about one in 150 of the normal rows that pass it reach
 
 
 def group_marks(
@@ -53,7 +54,8 @@ def group_marks(
 
     excess = (marked.scores - bars)[others["row"]] / spread
     excess = np.fmax(excess, others["excess"].to_numpy())
-    others = others.assign(excess=excess * others["trust"])[excess > 0]
+    is_gross = others["unruled"] > bars[others["row"]] + _GROSS * spread
+    others = others.assign(excess=excess * others["trust"], beyond_rules=is_gross)[excess > 0]
     others["priority"] = priority(others["excess"], others["amount"], typical)
     # From here on, the first of any rows is their worst.
     others = others.sort_values(["priority", "key"], ascending=[False, True], ignore_index=True)
@@ -127,7 +129,7 @@ def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
         (sizes.min() / worst["reach"]).mask(worst["kind"] == "rule", 0),
         sizes.max() * worst["reach"],
     )
-    rows = marks["row"].to_numpy()
+    rows, worst["beyond_rules"] = marks["row"].to_numpy(), groups["beyond_rules"].any()
     figures = zip(worst.itertuples(), amounts, ranks, groups["size"].max(), lows, highs, strict=True)
     for first, amount, rank, size, low, high in figures:
         members = rows[groups.indices[first.Index]]
@@ -136,7 +138,7 @@ def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
             reason += f". It is the worst of {_extent(len(members), amount)}"
         yield Finding(
             first.kind, reason, members, amount, rank, first.cause, first.wide_cause, size, low, high
-        )
+        )._replace(beyond_rules=first.beyond_rules)
 
 
 def _extent(rows: int, amount: float) -> str:

@@ -31,6 +31,7 @@ MARK_TYPES = {
     "blamed": "uint64",  # a hash of the category that its reason starts with, and its value, if there is one
     "trust": "float64",  # the share of its excess that counts in its priority
     "excess": "float64",  # for a check or a rule, what it counts as in nats
+    "unruled": "float64",  # if it meets a rule, its score apart from the cells that its rules read
     "event": "int64",  # for a change, which one
 }
 _UNKNOWN = dict.fromkeys(MARK_TYPES) | {
@@ -82,18 +83,21 @@ def mark_rows(
     failures = pd.concat([own, rest.failures[in_change[rest.failures["row"]]]])
     failures = failures.sort_values("row", kind="stable", ignore_index=True)
     scores, others, apart = _without_failures(scores, rest.reasons, failures, categories)
-    odd = np.flatnonzero(scores > threshold)
+    odd, unruled = np.flatnonzero(scores > threshold), _without_ruled(rest, failures, hits)
     marks = [_marks("rule", causes.of_rule(*each), excess=CERTAIN) for each in hits if len(each.rows)]
     if len(odd):
         reasons = causes.with_exceptions(odd, apart.reindex(odd).fillna(sentences))
         parts = others[(scores > threshold)[others["row"]]]
-        marks.append(_marks("row", causes.of_odd_rows(odd, parts), reason=reasons.array))
+        marks.append(
+            _marks("row", causes.of_odd_rows(odd, parts), reason=reasons.array, unruled=unruled[odd])
+        )
     if len(failures):
         # A check that adds to no score, such as of a new value, is as often news as a fault.
         is_sure = failures.groupby("row")["adds_to_score"].any()
         reasons = causes.with_exceptions(is_sure.index.to_numpy(), sentences.iloc[is_sure.index])
         excess = np.where(is_sure, CERTAIN, 1)
-        marks.append(_marks("check", causes.of_failures(failures), reason=reasons.array, excess=excess))
+        failed = causes.of_failures(failures).assign(excess=excess, unruled=unruled[is_sure.index])
+        marks.append(_marks("check", failed, reason=reasons.array))
     if in_change.any() or not marks:
         changed, event = np.nonzero(departures.events)
         marks.append(_marks("change", pd.DataFrame({"row": changed, "event": event})))
@@ -123,6 +127,26 @@ def _without_failures(
     others = parts[~has_failed]
     scores = scores - np.bincount(parts["row"], parts["contribution"] * has_failed, len(scores))
     return scores, others, _of_top_part(parts[near & ~has_failed], categories)
+
+
+def _without_ruled(scored: Scored, failures: pd.DataFrame, hits: Sequence[Hits]) -> np.ndarray:
+    """The score of each row that meets a rule, apart from the cells that its rules read. NaN for other rows.
+
+    It is infinite if another cell surely fails a check.
+    """
+    scores = np.full(len(scored.scores), np.nan)
+    if not any(len(each.rows) for each in hits):
+        return scores
+
+    def is_read(cells: pd.DataFrame) -> np.ndarray:
+        read = [cells["row"].isin(each.rows) & cells["column_name"].isin(each.columns) for each in hits]
+        return np.any(read, axis=0)
+
+    parts, met = scored.reasons[is_read(scored.reasons)], np.concatenate([each.rows for each in hits])
+    rest = scored.scores - np.bincount(parts["row"], parts["contribution"], len(scores))
+    rest[failures["row"][failures["adds_to_score"] & ~is_read(failures)]] = np.inf
+    scores[met] = rest[met]
+    return scores
 
 
 def _of_top_part(parts: pd.DataFrame, categories: list[str]) -> pd.Series:

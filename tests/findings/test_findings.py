@@ -1,3 +1,5 @@
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -211,3 +213,21 @@ def test_a_foreign_bill_names_its_currency_and_ranks_below_a_wrong_amount():
 def test_large_ordinary_batches_keep_any_alert_rate(rate):
     tails = [Tail.of(np.random.default_rng(seed).exponential(size=40_000)) for seed in range(4)]
     assert np.exp(-refitted(-np.log(rate), 1, tails, rate)) == pytest.approx(rate, rel=0.15)
+
+
+@pytest.mark.parametrize("cells", [{"amount": 900_000.0}, {"amount": 3_000.0}, {"amount": "see note"}])
+def test_a_rule_does_not_cover_what_is_grossly_wrong_in_cells_that_it_does_not_read(network, cells):
+    rows = month().astype({"amount": object})
+    bills = rows[rows["expense"] == "Food"][:4].assign(merchant="Grand Casino")
+    rows = plus(
+        rows, bills[:3], bills[3:].assign(**cells), rows[rows["expense"] == "Food"][9:10].assign(**cells)
+    )
+
+    def kinds(condition, *positions):
+        model = copy(network).set_params(rules={"mine": condition})
+        return set(holding(model.findings(rows), *positions)["kind"])
+
+    assert kinds("merchant ILIKE '%casino%'", 700, 701, 702) == {"rule"}
+    assert {"rule"} < kinds("merchant ILIKE '%casino%'", 703) <= {"rule", "row", "check"}
+    if cells["amount"] != "see note":
+        assert kinds("amount > 2000", 704) == {"rule"}

@@ -318,3 +318,13 @@ def test_the_duplicates_of_a_dropped_batch_go_with_a_rescore(cards):
     [rescore] = re.findall(r"(rescore spend .*)", cards.cli("drop", "spend", "0.csv"))
     cards.cli(*rescore.split())
     assert not cards.sql(twice)
+
+
+def test_no_verdict_on_a_rule_hides_a_grossly_wrong_row(cards):
+    cards.set(rules=RULES)
+    casino = {"merchant": "Grand Casino"}
+    night(cards, 0, casino | {"amount": 900_000.0})
+    cards.cli("review", "spend", "accepted", finding_of(cards, "W0-150", "rule"), "--standing")
+    night(cards, 1, casino | {"amount": 800_000.0}, casino)
+    assert state(cards, "W1-150")[0] == "accepted"
+    assert queued(cards) & {"W0-150", "W1-150", "W1-151"} == {"W0-150", "W1-150"}
