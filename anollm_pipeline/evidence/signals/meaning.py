@@ -91,7 +91,9 @@ class Meaning(Signal):
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         found = rows.zeros()
-        found[:, rows.of_kind("category")[self.column]] = np.nan_to_num(softplus(self.misfits(rows).sum(1)))
+        found[:, rows.of_kind("category")[self.column]] = np.nan_to_num(
+            softplus(rows.once(self.misfits).sum(1))
+        )
         return found
 
     def misfits(self, rows: EncodedRows) -> np.ndarray:
@@ -112,7 +114,7 @@ class Meaning(Signal):
     def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         if rows.fields[field].column != self.column:
             return None
-        misfits = np.nan_to_num(self.misfits(rows.take(positions)))
+        misfits = np.nan_to_num(rows.once(self.misfits)[positions])
         columns = pd.Series([rows.fields[partner.field].column for partner in self.partners], dtype="str")
         worst = columns.take(misfits.argmax(1)).reset_index(drop=True)
         return pd.DataFrame({"expected": pd.Series(dtype="str"), "given": worst})[misfits.sum(1) > 1]

@@ -72,23 +72,26 @@ class Pairs(CountedPairs):
     def measure(self, rows: EncodedRows) -> np.ndarray:
         found, fields = rows.zeros(), rows.of_kind("category", "text")
         for index, pair in enumerate(self.pairs):
-            evidence = self._evidence(index, rows.cells)
+            evidence = rows.once(self._evidence, index)
             found[:, fields[pair[1]]] += evidence[0]
             found[:, fields[pair[0]]] += evidence[1]
         return found
 
     def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         """The other cell of the worst pair: what it nearly always goes with, or how seldom it went with this one."""
-        column, cells = rows.fields[field].column, rows.cells.take(positions)
+        column = rows.fields[field].column
         mine = [index for index, pair in enumerate(self.pairs) if column in pair]
         if not mine or rows.fields[field].kind != "category":
             return None
         sizes = np.array(
-            [self._evidence(index, cells)[1 - self.pairs[index].index(column)] for index in mine]
+            [
+                rows.once(self._evidence, index)[1 - self.pairs[index].index(column), positions]
+                for index in mine
+            ]
         )
         worst = np.where(sizes.max(0) > _WORTH_SAYING, np.array(mine)[sizes.argmax(0)], -1)
         found = [
-            self._seen(index, column, cells, np.flatnonzero(worst == index))
+            self._seen(index, column, rows.cells, positions, np.flatnonzero(worst == index))
             for index in np.unique(worst[worst >= 0])
         ]
         if not found:
@@ -105,18 +108,21 @@ class Pairs(CountedPairs):
         remarks = {"expected": rows.spelled(field, expected), "given": given, "note": note}
         return pd.DataFrame(remarks).set_axis(places)
 
-    def _seen(self, index: int, column: str, cells: Cells, places: np.ndarray) -> _Seen:
+    def _seen(
+        self, index: int, column: str, cells: Cells, positions: np.ndarray, places: np.ndarray
+    ) -> _Seen:
         pair, table = self.pairs[index], self.tables[index]
-        side, keys = 1 - pair.index(column), [each[places] for each in pair_keys(cells, pair)]
+        chosen = positions[places]
+        side, keys = 1 - pair.index(column), [each[chosen] for each in pair_keys(cells, pair)]
         together, totals, partners = table.seen(keys[0], keys[1], self.own)
         commonest, most = table.commonest(keys[side], side)
         is_settled = (most >= (_SETTLED * totals[side]).clip(min=3)) & (partners[side] <= _FEW_PARTNERS)
         # An expense says nothing of which card should have paid it, even if one card paid most.
         is_settled &= (commonest != keys[1 - side]) & (table.values(1 - side) <= 2 * table.values(side))
-        given, other = np.full(len(places), pair[side], object), np.asarray(cells[pair[side]].array[places])
+        given, other = np.full(len(places), pair[side], object), np.asarray(cells[pair[side]].array[chosen])
         return _Seen(places, given, other, together, totals[side].astype(int), commonest * is_settled)
 
-    def _evidence(self, index: int, rows: Cells) -> np.ndarray:
+    def _evidence(self, rows: EncodedRows, index: int) -> np.ndarray:
         """[2, rows]: against the second cell, and against the first."""
-        misfits = self.tables[index].misfits(*pair_keys(rows, self.pairs[index]), self.own)
+        misfits = self.tables[index].misfits(*pair_keys(rows.cells, self.pairs[index]), self.own)
         return self.weights[index] * np.square(softplus(misfits))

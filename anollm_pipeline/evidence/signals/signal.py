@@ -1,10 +1,10 @@
 """The shape of a signal, and the rows that signals read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from anollm_pipeline.model.network.topics import Texts
     from anollm_pipeline.model.network.vocabulary import Encoded, Vocabulary
 
+_T = TypeVar("_T")
 REACH = 30  # standard deviations; further out than that, the surprise alone keeps growing
 
 
@@ -52,6 +53,16 @@ class EncodedRows:
     @cached_property
     def prediction(self) -> "Prediction":
         return self.predictor.read(self.table)
+
+    def once(self, work: Callable[..., _T], *arguments: Hashable) -> _T:
+        """`work(rows, *arguments)`, kept so that a signal's remarks need not measure again."""
+        if (key := (work, *arguments)) not in self._worked_out:
+            self._worked_out[key] = work(self, *arguments)
+        return self._worked_out[key]
+
+    @cached_property
+    def _worked_out(self) -> dict[Hashable, Any]:
+        return {}
 
     def of_kind(self, *kinds: str) -> dict[str, int]:
         """The columns whose fields are of these kinds, each with its field."""

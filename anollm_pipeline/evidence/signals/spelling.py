@@ -56,8 +56,7 @@ class Spelling(Signal):
     def measure(self, rows: EncodedRows) -> np.ndarray:
         found, fields = rows.zeros(), rows.of_kind("category", "text")
         for column in self.columns:
-            labels = rows.cells.labels(column.name)
-            found[:, fields[column.name]] = labels.for_rows(self._slips(column, labels.distinct)[0], 0)
+            found[:, fields[column.name]] = rows.once(self._slips_in, column)[0]
         return found
 
     def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
@@ -65,12 +64,16 @@ class Spelling(Signal):
         column = next((column for column in self.columns if column.name == binned.column), None)
         if column is None:
             return None
-        labels = rows.cells.take(positions).labels(column.name)
-        evidence, meant = self._slips(column, labels.distinct)
-        places = labels.for_rows(np.where(evidence > 1, meant, -1), -1)
+        evidence, meant = (each[positions] for each in rows.once(self._slips_in, column))
+        places = np.where(evidence > 1, meant, -1)
         spelled = [binned.spellings.get(value, value) for value in column.values[:_MOST_KNOWN]]
         texts = wording.cut(pd.Series([*spelled, None], dtype="str").take(places))
         return pd.DataFrame({"expected": texts.array, "given": ""}).dropna()
+
+    def _slips_in(self, rows: EncodedRows, column: SpellingColumn) -> tuple[np.ndarray, np.ndarray]:
+        labels = rows.cells.labels(column.name)
+        evidence, meant = self._slips(column, labels.distinct)
+        return labels.for_rows(evidence, 0), labels.for_rows(meant, 0)
 
     def _slips(self, column: SpellingColumn, labels: pd.Index) -> tuple[np.ndarray, np.ndarray]:
         """For each distinct label: the evidence, and the place of the value that was meant."""
