@@ -2,7 +2,7 @@
 
 A signal starts from its prior below. The table then changes that in five ways:
 
-1. Evidence is measured in units of its own spread among held-out rows.
+1. Evidence is measured in units of its own spread among held-out rows, and weighs less if it is noisy there.
 2. A signal that catches far fewer planted faults than the best one does weighs far less.
 3. A column that a count or a group's usual amount accounts for is mostly left to that signal.
 4. Whatever tells known anomalies from normal rows weighs more.
@@ -58,6 +58,7 @@ _TAIL, _WIDEST_UNIT = 0.995, 4  # times the least unit. A tail beyond that is ma
 _FEW_ROWS = 25  # held-out ones show skill only roughly, so a share is at least this over their number
 # What the whole-row signals keep of their knee on a column that is accounted for. Of their weight, its root.
 _ACCOUNTED_FOR = 0.05
+_MOST_NOISE = {Pairs: 2.5, Meaning: 1}  # of score, at the held-out rows' 90th percentile
 _ON_TEXT = 3  # times the network's weight, since nothing else sets a text's subject against its row
 _LABELS_LIFT = 4  # for evidence that tells known anomalies perfectly
 _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
@@ -79,6 +80,18 @@ def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarr
             tail = np.quantile(right.sum(1), _TAIL) if prior.by_tail else 0
             unit = float(np.clip(tail, prior.unit, _WIDEST_UNIT * prior.unit))
             weights.append(Weight(shares, unit, prior.power, prior.knee))
+    return _quieted(signals, weights, normal)
+
+
+def _quieted(signals: list[Signal], weights: list[Weight], normal: list[np.ndarray]) -> list[Weight]:
+    """Many pairs or names each add a little to every row. Together they must not drown out the other evidence."""
+    weights = list(weights)
+    for kind, most in _MOST_NOISE.items():
+        if mine := [index for index, signal in enumerate(signals) if isinstance(signal, kind)]:
+            sums = np.sum([weights[index].of(normal[index]).sum(1) for index in mine], axis=0)
+            share = most / max(np.quantile(sums, 0.9), most)
+            for index in mine:
+                weights[index] = replace(weights[index], weights=share * weights[index].weights)
     return weights
 
 

@@ -29,6 +29,16 @@ def test_a_signal_that_misses_the_planted_faults_loses_its_weight():
     assert useful.weights[0] == PRIORS[Neighbours].weight == pytest.approx(20 * useless.weights[0])
 
 
+def test_pairs_that_are_noisy_in_ordinary_rows_weigh_less():
+    signals, right = (
+        [Neighbours(np.empty(0)), Pairs(pairs=[], weights=None, counts=None)],
+        RNG.random((500, 1)),
+    )
+    quiet, noisy = (weigh(signals, [right, size * right], [right + 9, right + 99])[1] for size in (1, 60))
+    assert quiet.weights[0] == PRIORS[Pairs].weight
+    assert np.quantile(noisy.of(60 * right), 0.9) == pytest.approx(2.5)
+
+
 def test_tiny_measurements_are_not_taken_for_whole_numbers():
     table = pd.DataFrame({"tiny": np.random.default_rng(0).uniform(1e-8, 9e-7, 100), "count": range(100)})
     cells = Cells(Schema.draft(table, {"count": "number"}).apply(table))
