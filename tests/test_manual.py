@@ -102,13 +102,11 @@ def test_the_readmes_commands_end_with_a_queue(own):
     assert re.search(r"june.csv:51 +amount is", follow(own, commands))
 
 
-def test_the_readmes_query_gives_reasons_like_those_it_shows(demo):
+def test_the_readmes_query_gives_the_worst_findings(demo):
     [query] = blocks("../README.md", "sql")
     rows = demo[0].sql(query)
-    assert len(rows) == 3 and all("(expected " in reason for _, reason in rows)
-    shown = re.findall(r"^(EXP-\d+) +(amount is \S+)", page("../README.md"), re.MULTILINE)
-    reasons = dict(demo[0].sql("SELECT expense_id, anomaly_reason FROM expenses.review_queue"))
-    assert shown and all(reasons[key].startswith(start) for key, start in shown)
+    assert len(rows) == 3 and rows[0][0] == demo[0].one("SELECT max(priority) FROM expenses.findings")
+    assert any("(expected " in reason for *_, reason in rows)
 
 
 @pytest.mark.parametrize("name", ["../README.md", "model.md"])

@@ -172,6 +172,14 @@ def test_long_tails_refunds_and_unused_columns_are_no_faults_in_the_history(seed
     assert make_detector(ModelSettings(detector="knn")).fit(table.round(2)).suspects_.empty
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_smallest_size_of_order_is_no_outlying_group(seed):
+    rng = np.random.default_rng(seed)
+    items = rng.integers(1, 9, 250)
+    table = pd.DataFrame(items[:, None] * [1, 20, 0.5] + rng.normal(0, [0, 8, 0.2], (250, 3))).round(2)
+    assert make_detector(ModelSettings(detector="knn")).fit(table).suspects_.empty
+
+
 COUNTERS = {
     "before its year": [f"{n}/2025" for n in range(301, 1101)],
     "in steps": [f"INV{70_000 + 45 * n}" for n in range(800)],

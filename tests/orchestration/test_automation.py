@@ -106,7 +106,7 @@ def test_the_sensor_takes_up_a_held_file_once_it_has_its_alias(trained):
     assert trained.states()["new.csv"] == "waiting"
 
 
-@pytest.mark.parametrize("mistake", [{"alert_rat": 0.1}, {"source": {"normal": "no/such/folder"}}])
+@pytest.mark.parametrize("mistake", [{"alert_rat": 0.1}, {"source": {"incoming": "no/such/folder"}}])
 def test_a_night_that_a_mistake_stopped_is_told_once_and_made_up(trained, webhook, mistake):
     watch = Sensor(trained, "watch")
     assert watch.tick() == "No night is to be made up."

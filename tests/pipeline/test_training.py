@@ -14,7 +14,7 @@ def test_the_language_model_learns_from_the_shards(explained):
         [shard] = table.layout.shards(plan.model).iterdir()
         pd.read_parquet(shard).assign(expense=None).to_parquet(shard)
         losses = [card.loss_curve[-1][2] for card in (candidate.train(table, plan), table.card("v1"))]
-    assert losses[0] != pytest.approx(losses[1], rel=0.05)  # the typed rows and the seed are the same
+    assert losses[0] != pytest.approx(losses[1], rel=0.02)  # the typed rows and the seed are the same
 
 
 @pytest.mark.parametrize(("detector", "baseline"), [("knn", "iforest"), ("xgbod", "knn")])

@@ -22,6 +22,8 @@ _SHARES = 0.01, 0.12  # of the rows. Fewer hide little, and more are a second ki
 _WIDTHS = 0.5, 1  # of a valley, in the distances' way from their median to their 85th percentile
 _VALLEY = 0.2  # the most rows that it may hold, for each one in twice as wide a stretch beyond it
 _CHANCE = 1  # standard errors by which it may hold more
+# A valley lies at least 1.5 + 20 × the group's share times the median distance out. A large, near group is ordinary.
+_NEAREST, _FURTHER = 1.5, 20
 _SIGNIFICANT = 2  # standard errors by which the stretch beyond must hold more rows than the valley
 
 
@@ -101,8 +103,7 @@ def _valley(distances: np.ndarray) -> float:
     within = firsts - np.searchsorted(logs, logs[firsts] - widths)
     beyond = np.searchsorted(logs, logs[firsts] + 2 * widths) - firsts
     is_valley = within <= _VALLEY * beyond + _CHANCE * np.sqrt(beyond.clip(0))
+    middles = np.exp(logs[firsts] - widths / 2) - offset
+    is_valley &= middles >= np.median(distances) * (_NEAREST + _FURTHER * (1 - firsts / count))
     clarity = np.where(is_valley, (beyond - within) / np.sqrt((beyond + within).clip(1)), 0)
-    if clarity.max() <= _SIGNIFICANT:
-        return np.inf
-    width, first = np.unravel_index(clarity.argmax(), clarity.shape)
-    return float(np.exp(logs[firsts[first]] - widths[width, 0] / 2) - offset)
+    return float(middles.flat[clarity.argmax()]) if clarity.max() > _SIGNIFICANT else np.inf
