@@ -18,7 +18,7 @@ from anollm_pipeline.bench.protocol import Protocol
 from anollm_pipeline.bench.sets import LabelledSet
 from anollm_pipeline.evidence.cells import Cells
 
-# No weight or rule was chosen on these.
+# No weight was chosen on these.
 KEPT_ASIDE = "breastw forestcover http lymphography optdigits satellite shuttle vertebral wine".split()  # noqa: SIM905
 DIRTY = "annthyroid breastw cardio ionosphere letter mammography pendigits pima satellite thyroid".split()  # noqa: SIM905
 
