@@ -106,7 +106,7 @@ def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expect
     said, wanted = (wording.quoted(texts) if is_text else texts for texts in (value, expected))
     firm = (
         " (expected "
-        + like
+        + like.where(expected.notna(), "")
         + wanted.fillna("no value")
         + ")"
         + (", given its " + given).where(given != "", "")

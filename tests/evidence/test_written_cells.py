@@ -180,6 +180,19 @@ def test_the_smallest_size_of_order_is_no_outlying_group(seed):
     assert make_detector(ModelSettings(detector="knn")).fit(table).suspects_.empty
 
 
+@pytest.mark.parametrize(("opens", "odd", "said"), [(8, 2, "08:00 to 17:59"), (20, 13, "20:00 to 05:59")])
+def test_an_hour_that_a_long_history_never_had_fails(opens, odd, said):
+    table = ledger(1600)
+    minutes = 60 * opens + np.random.default_rng(0).integers(600, size=1600)
+    checked = Checked(table.assign(day=table["day"] + pd.to_timedelta(minutes, "min")))
+    day = checked.later["day"][0].normalize()
+    assert checked.passes_later_rows()
+    assert checked.says(day=day + pd.Timedelta(hours=odd, minutes=5)) == [
+        f"day is {odd:02}:05 (expected {said})"
+    ]
+    assert checked.says(day=day + pd.Timedelta(hours=opens - 0.5)) == checked.says(day=day) == []
+
+
 COUNTERS = {
     "before its year": [f"{n}/2025" for n in range(301, 1101)],
     "in steps": [f"INV{70_000 + 45 * n}" for n in range(800)],

@@ -11,7 +11,7 @@ from anollm_pipeline.evidence.checks.arithmetic import Arithmetic
 from anollm_pipeline.evidence.checks.balances import Balance
 from anollm_pipeline.evidence.checks.blanks import Filled, OneOfTwo
 from anollm_pipeline.evidence.checks.check import NormalRows
-from anollm_pipeline.evidence.checks.dates import CalendarPart, DateOrder, PossibleDate
+from anollm_pipeline.evidence.checks.dates import CalendarPart, DateOrder, Hours, PossibleDate
 from anollm_pipeline.evidence.checks.fixed_values import FixedByCategory
 from anollm_pipeline.evidence.checks.formats import Shape, StrayUnit, Unit
 from anollm_pipeline.evidence.checks.known_values import Constant, KnownValues
@@ -34,6 +34,7 @@ _Kinds = (
     | FixedByCategory
     | DateOrder
     | CalendarPart
+    | Hours
     | KnownValues
     | Shape
     | Constant

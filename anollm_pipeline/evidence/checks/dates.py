@@ -1,8 +1,8 @@
-"""Impossible and placeholder dates, dates in the wrong order, and columns that disagree with their date."""
+"""Impossible and placeholder dates, unheard-of hours, dates in the wrong order, and columns that disagree with their date."""
 
 from collections.abc import Callable, Iterator
 from itertools import permutations
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from anollm_pipeline.evidence.checks.check import (
 _YEAR = 365.25
 _YEARS_BEFORE, _YEARS_AFTER = 2, 8  # or the history's span, if longer. A model may be left to run for years
 _MOST_TIMES = 12
+_ROWS_FOR_HOURS, _FEWEST_HOURS = 1000, 6  # with fewer hours, the times are those of a scheduled job
 # What programs write for no date: the zeros of .NET, SQL Server, Excel and Unix, and their ends of time.
 _PLACEHOLDERS = np.array(
     [
@@ -80,6 +81,36 @@ class PossibleDate(Check, frozen=True):
         early = days < self.first - max(span, _YEARS_BEFORE * _YEAR)
         late = days > self.last + max(span, _YEARS_AFTER * _YEAR)
         return (early | late | np.isin(days, _PLACEHOLDERS)) & ~np.isin(days, self.usual)
+
+
+class Hours(Check, frozen=True):
+    """The longest stretch of the day in which the history has no row, less an hour at each end."""
+
+    adds_to_score: ClassVar[bool] = False
+
+    kind: Literal["hours"] = "hours"
+    column: str
+    opens: int  # the history's first hour after that stretch
+    closes: int  # and its last before it
+
+    @classmethod
+    def find(cls, history: NormalRows) -> Iterator[Self]:
+        for column in history.columns("time"):
+            hours = history.cells[column].dt.hour.dropna().to_numpy(int)
+            if len(hours) >= _ROWS_FOR_HOURS and len(seen := np.unique(hours)) >= _FEWEST_HOURS:
+                steps = (np.roll(seen, -1) - seen) % 24
+                closes = seen[steps.argmax()]
+                yield cls(column=column, opens=(closes + steps.max()) % 24, closes=closes)
+
+    def test(self, rows: Cells) -> Iterator[Failure]:
+        times = rows[self.column]
+        since_closing = (times.dt.hour - self.closes) % 24
+        wrong = (since_closing > 1) & (since_closing < (self.opens - self.closes) % 24 - 1)
+        if len(
+            positions := np.flatnonzero(wrong & (times != times.dt.normalize()))
+        ):  # a bare date has no hour
+            value = times.iloc[positions].dt.strftime("%H:%M").reset_index(drop=True)
+            yield Failure(self.column, positions, f"{self.opens:02}:00 to {self.closes:02}:59", value)
 
 
 class DateOrder(Check, frozen=True):
