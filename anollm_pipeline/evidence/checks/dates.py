@@ -1,4 +1,4 @@
-"""Impossible and placeholder dates, unheard-of hours, dates in the wrong order, and columns that disagree with their date."""
+"""Impossible dates and hours, dates in the wrong order, and columns that disagree with their date."""
 
 from collections.abc import Callable, Iterator
 from itertools import permutations
