@@ -106,9 +106,8 @@ class Hours(Check, frozen=True):
         times = rows[self.column]
         since_closing = (times.dt.hour - self.closes) % 24
         wrong = (since_closing > 1) & (since_closing < (self.opens - self.closes) % 24 - 1)
-        if len(
-            positions := np.flatnonzero(wrong & (times != times.dt.normalize()))
-        ):  # a bare date has no hour
+        has_hour = times != times.dt.normalize()  # a bare date has none
+        if len(positions := np.flatnonzero(wrong & has_hour)):
             value = times.iloc[positions].dt.strftime("%H:%M").reset_index(drop=True)
             yield Failure(self.column, positions, f"{self.opens:02}:00 to {self.closes:02}:59", value)
 
