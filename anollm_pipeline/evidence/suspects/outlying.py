@@ -15,7 +15,7 @@ from anollm_pipeline.evidence.suspects.groups import FEWEST_IN_GROUP, groups_of
 from anollm_pipeline.settings import Role
 
 _STUDIED_ROWS, _REFERENCE_ROWS = 4000, 300
-_CORE, _ROUNDS = 0.9, 3  # the nearest rows set the scale, and are chosen anew on that scale
+_CORE, _ROUNDS = 0.9, 2  # the nearest rows set the scale, and are chosen anew on that scale
 _FEWEST_VALUES = 5  # a number with fewer is a flag
 _FEWEST_FOR_LOGS = 20  # one with fewer is a rating
 _SHARES = 0.01, 0.12  # of the rows. Fewer hide little, and more are a second kind of normal row
@@ -34,10 +34,14 @@ def outlying_rows(history: Cells, roles: Mapping[str, Role]) -> Iterator[pd.Data
     if not columns:
         return
     values = np.column_stack(list(columns.values()))
-    points, distances = _distances(values)
-    is_far = distances > _valley(distances[evenly_spaced(len(distances), _STUDIED_ROWS)])
-    if not is_far.any():
+    studied = core = values[evenly_spaced(len(values), _STUDIED_ROWS)]
+    for _ in range(_ROUNDS):
+        _, distances = _distances(studied, core, studied)
+        core = studied[distances <= np.quantile(distances, _CORE)]
+    if np.isinf(valley := _valley(_distances(studied, core, studied)[1])):
         return
+    points, distances = _distances(values, core, studied)
+    is_far = distances > valley
     unexplained = is_far.copy()
     for codes in groups_of(history, roles, _FEWEST_VALUES):
         groups = pd.Series(is_far).groupby(codes)
@@ -73,23 +77,17 @@ def _skew(values: np.ndarray) -> float:
     return abs(low + high - 2 * middle) / (high - low) if high > low else 1
 
 
-def _distances(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distances(rows: np.ndarray, core: np.ndarray, studied: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows on the core's scale, and the root of each one's mean square distance to the nearer half of the core."""
-    studied = core = values[evenly_spaced(len(values), _STUDIED_ROWS)]
-    for rounds_left in reversed(range(_ROUNDS)):
-        # So that no column whose core is all but constant outweighs the rest.
-        scale = np.maximum(core.std(0), studied.std(0) / 2).clip(min=1e-300)
-        centre, judged = core.mean(0), studied if rounds_left else values
-        points = ((judged - centre) / scale).clip(-1e6, 1e6).astype(np.float32)
-        reference = ((core[evenly_spaced(len(core), _REFERENCE_ROWS)] - centre) / scale).astype(np.float32)
-        half, parts = len(reference) // 2, []
-        for part in np.array_split(points, len(points) // _STUDIED_ROWS + 1):
-            squares = np.square(reference).sum(1) - 2 * part @ reference.T
-            parts.append(np.partition(squares, half)[:, :half].mean(1) + np.square(part).sum(1))
-        distances = np.sqrt(np.concatenate(parts).clip(0))
-        if rounds_left:
-            core = studied[distances <= np.quantile(distances, _CORE)]
-    return points, distances
+    # So that no column whose core is all but constant outweighs the rest.
+    centre, scale = core.mean(0), np.maximum(core.std(0), studied.std(0) / 2).clip(min=1e-300)
+    points = ((rows - centre) / scale).clip(-1e6, 1e6).astype(np.float32)
+    reference = ((core[evenly_spaced(len(core), _REFERENCE_ROWS)] - centre) / scale).astype(np.float32)
+    half, parts = len(reference) // 2, []
+    for part in np.array_split(points, len(points) // _STUDIED_ROWS + 1):
+        squares = np.square(reference).sum(1) - 2 * part @ reference.T
+        parts.append(np.partition(squares, half)[:, :half].mean(1) + np.square(part).sum(1))
+    return points, np.sqrt(np.concatenate(parts).clip(0))
 
 
 def _valley(distances: np.ndarray) -> float:
