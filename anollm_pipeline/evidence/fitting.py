@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 
@@ -45,10 +45,8 @@ class Fitting:
         if len(held_out) < _ENOUGH_HELD_OUT:
             evidence = self._cross_fitted(signals, evidence)
         weights = weighing.weigh(signals, evidence, self._planted(signals, held_out))
-        matter = list(map(weighing.matters, signals, weights))
-        signals, weights = list(compress(signals, matter)), list(compress(weights, matter))
-        evidence = list(compress(evidence, matter))
-        combiner = Combiner(signals, weights)
+        combiner = Combiner([signals[kept] for kept in weights], list(weights.values()))
+        evidence = [evidence[kept] for kept in weights]
         if len(self.anomalies) >= MIN_ANOMALIES:
             combiner, evidence = self._with_labels(combiner, evidence, training, held_out)
         combiner = weighing.damped(combiner, evidence)

@@ -36,69 +36,74 @@ class Prior:
     knee: float | None = 10
     by_tail: bool = False  # its unit grows with what it gives the top held-out rows
     whole_row: bool = False  # its unit is the spread of its sum over a row. Otherwise it is in nats already
+    most_noise: float | None = (
+        None  # the score that all of its kind may give the held-out rows' 90th percentile
+    )
+    is_slow: bool = False  # so it is dropped where it keeps only the least share of its weight
 
 
 PRIORS: dict[type[Signal], Prior] = {
     Surprise: Prior(0.6, 2, whole_row=True),
-    Neighbours: Prior(0.5, 0.05, whole_row=True),
-    NumberNeighbours: Prior(1.8, 0.05, whole_row=True),
-    LogNeighbours: Prior(0.5, 0.05, whole_row=True),
+    Neighbours: Prior(0.5, 0.05, whole_row=True, is_slow=True),
+    NumberNeighbours: Prior(1.8, 0.05, whole_row=True, is_slow=True),
+    LogNeighbours: Prior(0.5, 0.05, whole_row=True, is_slow=True),
     Remoteness: Prior(1, 4, whole_row=True),
     Amounts: Prior(3, 2, power=3, knee=30, by_tail=True),
-    Pairs: Prior(1.5, 12, knee=30),
+    Pairs: Prior(1.5, 12, knee=30, most_noise=2.5),
     Consensus: Prior(1, 2, power=0.5),  # that a cell dissents matters more than from how many
     Spelling: Prior(1.5, 1.5, power=2, by_tail=True),
-    Meaning: Prior(3, 2, knee=0.5),  # it is seldom sure, so it soon levels off
+    Meaning: Prior(3, 2, knee=0.5, most_noise=1),  # it is seldom sure, so it soon levels off
     TextOddness: Prior(0.7, 1, knee=None),  # which scales itself
 }
 _DISTANCES = (Neighbours, NumberNeighbours, LogNeighbours, Remoteness)
 _FALSE_ALARMS = 0.02  # at which the share of planted faults that a signal catches is its skill
 _NEAR_BEST, _STEEPNESS, _LEAST_SHARE = 0.9, 3, 0.05  # a weight's share is (skill / (0.9 × the best)) ^ 3
+_DROPPED_SHARE = 1.01 * _LEAST_SHARE  # with room for rounding
 _TAIL, _WIDEST_UNIT = 0.995, 4  # times the least unit. A tail beyond that is made of faults
 _FEW_ROWS = 25  # held-out ones show skill only roughly, so a share is at least this over their number
 # What the whole-row signals keep of their knee on a column that is accounted for. Of their weight, its root.
 _ACCOUNTED_FOR = 0.05
-_MOST_NOISE = {Pairs: 2.5, Meaning: 1}  # of score, at the held-out rows' 90th percentile
 _ON_TEXT = 3  # times the network's weight, since nothing else sets a text's subject against its row
 _LABELS_LIFT = 4  # for evidence that tells known anomalies perfectly
 _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
 
 
-def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> list[Weight]:
-    """From each signal's evidence [rows, fields] on held-out rows, and on copies of them with planted faults."""
+def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> dict[int, Weight]:
+    """By its position, the weight of each signal that is kept.
+
+    It goes by each one's evidence [rows, fields] on held-out rows, and on copies of them with planted faults.
+    """
     by_skill = _shares_by_skill(signals, normal, faulty)
     settled, explained = _accounted_for(signals, normal, faulty)
-    weights = []
-    for signal, right, share in zip(signals, normal, by_skill, strict=True):
-        prior = PRIORS[type(signal)]
-        shares = prior.weight * _shares_by_field(signal, signals, right.shape[1])
+    weights = {}
+    for index, (signal, right, share) in enumerate(zip(signals, normal, by_skill, strict=True)):
+        prior, by_field = PRIORS[type(signal)], _shares_by_field(signal, signals, right.shape[1])
         if prior.whole_row and prior.knee:
             accounted_for = np.maximum(settled, explained) if isinstance(signal, _DISTANCES) else explained
             kept, (_, unit) = 1 - (1 - _ACCOUNTED_FOR) * accounted_for, spread(right.sum(1), prior.unit)
-            weights.append(Weight(shares * share * np.sqrt(kept), unit, prior.power, prior.knee * kept))
+            if prior.is_slow and np.max(by_field * share * np.sqrt(kept)) <= _DROPPED_SHARE:
+                continue
+            by_field = prior.weight * by_field * share * np.sqrt(kept)
+            weights[index] = Weight(by_field, unit, prior.power, prior.knee * kept)
         else:
             tail = np.quantile(right.sum(1), _TAIL) if prior.by_tail else 0
             unit = float(np.clip(tail, prior.unit, _WIDEST_UNIT * prior.unit))
-            weights.append(Weight(shares, unit, prior.power, prior.knee))
+            weights[index] = Weight(prior.weight * by_field, unit, prior.power, prior.knee)
     return _quieted(signals, weights, normal)
 
 
-def _quieted(signals: list[Signal], weights: list[Weight], normal: list[np.ndarray]) -> list[Weight]:
+def _quieted(
+    signals: list[Signal], weights: dict[int, Weight], normal: list[np.ndarray]
+) -> dict[int, Weight]:
     """Many pairs or names each add a little to every row. Together they must not drown out the other evidence."""
-    weights = list(weights)
-    for kind, most in _MOST_NOISE.items():
-        if mine := [index for index, signal in enumerate(signals) if isinstance(signal, kind)]:
+    weights = dict(weights)
+    for kind, prior in PRIORS.items():
+        if prior.most_noise and (mine := [index for index in weights if type(signals[index]) is kind]):
             sums = np.sum([weights[index].of(normal[index]).sum(1) for index in mine], axis=0)
-            share = most / max(np.quantile(sums, 0.9), most)
+            share = prior.most_noise / max(np.quantile(sums, 0.9), prior.most_noise)
             for index in mine:
                 weights[index] = replace(weights[index], weights=share * weights[index].weights)
     return weights
-
-
-def matters(signal: Signal, weight: Weight) -> bool:
-    """A search for neighbours is slow, so it is dropped where it has only the least share of its weight."""
-    is_search = isinstance(signal, Neighbours | NumberNeighbours)
-    return not is_search or weight.weights.max() > 1.01 * _LEAST_SHARE * PRIORS[type(signal)].weight
 
 
 def _shares_by_skill(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarray]) -> np.ndarray:

@@ -25,8 +25,11 @@ def test_a_signal_that_misses_the_planted_faults_loses_its_weight():
         [Neighbours(np.empty(0)), Pairs(pairs=[], weights=None, counts=None)],
         RNG.exponential(size=(500, 1)),
     )
-    useful, useless = (weigh(signals, [right, right], [right + lift, right + 9])[0] for lift in (9, 0))
-    assert useful.weights[0] == PRIORS[Neighbours].weight == pytest.approx(20 * useless.weights[0])
+    useful, weak, useless = (
+        weigh(signals, [right, right], [right + lift, right + 9]) for lift in (9, 3.5, 0)
+    )
+    assert useful[0].weights[0] == PRIORS[Neighbours].weight > weak[0].weights[0]
+    assert list(useless) == [1]
 
 
 def test_pairs_that_are_noisy_in_ordinary_rows_weigh_less():
