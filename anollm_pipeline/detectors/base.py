@@ -130,10 +130,11 @@ class Detector(Estimator, ABC):
         labels: np.ndarray,
         held_out: np.ndarray,
         train: Callable[[np.ndarray], Trained],
+        faults: pd.DataFrame | None = None,
     ) -> Self:
         """Every training passes through here. `train` gets a mask of the rows to use."""
         started, self.schema_ = time.perf_counter(), schema
-        prepared = prepare(schema, rows, labels, self.settings)
+        prepared = prepare(schema, rows, labels, self.settings, faults)
         self.checklist_, self.suspects_ = prepared.checklist, prepared.suspects
         self.finding_columns_, self.history_ = prepared.finding_columns, prepared.history
         trained = train(prepared.kept)

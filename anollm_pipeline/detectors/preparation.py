@@ -25,13 +25,25 @@ class Preparation:
     suspects: pd.DataFrame  # the `row` and `reason` of those faults, and of the normal rows that fail a check
 
 
-def prepare(schema: Schema, rows: Typed, labels: np.ndarray, settings: ModelSettings) -> Preparation:
+def find_faults(schema: Schema, rows: Typed, labels: np.ndarray, settings: ModelSettings) -> pd.DataFrame:
+    """The `row` and a `clause` of each normal row that is to be left out of training."""
     positions = np.flatnonzero(labels != ANOMALY)
     roles = {} if settings.preset == "paper" else schema.features
     faults = faults_in(Cells(rows.take(positions)), roles, labels[positions] == CLEARED)
-    faults = faults.assign(row=positions[faults["row"]])
+    return faults.assign(row=positions[faults["row"]])
+
+
+def prepare(
+    schema: Schema,
+    rows: Typed,
+    labels: np.ndarray,
+    settings: ModelSettings,
+    faults: pd.DataFrame | None = None,
+) -> Preparation:
+    """`faults` are those of `find_faults`, if the caller has them already."""
+    faults = find_faults(schema, rows, labels, settings) if faults is None else faults
     kept = ~np.isin(np.arange(len(rows)), faults["row"])
-    positions = positions[kept[positions]]
+    positions = np.flatnonzero(kept & (labels != ANOMALY))
 
     normal = rows.take(positions)
     check_rules(settings.rules, rule_table(normal.take(slice(0))).schema)

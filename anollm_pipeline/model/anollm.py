@@ -54,6 +54,7 @@ class AnoLLM(Detector):
         labels: np.ndarray,
         held_out: np.ndarray,
         checkpoints: Path | None = None,
+        faults: pd.DataFrame | None = None,
     ) -> Self:
         """Train on `cells`, which `binner` made of `rows`, as the pipeline does from its shards."""
 
@@ -62,7 +63,7 @@ class AnoLLM(Detector):
                 rows.take(kept), binner, cells[kept], labels[kept], held_out[kept], checkpoints
             )
 
-        return self._fit(schema, rows, labels, held_out, train)
+        return self._fit(schema, rows, labels, held_out, train, faults)
 
     def explain(self, rows: Rows, earlier: Rows | None = None) -> pd.DataFrame:
         """Each column's contribution to each row's score. A row adds up to its score."""

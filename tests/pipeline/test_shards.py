@@ -24,6 +24,7 @@ def test_faults_that_are_left_out_of_training_do_not_shape_the_bins(new):
     new.set(model=SMALL | {"steps": 2})
     new.land("normal/history.csv", rows)
     new.run()
-    assert len(new.sql("FROM spend.suspects")) == 5
+    suspects = new.column("SELECT id FROM spend.suspects JOIN spend.raw USING (_row_id) ORDER BY id")
+    assert suspects == rows["id"][:5].tolist()
     fields = load_detector(new.table.layout.detector("v1")).binner_.fields
     assert [field.bins.high for field in fields if field.bins] == [largest]

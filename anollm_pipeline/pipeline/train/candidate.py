@@ -10,12 +10,12 @@ import pyarrow as pa
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors import load_detector, make_detector, quality
 from anollm_pipeline.detectors.base import Detector
-from anollm_pipeline.detectors.split import ANOMALY, CLEARED, NORMAL
+from anollm_pipeline.detectors.split import NORMAL
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.pipeline.score.chunk import loaded
 from anollm_pipeline.pipeline.train.selection import for_detector
-from anollm_pipeline.pipeline.train.shards import learned_ids, read_shards
+from anollm_pipeline.pipeline.train.shards import labels_of, learned_ids, read_faults, read_shards
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.settings import ModelSettings
 from anollm_pipeline.store import parquet, shapes
@@ -66,16 +66,17 @@ def train(table: Table, plan: Plan) -> Card:
 
 
 def _fit(table: Table, plan: Plan, schema: Schema, rows: Typed, stored: pa.Table) -> Detector:
-    anomalous, cleared, held_out = (stored[n].to_numpy() for n in ("_is_anomaly", "_cleared", "_held_out"))
+    anomalous, held_out = stored["_is_anomaly"].to_numpy(), stored["_held_out"].to_numpy()
     detector = make_detector(with_local_paths(table.settings.model, table.project.root))
     shown = ~(anomalous & held_out)
-    labels = np.select([anomalous, cleared], [ANOMALY, CLEARED], NORMAL)[shown]
+    labels = labels_of(stored)[shown]
     if table.settings.model.detector != "anollm":
         return detector.fit_typed(schema, rows.take(shown), labels, held_out[shown])
     binner = Binner.model_validate_json((table.layout.training / "bins.json").read_bytes())
     cells = read_shards(table, plan.model)[shown].reset_index(drop=True)
+    faults = read_faults(table, stored.select(["_row_id"]).filter(shown))
     return detector.fit_binned(
-        schema, rows.take(shown), binner, cells, labels, held_out[shown], table.layout.checkpoints
+        schema, rows.take(shown), binner, cells, labels, held_out[shown], table.layout.checkpoints, faults
     )
 
 

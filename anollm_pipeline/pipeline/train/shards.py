@@ -3,27 +3,26 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors import check_table_detector
+from anollm_pipeline.detectors.preparation import find_faults
 from anollm_pipeline.detectors.quality import MIN_ANOMALIES
-from anollm_pipeline.detectors.split import hold_out
+from anollm_pipeline.detectors.split import ANOMALY, CLEARED, NORMAL, hold_out
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.suspects import faults_in
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.sentences import lines
 from anollm_pipeline.pipeline.intake.row_ids import id_numbers
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.pipeline.train.selection import for_detector, training_rows
 from anollm_pipeline.pipeline.typed import chunks
-from anollm_pipeline.settings import ModelSettings
 from anollm_pipeline.sources import feeds
 from anollm_pipeline.store import parquet, shapes, sql, verdict_log, warehouse
 from anollm_pipeline.store.records import Plan, now
 from anollm_pipeline.store.table import Table
 
 _SHARD_ROWS = 50_000
+_FAULTS = "faults.parquet"
 
 
 def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
@@ -44,8 +43,11 @@ def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
     rows = rows.append_column("_held_out", [_held_out(rows)])
     schema = chunks.model_schema(typing)
     typed = for_detector(table, rows, schema)
-    cleared = rows["_cleared"].to_numpy()
-    binner = _fit_bins(typed.take(~anomalous), cleared[~anomalous], schema, table.settings.model)
+    settings, sets_bins, faults = table.settings.model, ~anomalous, None
+    if settings.detector == "anollm":  # the faults that it will leave out must not set a column's scale
+        faults = find_faults(schema, typed, labels_of(rows), settings)
+        sets_bins[faults["row"]] = False
+    binner = Binner.fit(typed.take(sets_bins), schema.features, settings)
     cells = binner.transform(typed)
     plan = Plan(
         model=f"v{len(ledger.decisions) + 1}",
@@ -66,6 +68,9 @@ def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
         binned = parquet.table(shape, parquet.columns_of(rows) | dict(cells.items()), len(rows))
         parquet.write(folder / "binned.parquet", binned)
         parquet.write(folder / "typed.parquet", rows)
+        if faults is not None:  # by id and batch, so that a drop removes them with their rows
+            origins = rows.select(["_row_id", "_batch"]).take(faults["row"].to_numpy("int64"))
+            parquet.write(folder / _FAULTS, origins.append_column("clause", pa.array(faults["clause"])))
         (folder / "bins.json").write_text(binner.model_dump_json(), encoding="utf-8")
         plan.write(folder / "plan.json")
     warehouse.prepare(table.project)
@@ -99,12 +104,19 @@ def read_shards(table: Table, model: str) -> pd.DataFrame:
     return pa.concat_tables(shard.drop_columns("_sentence") for shard in shards).to_pandas()
 
 
-def _fit_bins(normal: Typed, is_cleared: np.ndarray, schema: Schema, settings: ModelSettings) -> Binner:
-    """Without the faults that training will leave out, which must not set a column's scale or range."""
-    if settings.detector == "anollm" and settings.preset != "paper":
-        faults = faults_in(Cells(normal), schema.features, is_cleared)
-        normal = normal.take(~np.isin(np.arange(len(normal)), faults["row"]))
-    return Binner.fit(normal, schema.features, settings)
+def read_faults(table: Table, rows: pa.Table) -> pd.DataFrame | None:
+    """What `find_faults` gave for the plan, by position in `rows`. None if it was not asked."""
+    if not (file := table.layout.training / _FAULTS).exists():
+        return None
+    faults = parquet.read(file)
+    positions = pc.index_in(faults["_row_id"], rows["_row_id"]).to_numpy().astype("int64")
+    return faults.select(["clause"]).to_pandas().assign(row=positions)
+
+
+def labels_of(rows: pa.Table) -> np.ndarray:
+    return np.select(
+        [rows["_is_anomaly"].to_numpy(), rows["_cleared"].to_numpy()], [ANOMALY, CLEARED], NORMAL
+    )
 
 
 def _held_out(rows: pa.Table) -> np.ndarray:
