@@ -8,10 +8,11 @@ from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.findings import entries
 from anollm_pipeline.pipeline.intake import raw
 from anollm_pipeline.pipeline.report.tally import tally
+from anollm_pipeline.pipeline.review.backtest import backtest
 from anollm_pipeline.pipeline.score.context import Context
 from tests.findings.purchases import history, plus
 from tests.pipeline.cards import keyed, week
-from tests.projects import set_clock
+from tests.projects import set_clock, spending
 
 RULES = {"betting": "merchant ILIKE '%casino%'"}
 FINDINGS = "SELECT * EXCLUDE (_batch) FROM spend.findings"
@@ -328,3 +329,16 @@ def test_no_verdict_on_a_rule_hides_a_grossly_wrong_row(cards):
     night(cards, 1, casino | {"amount": 800_000.0}, casino)
     assert state(cards, "W1-150")[0] == "accepted"
     assert queued(cards) & {"W0-150", "W1-150", "W1-151"} == {"W0-150", "W1-150"}
+
+
+@pytest.mark.parametrize(("time", "cell"), [("paid_at", "paid_at"), (None, "paid_at::TIMESTAMP")])
+def test_a_rule_reads_an_ignored_time_on_its_own_clock(new, time, cell):
+    new.set(time=time, columns={"paid_at": "ignore"}, rules={"night": f"hour({cell}) < 6"})
+    noon, night = "2026-06-01 12:00:00+09:00", "2026-06-01 03:00:00+09:00"
+    new.land("normal/history.csv", spending(100).assign(paid_at=noon))
+    new.land("incoming/june.csv", spending(3, first=100).assign(paid_at=[noon, night, noon]))
+    new.run()
+    met = "FROM spend.findings JOIN spend.finding_rows USING (_finding) JOIN spend.scores USING (_row_id)"
+    assert new.column(f"SELECT id {met} WHERE kind = 'rule'") == ["R101"]
+    [period] = backtest(new.table, new.table.settings, "month")
+    assert period.findings.query("kind == 'rule'")["rows"].tolist() == [[1]]

@@ -16,6 +16,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.findings.entries import entries_of, recent
+from anollm_pipeline.findings.rules import rule_table
 from anollm_pipeline.findings.thresholds import Tail
 from anollm_pipeline.pipeline.score.chunk import with_settings
 from anollm_pipeline.pipeline.train.candidate import with_local_paths
@@ -61,6 +62,8 @@ def backtest(table: Table, settings: TableSettings, period: str) -> Iterator[Per
     detector = _detector(table, settings, rows, is_history, stored)
 
     finder, columns = detector.finder, list(chunks.user_shape(typing))
+    if (times := chunks.ignored_times(typing)).columns:
+        stored = rule_table(for_detector(table, stored, times), stored)
     counts, earlier, tails = Counts.total([]) if detector.uses_context else None, None, list[Tail]()
     for name in np.unique(periods[~is_history]):
         chosen = (periods == name) & ~is_history

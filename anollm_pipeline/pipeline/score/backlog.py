@@ -51,7 +51,7 @@ class Backlog:
         rows = chunks.to_typed(raw, detector.schema_, task.notation, task.aliases)
         if _compares_rows(detector, rows.units):
             return
-        result, finder = score_rows(task, detector, rows, stored), detector.finder
+        result, finder = score_rows(task, detector, rows, stored, raw), detector.finder
         bounds = pairwise(accumulate((batch.rows for batch in group), initial=0))
         for batch, (start, end) in zip(group, bounds, strict=True):
             if not finder.changes(sample_of(rows.take(slice(start, end)))):

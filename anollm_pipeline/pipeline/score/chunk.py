@@ -21,6 +21,7 @@ from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.findings.changes.departures import Event
 from anollm_pipeline.findings.entries import entries_of
 from anollm_pipeline.findings.marks import Marked
+from anollm_pipeline.findings.rules import rule_table
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.store import parquet, shapes
 from anollm_pipeline.store.layout import Layout
@@ -66,18 +67,21 @@ def score_chunk(task: Task) -> Result:
     stored = parquet.read_chunk(layout.derived.typed(task.batch), task.chunk)
     raw = parquet.read_chunk(layout.raw(task.batch), task.chunk)
     return score_rows(
-        task, detector, chunks.to_typed(raw, detector.schema_, task.notation, task.aliases), stored
+        task, detector, chunks.to_typed(raw, detector.schema_, task.notation, task.aliases), stored, raw
     )
 
 
-def score_rows(task: Task, detector: Detector, rows: Typed, stored: pa.Table) -> Result:
-    """`stored` has the same rows as the warehouse types them."""
+def score_rows(task: Task, detector: Detector, rows: Typed, stored: pa.Table, raw: pa.Table) -> Result:
+    """`stored` has the same rows as the warehouse types them, and `raw` as they came."""
     score = partial(
         detector.score_typed, context=Counts(pd.read_parquet(task.context)) if task.context else None
     )
     scored, shape = score(rows), chunks.user_shape(task.typing)
-    finder = detector.finder
-    marked = finder.mark(rows, scored, score, task.events, stored.select(list(shape)))
+    finder, cells = detector.finder, stored.select(list(shape))
+    if finder.settings.rules and (times := chunks.ignored_times(task.typing)).columns:
+        notation = chunks.notation_of(task.layout, task.batch, times, task.aliases)
+        cells = rule_table(chunks.to_typed(raw, times, notation, task.aliases), cells)
+    marked = finder.mark(rows, scored, score, task.events, cells)
     wanted = np.arange(len(rows)) if finder.needs_every_entry else np.unique(marked.marks["row"])
 
     reasons = scored.reasons

@@ -36,6 +36,12 @@ def converting_schema(typing: Typing) -> Schema:
     return Schema(columns={name: c for name, c in columns.items() if c.sql_type != "VARCHAR"})
 
 
+def ignored_times(typing: Typing) -> Schema:
+    """The table's `time`, if no model reads it. Other ignored columns are stored as text."""
+    columns = converting_schema(typing).columns
+    return Schema(columns={n: c for n, c in columns.items() if c.role == "time" and n not in typing.features})
+
+
 def user_shape(typing: Typing) -> shapes.Shape:
     columns = stored_schema(typing).columns
     return {name: "BOOLEAN" if name == typing.label else column.sql_type for name, column in columns.items()}
