@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,7 +33,16 @@ _BY_SUFFIX = {
 }
 _DEFAULTS = ReadOptions()
 _REPORTED = 20
-_FAULTS = (OSError, EOFError, ValueError, OverflowError, NotImplementedError, zlib.error, BadZipFile)
+_FAULTS = (
+    OSError,
+    EOFError,
+    ValueError,
+    OverflowError,
+    NotImplementedError,
+    struct.error,
+    zlib.error,
+    BadZipFile,
+)
 _CORRUPT = "it is corrupt or incomplete. Export or copy it again."
 
 log = logging.getLogger(__name__)

@@ -5,11 +5,10 @@ import re
 from pathlib import Path
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.files.zipped import padded_code
+from anollm_pipeline.files.padding import padded_code, padding_of
 
 # A record of a number format that starts with 00, in one or two bytes a letter. Few workbooks have one.
 _HAS_PADDING = re.compile(rb"(?s)\x1e\x04.{6}(?:\x0000|\x010\x000\x00)")
-_PADDING = re.compile(r"(00[-0 ]*)(?:;@)?")
 
 
 def padded_cells(path: Path, sheet_name: str) -> dict[tuple[int, int], str]:
@@ -35,11 +34,8 @@ def _padded(content: bytes, sheet_name: str) -> dict[tuple[int, int], str]:
         ragged_rows=True,
         ignore_workbook_corruption=True,  # calamine, which has read it, is the judge of that
     )
-    formats = {
-        key: _PADDING.fullmatch(re.sub(r'[\\"]', "", each.format_str or ""))
-        for key, each in book.format_map.items()
-    }
-    codes = {style.xf_index: found[1] for style in book.xf_list if (found := formats.get(style.format_key))}
+    formats = {key: padding_of(each.format_str or "") for key, each in book.format_map.items()}
+    codes = {style.xf_index: found for style in book.xf_list if (found := formats.get(style.format_key))}
     return {
         (row, column): padded_code(str(int(cell.value)), codes[cell.xf_index])
         for row, cells in enumerate(book.sheet_by_name(sheet_name).get_rows())

@@ -1,4 +1,4 @@
-"""What calamine cannot see in a zipped workbook's XML, written into a copy as plain cells for it to read."""
+"""What calamine cannot see in a zipped workbook, written into a copy as plain cells for it to read."""
 
 import re
 from typing import IO
@@ -6,8 +6,9 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from anollm_pipeline.files import ods
+from anollm_pipeline.files import ods, xlsb
 from anollm_pipeline.files.limits import check_sheet, check_unpacked
+from anollm_pipeline.files.padding import padded_code, padding_of
 
 UNCALCULATED = "=(0?)"  # stands for a formula with no stored value, and passes for a figure in a total's line
 
@@ -25,6 +26,9 @@ def mend(book: IO[bytes], copy: IO[bytes]) -> tuple[dict[int, int], list[ods.Mer
         parts = {part.filename: source.open(part).read(part.file_size + 1) for part in source.infolist()}
     if content := parts.get("content.xml"):
         parts["content.xml"] = ods.as_shown(content, UNCALCULATED.encode())
+    if styles := xlsb.padded_styles(parts.get("xl/styles.bin", b"")):
+        binary = [name for name in parts if re.search(r"(?i)worksheets/(?!binaryIndex)[^/]+\.bin$", name)]
+        parts |= {name: xlsb.as_shown(parts[name], styles) for name in binary}
     merged = ods.merged_cells(parts.get("content.xml", b""))
     sheets = {name: _extent(parts[name]) for name in parts if re.search(r"(?i)worksheets/[^/]+\.xml$", name)}
     rows = sorted({0}.union(*(used for used, _ in sheets.values())))
@@ -50,13 +54,6 @@ def mend(book: IO[bytes], copy: IO[bytes]) -> tuple[dict[int, int], list[ods.Mer
     return {new[row]: row for row in rows if new[row] != row}, merged
 
 
-def padded_code(digits: str, number_format: str) -> str:
-    """As a format such as 00000 or 000-00-0000 shows them."""
-    rest = number_format.count("0") - 1
-    digits = digits.zfill(rest + 1)
-    return number_format.replace("0", "{}").format(digits[:-rest], *digits[-rest:])
-
-
 def _extent(sheet: bytes) -> tuple[set[int], int]:
     """The rows that hold a cell, and the number of the last column that does."""
     rows, columns = set(), set()
@@ -68,11 +65,11 @@ def _extent(sheet: bytes) -> tuple[set[int], int]:
 
 def _padded_styles(styles: bytes) -> dict[bytes, str]:
     """By their number, the styles with a format such as 00000 or 000-00-0000, which are those of codes."""
-    tag = rb'numFmt(?=[^>]*numFmtId="(\d+)")[^>]*formatCode="(00[-0 ]*)(?:;@)?"'
-    formats = dict(re.findall(tag, re.sub(rb"\\|&quot;", b"", styles)))
+    tag = rb'numFmt(?=[^>]*numFmtId="(\d+)")[^>]*formatCode="([^"]*)"'
+    formats = {number: padding_of(code.decode("latin-1")) for number, code in re.findall(tag, styles)}
     of_cells = b"".join(re.findall(rb"(?s)cellXfs\b.*cellXfs>", styles))
     used = re.findall(rb'<(?:\w+:)?xf\b(?:[^>]*numFmtId="(\d+)")?', of_cells)
-    return {b"%d" % style: formats[number].decode() for style, number in enumerate(used) if number in formats}
+    return {b"%d" % style: padding for style, number in enumerate(used) if (padding := formats.get(number))}
 
 
 def _as_shown(sheet: bytes, padded: dict[bytes, str], stale: bool) -> bytes:

@@ -1,3 +1,4 @@
+import struct
 from datetime import timedelta
 
 import openpyxl
@@ -7,7 +8,7 @@ import xlwt
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import ReadOptions, read_file, read_frame
-from tests.files.samples import NAMES, ROWS, ods, ods_row, rewritten, workbook
+from tests.files.samples import NAMES, ROWS, ods, ods_row, rewritten, workbook, xlsb
 
 
 def test_a_sheet_with_a_title_a_stray_cell_an_error_and_a_total(tmp_path):
@@ -118,3 +119,23 @@ def test_an_old_workbook_keeps_the_zeros_of_its_codes(tmp_path):
         ["02134", "000-00-2134", "2134"],
         ["1.5"] * 3,
     ]
+
+
+def test_a_binary_workbook_keeps_the_zeros_of_its_codes(tmp_path):
+    double = struct.pack("<d", 2134)
+    whole = [
+        (5, double),
+        (9, double + bytes(10)),  # a formula's result
+        (2, double[4:]),
+        (2, struct.pack("<i", 2134 << 2 | 2)),
+        (2, struct.pack("<i", 213400 << 2 | 3)),  # in hundredths
+    ]
+    others = [(2, struct.pack("<i", 150 << 2 | 3)), (2, struct.pack("<i", -7 << 2 | 2))]
+    rows = [["zip", "ssn", "amount"], *([cell] * 3 for cell in whole + others)]
+    rows.insert(1, [whole[0], (13, double[4:]), (16, double)])
+    rows.insert(1, [whole[0], (16, double), (13, double[4:])])
+    path = xlsb(tmp_path / "a.xlsb", ["00000", r"000\-00\-0000", "0.00"], rows)
+    expected = [["02134", "000-00-2134", "2134"]] * 7 + [["1.5"] * 3, ["-7"] * 3]
+    assert read_frame(path).to_numpy().tolist() == expected
+    with pytest.raises(UserError, match="corrupt"):
+        read_frame(rewritten(path, rb"\x82\x01\x00$", b"\x82"))
