@@ -52,6 +52,7 @@ class SourceSettings(Settings):
     url_env: VariableName | None = None
     normal_query: str | None = None
     incoming_query: str | None = None
+    keys_query: str | None = None  # the key of every row that the database still has
     changed: str | None = None
     overlap_hours: PositiveFloat = 24
     full_read_days: PositiveFloat = 7
@@ -80,8 +81,9 @@ class SourceSettings(Settings):
         has_query = bool(self.normal_query or self.incoming_query)
         if bool(self.database or self.url_env) != has_query:
             raise ValueError("set database or url_env together with normal_query or incoming_query.")
-        if self.changed and not has_query:
-            raise ValueError("changed is for a table that comes from a query.")
+        for name in "changed", "keys_query":
+            if getattr(self, name) and not has_query:
+                raise ValueError(f"{name} is for a table that comes from a query.")
         return self
 
 

@@ -79,6 +79,8 @@ def init(
             "It has no key, so a corrected row will be a new row. If a column identifies a row across files, "
             f'set key = "COLUMN" under [tables.{table}] before the first run.'
         )
+    if added.settings.source.keys_query:
+        say("Rows that are deleted from the database will be withdrawn. To keep them, remove keys_query.")
     if files:
         say(f"Copied the files to {shown(added.landing('normal'))}.")
     advice = "" if "incoming_query" in source else f"{feeds.advice(added, 'incoming', shown)} "

@@ -34,8 +34,7 @@ class Bookmark(Record, frozen=True):
 
     def start(self, settings: SourceSettings) -> Stamp | None:
         """The oldest stamp to fetch."""
-        days = (now() - self.read_whole_at) / timedelta(days=1)
-        if not 0 <= days < 0.98 * settings.full_read_days:  # tonight may start earlier than last week
+        if is_whole_read_due(self.read_whole_at, settings):
             return None
         stamps = [self.reached, *self.waiting.values()]
         return None if None in stamps else min((stamp for stamp in stamps if stamp is not None), key=_place)
@@ -47,6 +46,11 @@ class Bookmark(Record, frozen=True):
             return self.but(reached=reached, waiting=still_open, read_whole_at=now())
         stamps = [stamp for stamp in (self.reached, reached) if stamp is not None]
         return self.but(reached=max(stamps, key=_place), waiting=still_open)
+
+
+def is_whole_read_due(last: datetime, settings: SourceSettings) -> bool:
+    days = (now() - last) / timedelta(days=1)
+    return not 0 <= days < 0.98 * settings.full_read_days  # tonight may start earlier than last week
 
 
 def _place(stamp: Stamp) -> float:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +20,7 @@ from anollm_pipeline.store.records import Source, digest, now
 from anollm_pipeline.store.table import Table
 
 # The error of each query that has been run, or None.
-_ALREADY_RUN: ContextVar[dict[tuple[str, Source], str | None]] = ContextVar("already_run")
+_ALREADY_RUN: ContextVar[dict[tuple[str, str], str | None]] = ContextVar("already_run")
 
 
 @contextmanager
@@ -31,6 +31,20 @@ def each_run_once() -> Iterator[None]:
         yield
     finally:
         _ALREADY_RUN.reset(token)
+
+
+@contextmanager
+def once(table: Table, query: str) -> Iterator[bool]:
+    """Whether a query has yet to run. If it has failed already, it fails again in the same way."""
+    already_run, name = _ALREADY_RUN.get({}), (table.name, query)
+    if error := already_run.get(name):
+        raise UserError(error)
+    try:
+        yield name not in already_run
+    except UserError as failure:
+        already_run[name] = str(failure)
+        raise
+    already_run[name] = None
 
 
 @dataclass(frozen=True)
@@ -66,19 +80,11 @@ class NewRows(Arrival):
 
     @contextmanager
     def fetch(self, folder: Path) -> Iterator[Delivery | None]:
-        already_run, name = _ALREADY_RUN.get({}), (self.table.name, self.source)
-        if name in already_run:
-            if error := already_run[name]:
-                raise UserError(error)
-            yield None
-            return
-        try:
-            with self._run(folder) as delivery:
-                yield delivery
-        except UserError as failure:
-            already_run[name] = str(failure)
-            raise
-        already_run[name] = None
+        with (
+            once(self.table, self.name) as is_first,
+            self._run(folder) if is_first else nullcontext() as delivery,
+        ):
+            yield delivery
 
     @contextmanager
     def _run(self, folder: Path) -> Iterator[Delivery | None]:
@@ -118,12 +124,21 @@ class NewRows(Arrival):
         return any(batch.file == self.name and batch.source == self.source for batch in self.table.held())
 
 
+def check_key(table: Table, query: str, columns: list[str]) -> list[str]:
+    """That a query selects the key. Returns its columns as the table spells them."""
+    key = table.settings.key
+    spelled = headers.spelled(columns, key, table.settings.files.aliases)
+    if missing := [name for name in key if name not in match_names(key, spelled)]:
+        raise UserError(
+            f'The {query} of {table.name} does not select the key "{missing[0]}".{did_you_mean(missing[0], columns)}'
+        )
+    return spelled
+
+
 def check_selected(table: Table, source: Source, columns: list[str]) -> int | None:
     """That a query selects the key and the `changed` column. Returns the position of the second."""
     settings, lacks = table.settings, f"The {source}_query of {table.name} does not select"
-    spelled = headers.spelled(columns, settings.key, settings.files.aliases)
-    if missing := [name for name in settings.key if name not in match_names(settings.key, spelled)]:
-        raise UserError(f'{lacks} the key "{missing[0]}".{did_you_mean(missing[0], columns)}')
+    spelled = check_key(table, f"{source}_query", columns)
     if not (changed := settings.source.changed):
         return None
     for names in columns, spelled:

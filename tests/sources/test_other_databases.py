@@ -133,7 +133,7 @@ def test_init_drafts_a_table_from_queries(erp, new):
         "ignore",
         "ignore",
     ]
-    assert take(site) == [200, 50]
+    assert take(site) == [200, 50] and site.table.settings.source.keys_query == "SELECT id FROM spend"
 
 
 def test_a_held_batchs_rows_come_again_when_its_column_is_back(new):

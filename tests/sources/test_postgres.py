@@ -70,8 +70,11 @@ def test_the_manual_leads_from_a_table_to_its_queue(erp, tmp_path, monkeypatch):
     assert 'audited = "ignore"' in file.read_text() and 'updated_at = "ignore"' in file.read_text()
     file.write_text(f'{file.read_text()}\n[tables.cards.model]\ndetector = "knn"\nvectors = "tfidf"\n')
     said += site.cli(*run) + site.cli(*queue)
-    assert len(reads) == 4  # each query once for `init`, and once for the run's two jobs
+    assert len(reads) == 5  # two queries for `init`, and all three once for the run's two jobs
     assert site.column("SELECT id FROM cards.review_queue") == ["119"]
+    erp.sql("DELETE FROM spend WHERE id = 119")
+    set_clock(monkeypatch, days=7)
+    assert "Withdrew 1 row" in site.cli(*run) and not site.sql("FROM cards.review_queue")
     assert erp.password not in said and not stored_anywhere(site, quote(erp.password, safe=""))
 
 

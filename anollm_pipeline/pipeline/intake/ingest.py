@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake import history
 from anollm_pipeline.sources import feeds
+from anollm_pipeline.sources.existing_keys import KEYS_QUERY, fetch_keys
 from anollm_pipeline.sources.known_keys import copy_keys
 from anollm_pipeline.sources.protocol import Arrival, Delivery, Feed, StillChanging, Unreadable
 from anollm_pipeline.sources.seen import Seen, intake_settings
@@ -46,7 +47,7 @@ class _Intake:
         self.batches, self.seen = table.batches(), Seen.of(table)
         self.read_with = headers.reading_settings(table.settings)
         self.taken: list[Batch | None] = []
-        self.failures: dict[Feed, str] = {}
+        self.failures: dict[Feed | str, str] = {}
         self.unreadable: dict[str, str] = {}
 
     @cached_property
@@ -90,6 +91,8 @@ class _Intake:
             if content is not None and arrival.size is not None:
                 marks.add(arrival.mark)
                 contents[arrival.key] = content
+        if self.table.settings.source.keys_query and not self.failures:
+            self._withdraw_deleted()
         can_score = self.failures and self.table.ledger().live and self.table.waiting()
         seen = Seen(
             failures=tuple(self.failures.values()) if can_score else (),
@@ -101,6 +104,17 @@ class _Intake:
         )
         if seen != self.seen:
             self.table.save(seen, self.table.layout.seen)
+
+    def _withdraw_deleted(self) -> None:
+        """After the other queries, so that any row which they brought was there to be listed."""
+        try:
+            with self.table.work.scratch() as folder, fetch_keys(self.table, folder) as keys:
+                if keys:
+                    from anollm_pipeline.pipeline.intake.deletions import withdraw_deleted  # and pandas
+
+                    self.taken += withdraw_deleted(self.table, keys, self.db)
+        except UserError as error:
+            self.failures[KEYS_QUERY] = str(error)
 
     def _list(self, feed: Feed, feed_of: dict[str, Feed]) -> list[Arrival]:
         try:

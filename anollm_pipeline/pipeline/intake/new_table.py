@@ -16,6 +16,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake.draft import Draft, draft_columns
 from anollm_pipeline.project import Project
 from anollm_pipeline.sources import samples
+from anollm_pipeline.sources.existing_keys import KEYS_QUERY, draft_keys_query
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.records import Source
@@ -32,7 +33,11 @@ def add_table(file: Path, name: str, given: Mapping[str, Any], files: Sequence[P
             f'{file.name} already has the table "{name}". To learn from more files, put them in '
             f"warehouse/landing/{name}/normal/."
         )
-    draft = _draft(Table(Project.parse(file, _with_table(text, name, given, {})), name), files)
+    table = Table(Project.parse(file, _with_table(text, name, given, {})), name)
+    draft = _draft(table, files)
+    with TemporaryDirectory() as folder:
+        if query := draft_keys_query(table, Path(folder)):
+            given = {**given, "source": given["source"] | {KEYS_QUERY: query}}
     text = _with_table(text, name, given, draft.columns)
     table = Table(Project.parse(file, text), name)
     land(table, "normal", files)

@@ -4,7 +4,8 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from anollm_pipeline.pipeline.report.run_summary import held_sentence, some
-from anollm_pipeline.store.records import DriftChecked, now
+from anollm_pipeline.sources.existing_keys import KEYS_QUERY
+from anollm_pipeline.store.records import Batch, DriftChecked, now
 from anollm_pipeline.store.table import Table
 
 
@@ -18,8 +19,13 @@ def no_held_batches(table: Table) -> CheckResult:
     return CheckResult(not held, "\n".join(held) or "No batch is held.")
 
 
+def deliveries(table: Table) -> list[Batch]:
+    """The incoming batches, but for those that only withdraw rows."""
+    return [batch for batch in table.batches() if batch.source == "incoming" and batch.file != KEYS_QUERY]
+
+
 def is_fresh(table: Table) -> CheckResult:
-    arrivals = [batch.arrived_at for batch in table.batches() if batch.source == "incoming"]
+    arrivals = [batch.arrived_at for batch in deliveries(table)]
     if not arrivals:
         return CheckResult(True, "No incoming batch has come yet.")
     hours = (now() - arrivals[-1]) / timedelta(hours=1)

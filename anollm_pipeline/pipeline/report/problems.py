@@ -30,7 +30,7 @@ def standing(table: Table) -> Problems:
 
 def _of_sources(table: Table) -> Problems:
     found, unreadable = feeds.problems(table), Seen.of(table).unreadable
-    incoming = [batch for batch in table.batches() if batch.source == "incoming" and not batch.dropped]
+    incoming = [batch for batch in health.deliveries(table) if not batch.dropped]
     if incoming and incoming[-1].stored and not incoming[-1].rows_read:
         last = incoming[-1]
         found[f"empty {last.id}"] = f"{last.file}, the newest file, has a header and no rows. Check the feed."

@@ -25,6 +25,7 @@ from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.settings import NEED_NO_TRAINING, PRESETS, FindingSettings
 from anollm_pipeline.store import sql
+from anollm_pipeline.store.records import SOURCES
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
@@ -97,7 +98,11 @@ def with_changes(settings: TableSettings, changes: Mapping[str, Any]) -> TableSe
 @sql.retried
 def _newest_rows(table: Table, label: str | None) -> pa.Table:
     views, batches = Views(table.layout), table.stored()
-    stored, normal = [batch.seq for batch in batches], [each for each in batches if each.source == "normal"]
+    stored = [batch.seq for batch in batches]
+    gone = (
+        f"SELECT *, '{source}' AS source FROM ({views.removed(b for b in batches if b.source == source)})"
+        for source in SOURCES
+    )
     with sql.connect() as db:
         return db.sql(f"""
             SELECT typed.*, coalesce(verdicts.is_confirmed, false) AS _is_anomaly,
@@ -105,8 +110,8 @@ def _newest_rows(table: Table, label: str | None) -> pa.Table:
                 coalesce({f"typed.{sql.name(label)}" if label else "NULL"}, false) AS _is_labelled
             FROM ({views.typed()}) AS typed
             LEFT JOIN ({views.findings.row_verdicts()}) AS verdicts USING (_row_id, _cells)
-            ANTI JOIN ({views.removed(normal)}) AS gone
-                ON gone._row_id = typed._row_id AND gone._seq > typed._seq AND _source = 'normal'
+            ANTI JOIN ({" UNION ALL ".join(gone)}) AS gone
+                ON gone._row_id = typed._row_id AND gone._seq > typed._seq AND _source = gone.source
             WHERE list_contains({stored}::BIGINT[], _seq)
             QUALIFY row_number() OVER (PARTITION BY _row_id ORDER BY _source = 'normal', _seq DESC) = 1
             ORDER BY _seq, _line

@@ -58,7 +58,7 @@ def retrain_due(table: Table, eager: bool = False) -> str | None:
     known = set(last.batches)
     new = [batch for batch in normal if batch.id not in known]
     if any(batch.rows_removed for batch in new):
-        return "rows were deleted from a normal file"
+        return "normal rows were deleted at their source"
     if eager and verdict_log.last_sequence(table) > last.last_verdict:
         return "there are new verdicts"
     enough = 1 if eager else min(table.settings.retrain.min_new_rows, math.ceil(last.normal_rows / 10))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from anollm_pipeline.project import SourceSettings
 from anollm_pipeline.sources.databases.reader import QueryReader
@@ -11,7 +12,7 @@ from anollm_pipeline.store.records import Source
 
 @contextmanager
 def open_query(
-    settings: SourceSettings, source: Source, table: str, root: Path, scratch: Path
+    settings: SourceSettings, source: Source | Literal["keys"], table: str, root: Path, scratch: Path
 ) -> Iterator[QueryReader]:
     """On a read-only session. The database's errors in the block become UserErrors that quote no cell."""
     query, name = settings.query(source) or "", f"The {source}_query of {table}"
