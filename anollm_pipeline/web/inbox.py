@@ -1,7 +1,6 @@
 """The findings that meet the inbox's filters, a page at a time."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
@@ -10,8 +9,8 @@ from urllib.parse import urlencode
 from anollm_pipeline.store import sql
 from anollm_pipeline.store.finding_views import AWAITING
 from anollm_pipeline.store.records import now
-from anollm_pipeline.store.views import Views
 from anollm_pipeline.web.index import ORDERS, Reading
+from anollm_pipeline.web.search import places_with
 
 PAGE = 50
 LATEST = "latest"  # in place of a batch: all that were scored in the last day
@@ -179,10 +178,14 @@ def _read(db: sql.Connection, rows: str) -> list[Finding]:
 
 
 def _kept(reading: Reading, query: str) -> list[tuple]:
-    if (found := reading.kept.get(query)) is None:
+    return _cached(reading, query, lambda: reading.db.sql(query).fetchall())
+
+
+def _cached(reading: Reading, name: Hashable, work_out: Callable[[], list]) -> list:
+    if (found := reading.kept.get(name)) is None:
         if len(reading.kept) > _MOST_KEPT:
             reading.kept.clear()
-        found = reading.kept[query] = reading.db.sql(query).fetchall()
+        found = reading.kept[name] = work_out()
     return found
 
 
@@ -197,8 +200,8 @@ def _condition(reading: Reading, filters: Filters) -> str:
     if filters.party:
         conditions.append(_of_party(reading, filters.party))
     if filters.search:
-        places = ", ".join(str(place) for (place,) in _kept(reading, _search(reading, filters.search)))
-        conditions.append(f"by_priority IN (SELECT unnest({sql.text(f'[{places}]')}::BIGINT[]))")
+        places = _cached(reading, ("search", filters.search), lambda: places_with(reading, filters.search))
+        conditions.append(f"by_priority IN (SELECT unnest('{places}'::BIGINT[]))")
     return " AND ".join(conditions)
 
 
@@ -206,32 +209,3 @@ def _of_party(reading: Reading, name: str) -> str:
     """A party's whole name means that party alone, so that "C1" leaves "C10" out."""
     whole, part = (f"contains(all_parties, lower({sql.text(text)}))" for text in (f"\n{name}\n", name))
     return whole if _kept(reading, f"SELECT 1 FROM findings WHERE {whole} LIMIT 1") else part
-
-
-def _search(reading: Reading, words: str) -> str:
-    """The findings that have every word in their reason, their notes or the cells of one of their rows."""
-    columns = reading.columns
-    flagged = columns.renamed(f"({Views(reading.table.layout).every('flagged')})")
-    cents = (f"format('{{:.2f}} {{:,.2f}}', {columns[name]}, {columns[name]})" for name in columns.numbers)
-    texts = [
-        "_finding",
-        "_row_id",
-        "reason",
-        "owner",
-        "notes",
-        *(columns[name] for name in columns.names),
-        *cents,
-    ]
-    terms = [phrase or word for phrase, word in re.findall(r'"([^"]+)"|(\S+)', words)]
-    return f"""
-        SELECT by_priority FROM findings WHERE _finding IN (
-            SELECT _finding FROM (
-                SELECT _finding, lower(concat_ws(chr(10), {", ".join(texts)})) AS text
-                FROM members JOIN ({flagged}) USING (_row_id, _seq)
-                JOIN (SELECT _finding, reason, owner FROM findings) USING (_finding)
-                LEFT JOIN (
-                    SELECT _row_id, string_agg(note, chr(10)) AS notes FROM entries
-                    WHERE _undone_at IS NULL GROUP BY _row_id
-                ) USING (_row_id)
-            ) WHERE {" AND ".join(f"contains(text, lower({sql.text(term)}))" for term in terms)}
-        ) ORDER BY ALL"""
