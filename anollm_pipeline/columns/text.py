@@ -140,10 +140,11 @@ def fold(series: pd.Series) -> pd.Series:
     """
     encoded = as_text(series).dictionary_encode()
     values = encoded.dictionary
-    if matches(values, r"[^ -~]|  |\d[.,]\d*0 *$").any():
-        values = pc.utf8_normalize(values, "NFKC")
+    if (is_odd := matches(values, r"[^ -~]|  |\d[.,]\d*0 *$")).any():
+        folded = pc.utf8_normalize(values.filter(is_odd), "NFKC")
         for odd, plain in _FOLDS:
-            values = pc.replace_substring_regex(values, odd, plain)
+            folded = pc.replace_substring_regex(folded, odd, plain)
+        values = pc.replace_with_mask(values, is_odd, folded)
     values = pc.utf8_lower(pc.utf8_trim_whitespace(values))
     return pd.Series(to_pandas(values.take(encoded.indices)), index=series.index, name=series.name)
 

@@ -1,7 +1,9 @@
 """Adds up the signals. A row's score is the sum over its cells of their weighted evidence."""
 
+from collections import ChainMap
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,9 +40,13 @@ class Combiner:
     # Columns that say the same, as a code and its name do.
     twins: list[list[str]] = field(default_factory=list)
 
-    def measure(self, rows: EncodedRows) -> list[np.ndarray]:
-        """Each signal's weighted evidence [rows, fields]."""
-        weighed = self.weigh([signal.measure(rows) for signal in self.signals])
+    def measure(self, rows: EncodedRows, run: Callable[..., Iterable[Any]] = map) -> list[np.ndarray]:
+        """Each signal's weighted evidence [rows, fields]. `run` is a `map` that may use threads."""
+        # Those that share the network's prediction are one job, and the longest jobs start first.
+        others = sorted((s for s in self.signals if not s.reads_network), key=lambda s: not s.is_slow)
+        jobs = [[s for s in self.signals if s.reads_network], *([signal] for signal in others)]
+        evidence = ChainMap(*run(lambda job: {signal: signal.measure(rows) for signal in job}, jobs))
+        weighed = self.weigh([evidence[signal] for signal in self.signals])
         parts = list(zip(self.signals, weighed, strict=True))
         mismatches = sum((part for signal, part in parts if signal.reads_categories_only), rows.zeros())
         return [signal.blamed(rows, part, mismatches) for signal, part in parts]

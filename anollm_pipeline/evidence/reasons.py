@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline.evidence import wording
+
 REASON_TYPES = {
     "row": "int64",  # the row's position among those assessed
     "rank": "int64",
@@ -49,8 +51,8 @@ def write_reasons(rows: int, failures: pd.DataFrame, parts: pd.DataFrame) -> tup
     parts = parts.assign(rank=1 + np.arange(len(row)) - np.searchsorted(row, row))
     parts = parts[parts["rank"] <= MOST_PARTS].reset_index(drop=True)
     clauses, rank = parts["clause"].set_axis(parts["row"]), parts["rank"].to_numpy()
-    sentences = clauses[rank == 1].reindex(pd.RangeIndex(rows))
+    pieces = [clauses[rank == 1].reindex(pd.RangeIndex(rows))]
     for later in range(2, MOST_PARTS + 1):
-        more = "; " + clauses[rank == later].dropna()
-        sentences = sentences + more.reindex(sentences.index, fill_value="")
-    return sentences.rename(None), parts[list(REASON_TYPES)]
+        more = clauses[rank == later].reindex(pd.RangeIndex(rows))
+        pieces += [wording.only_where(more.notna().to_numpy(), "; "), more.fillna("")]
+    return wording.together(*pieces), parts[list(REASON_TYPES)]

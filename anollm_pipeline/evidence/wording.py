@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from anollm_pipeline.columns.text import TEXT, to_pandas
 from anollm_pipeline.evidence.cells import Cells
 
 CUT_MARK = " […]"
@@ -22,6 +25,19 @@ def cut(texts: pd.Series, length: int = _SHOWN_CHARACTERS) -> pd.Series:
 
 def quoted(texts: Any) -> Any:
     return '"' + texts + '"'
+
+
+def together(*parts: pd.Series | str) -> pd.Series:
+    """As `+` would join them, but in one pass."""
+    texts = (
+        pa.scalar(part, TEXT) if isinstance(part, str) else pa.array(part, TEXT) for part in (*parts, "")
+    )
+    return pd.Series(to_pandas(pc.binary_join_element_wise(*texts)))
+
+
+def only_where(is_wanted: np.ndarray, text: str) -> pd.Series:
+    """The text, or else an empty one."""
+    return _spread(["", text], is_wanted.astype(np.int8))
 
 
 def each(values: Any, write: Callable[[Any], str]) -> pd.Series:
@@ -41,7 +57,7 @@ def numbers(values: np.ndarray, whole: bool = False) -> pd.Series:
         ",.2f": np.isclose(within, within.round(2), rtol=1e-12, atol=0),
         ",.7g": size < 1e5,
     }
-    formats = np.select(list(cases.values()), list(cases), ",.15g")
+    formats = np.array([*cases, ",.15g"], object)[np.select(list(cases.values()), range(len(cases)), -1)]
     return _spread(list(map(format, distinct.tolist(), formats.tolist())), codes)
 
 
@@ -53,7 +69,8 @@ def ranges(ends: np.ndarray, whole: bool, values: np.ndarray | None = None) -> p
         inwards = np.sort(np.column_stack([np.ceil(ends[:, 0]), np.floor(ends[:, 1])]) + 0.0)
         rounded = np.where(swallowed[:, None], inwards if whole else _rounded(ends, whole, digits=5), rounded)
     low, high = (numbers(end, whole=True) if whole else each(end, "{:,.12g}".format) for end in rounded.T)
-    return (low + " to " + high).mask(low == high, numbers(rounded[:, 0], whole))
+    texts, is_point = together(low, " to ", high), low == high
+    return texts.mask(is_point, numbers(rounded[:, 0], whole)) if is_point.any() else texts
 
 
 def duration(seconds: float, whole_days: bool = False) -> str:
@@ -80,7 +97,7 @@ def shown(cells: Cells, column: str, positions: np.ndarray, whole: bool = False)
 
 
 def _spread(texts: list[str], codes: np.ndarray) -> pd.Series:
-    return pd.Series(pd.array(texts, dtype="str").take(codes, allow_fill=True))
+    return pd.Series(to_pandas(pa.array(texts, TEXT).take(pa.array(codes, mask=codes < 0))))
 
 
 def _rounded(ends: np.ndarray, whole: bool, digits: int = 2) -> np.ndarray:

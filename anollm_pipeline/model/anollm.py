@@ -4,9 +4,11 @@ After Tsai, Teng, Wallis and Ding, "AnoLLM: Large Language Models for Tabular An
 """
 
 import copy
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Mapping
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,9 +25,18 @@ from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.reasons import top_parts
 from anollm_pipeline.model.scorer import Evidence, Scorer, TrainingData
+from anollm_pipeline.model.threads import in_threads
 from anollm_pipeline.settings import Preset, Role
 
 _BLOCK_CELLS = 120_000  # scored at a time, which bounds memory
+_Kept = TypeVar("_Kept")
+
+
+class _Block(NamedTuple):
+    start: int  # its first row's position
+    rows: Cells
+    evidence: Evidence
+    sums: np.ndarray  # [rows, columns]
 
 
 class AnoLLM(Detector):
@@ -71,13 +82,14 @@ class AnoLLM(Detector):
         cells = Cells(typed)
         failures = self.checklist_.failures(cells, context=self.settings.context)
         context = self.context_of(typed, earlier)
-        blocks = [columns for _, _, _, columns in self._blocks(cells, failures, context)]
+        blocks = self._each_block(lambda block: block.sums, cells, failures, context)
         return pd.DataFrame(np.concatenate(blocks), columns=self._columns, index=index_of(rows))
 
     def embed(self, rows: Rows) -> np.ndarray:
         """The fine-tuned model's vector for each row."""
-        blocks = self._split(Cells(self._typed(rows)))
-        return np.concatenate([self.scorer_.embed(self.binner_.transform(block.rows)) for _, block in blocks])
+        typed = self._typed(rows)
+        blocks = (self.binner_.transform(typed.take(span)) for span in self._spans(len(typed)))
+        return np.concatenate([self.scorer_.embed(block) for block in blocks])
 
     def summarize(self, rows: Typed) -> Counts:
         return self.scorer_.summarize(Cells(rows))
@@ -118,53 +130,64 @@ class AnoLLM(Detector):
     def _score(
         self, rows: Cells, failures: pd.DataFrame, context: Counts | None, reasons: bool
     ) -> tuple[np.ndarray, pd.DataFrame]:
-        scores, parts = [], []
-        for start, block, evidence, columns in self._blocks(rows, failures, context):
-            scores.append(columns.sum(1))
-            if reasons and len(block):
-                found = top_parts(
-                    self.binner_.fields, block, evidence, pd.DataFrame(columns, columns=self._columns)
-                )
-                parts.append(found.assign(row=found["row"] + start))
-        return np.concatenate(scores), pd.concat(parts, ignore_index=True) if parts else no_parts()
+        def scored(block: _Block) -> tuple[np.ndarray, pd.DataFrame | None]:
+            if not reasons or not len(block.rows):
+                return block.sums.sum(1), None
+            sums = pd.DataFrame(block.sums, columns=self._columns)
+            found = top_parts(self.binner_.fields, block.rows, block.evidence, sums)
+            return block.sums.sum(1), found.assign(row=found["row"] + block.start)
+
+        blocks = self._each_block(scored, rows, failures, context)
+        parts = [found for _, found in blocks if found is not None]
+        scores = np.concatenate([sums for sums, _ in blocks])
+        return scores, pd.concat(parts, ignore_index=True) if parts else no_parts()
 
     @property
     def _columns(self) -> list[str]:
         return [name for name, column in self.schema_.columns.items() if column.role != "ignore"]
 
-    def _blocks(
-        self, rows: Cells, failures: pd.DataFrame, context: Counts | None
-    ) -> Iterator[tuple[int, Cells, Evidence, np.ndarray]]:
-        """For each block: its first row's position, its rows, their evidence and its sums [rows, columns]."""
+    def _each_block(
+        self, keep: Callable[[_Block], _Kept], rows: Cells, failures: pd.DataFrame, context: Counts | None
+    ) -> list[_Kept]:
+        """What `keep` takes from each block of the rows, once that is scored."""
         scorer = self.scorer_ if context is None else self.scorer_.with_context(context)
-        places = {name: place for place, name in enumerate(self._columns)}
         failed_rows = failed_columns = np.empty(0, dtype=int)
         # The paper's score is the language model's loss alone.
         if len(failures) and self.settings.preset != "paper":
             counted = failures[failures["adds_to_score"]]
             failed_rows = counted["row"].to_numpy()
             failed_columns = pd.Index(self._columns).get_indexer(counted["column_name"])
-        for start, block in self._split(rows):
-            evidence = scorer.evidence(block, self.binner_.transform(block.rows))
-            columns = np.zeros((len(block), len(places)))
-            for field, contributions in zip(self.binner_.fields, evidence.contributions.T, strict=True):
-                place = places[field.column]
-                if field.since is None:
-                    columns[:, place] += contributions
-                else:  # a gap with no start is the start's fault
-                    blamed = np.where(block[field.since].isna(), places[field.since], place)
-                    columns[np.arange(len(block)), blamed] += contributions
-            mine = (start <= failed_rows) & (failed_rows < start + len(block))
-            columns[failed_rows[mine] - start, failed_columns[mine]] += FAILED_CHECK
-            yield start, block, evidence, columns
 
-    def _split(self, rows: Cells) -> Iterator[tuple[int, Cells]]:
-        size = max(_BLOCK_CELLS // len(self.binner_.fields), 1)
-        if len(rows) <= size:
-            yield 0, rows
-            return
-        for start in range(0, len(rows), size):
-            yield start, rows.take(slice(start, start + size))
+        def scored(span: slice) -> _Kept:
+            block = rows if span.stop - span.start == len(rows) else rows.take(span)
+            evidence = scorer.evidence(block, self.binner_.transform(block.rows))
+            sums, mine = (
+                self._by_column(block, evidence),
+                (span.start <= failed_rows) & (failed_rows < span.stop),
+            )
+            sums[failed_rows[mine] - span.start, failed_columns[mine]] += FAILED_CHECK
+            return keep(_Block(span.start, block, evidence, sums))
+
+        spans = self._spans(len(rows))
+        return list(map(scored, spans)) if scorer.uses_all_cores else in_threads(scored, spans)
+
+    def _by_column(self, rows: Cells, evidence: Evidence) -> np.ndarray:
+        places = {name: place for place, name in enumerate(self._columns)}
+        sums = np.zeros((len(rows), len(places)))
+        for field, contributions in zip(self.binner_.fields, evidence.contributions.T, strict=True):
+            place = places[field.column]
+            if field.since is None:
+                sums[:, place] += contributions
+            else:  # a gap with no start is the start's fault
+                blamed = np.where(rows[field.since].isna(), places[field.since], place)
+                sums[np.arange(len(rows)), blamed] += contributions
+        return sums
+
+    def _spans(self, rows: int) -> list[slice]:
+        """One block, or an even number of equal ones, so that two threads finish together."""
+        count = math.ceil(rows / max(_BLOCK_CELLS // len(self.binner_.fields), 1))
+        ends = np.linspace(0, rows, 1 + (1 if count < 2 else min(count + count % 2, rows))).astype(int)
+        return [slice(start, stop) for start, stop in pairwise(ends.tolist())]
 
     def _scorer_type(self) -> type[Scorer]:
         if (detector := self.settings.detector) != "anollm":

@@ -7,7 +7,7 @@ import json
 from functools import cached_property
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file
@@ -15,14 +15,23 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
+from anollm_pipeline.model.device import FrozenLinear
 from anollm_pipeline.model.hub import read_tokenizer
 
 _Runs = list[tuple[int, int]]  # a number of texts, and their length
 
 
+class _Layer(NamedTuple):
+    name: str
+    query_key_value: FrozenLinear
+    attention_out: FrozenLinear
+    up: FrozenLinear
+    down: FrozenLinear
+
+
 class Bert:
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        self._folder, self._device = folder, device
+    def __init__(self, folder: Path, device: torch.device, bf16: bool = False) -> None:
+        self._folder, self._device, self._bf16 = folder, device, bf16
         self._config = _json(folder / "config.json")
         self.width: int = self._config["hidden_size"]
 
@@ -65,32 +74,43 @@ class Bert:
             + weights["embeddings.position_embeddings.weight"][places]
         )
         states = self._norm("embeddings", inputs)
-        for layer in range(self._config["num_hidden_layers"]):
-            states = self._layer(f"encoder.layer.{layer}", states, runs)
+        for layer in self._layers:
+            states = self._through(layer, states, runs)
         return torch.cat([run.mean(1) for run in _apart(states, runs)])
 
-    def _layer(self, name: str, states: Tensor, runs: _Runs) -> Tensor:  # [tokens, width]
+    def _through(self, layer: _Layer, states: Tensor, runs: _Runs) -> Tensor:  # [tokens, width]
         heads = self._config["num_attention_heads"]
-        projected = (
-            _apart(self._linear(f"{name}.attention.self.{part}", states).unflatten(1, (heads, -1)), runs)
-            for part in ("query", "key", "value")
-        )
+        projected = layer.query_key_value(states).float().unflatten(1, (3, heads, -1))
         attended = (
-            functional.scaled_dot_product_attention(*(part.transpose(1, 2) for part in run))
-            for run in zip(*projected, strict=True)
+            functional.scaled_dot_product_attention(
+                *run.permute(2, 0, 3, 1, 4)
+            )  # [3, texts, heads, length, size]
+            for run in _apart(projected, runs)
         )
         mixed = torch.cat([run.transpose(1, 2).reshape(-1, self.width) for run in attended])
-        out = f"{name}.attention.output"
-        states = self._norm(out, self._linear(f"{out}.dense", mixed).add_(states))
-        inner = functional.gelu(self._linear(f"{name}.intermediate.dense", states))
-        return self._norm(f"{name}.output", self._linear(f"{name}.output.dense", inner).add_(states))
-
-    def _linear(self, name: str, states: Tensor) -> Tensor:
-        return functional.linear(states, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
+        states = self._norm(f"{layer.name}.attention.output", states.add_(layer.attention_out(mixed)))
+        return self._norm(f"{layer.name}.output", states.add_(layer.down(layer.up(states, gelu=True))))
 
     def _norm(self, name: str, states: Tensor) -> Tensor:
         gain, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
         return functional.layer_norm(states, [self.width], gain, bias, self._config["layer_norm_eps"])
+
+    @cached_property
+    def _layers(self) -> list[_Layer]:
+        def linear(*names: str) -> FrozenLinear:
+            weight, bias = (
+                torch.cat([self._weights[f"{n}.{part}"] for n in names]) for part in ("weight", "bias")
+            )
+            return FrozenLinear(weight, bias, self._bf16)
+
+        return [
+            _Layer(
+                name,
+                linear(*(f"{name}.attention.self.{part}" for part in ("query", "key", "value"))),
+                *(linear(f"{name}.{part}.dense") for part in ("attention.output", "intermediate", "output")),
+            )
+            for name in (f"encoder.layer.{index}" for index in range(self._config["num_hidden_layers"]))
+        ]
 
     @cached_property
     def _weights(self) -> dict[str, Tensor]:

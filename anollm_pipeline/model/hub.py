@@ -114,7 +114,14 @@ def _digest(file: Path, _modified: int) -> bytes:
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    """One for all the models of a process that read the same file."""
+    file = folder / "tokenizer.json"
+    return _tokenizer(file, file.stat().st_mtime_ns)
+
+
+@cache
+def _tokenizer(file: Path, _modified: int) -> Tokenizer:
+    tokenizer = Tokenizer.from_file(str(file))
     tokenizer.encode_special_tokens = True  # an end-of-text string in a cell stays text
     tokenizer.no_padding()
     tokenizer.no_truncation()

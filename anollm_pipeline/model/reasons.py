@@ -19,6 +19,7 @@ from anollm_pipeline.model.wording import (
 
 _LEAST_SHARE = 0.25  # of the first column's contribution, for another to be named
 _LEAST_VAGUE_SHARE = 0.6  # the same, where the sentence could offer no firm value in its place
+_NO_TEXTS = pd.Series(dtype="str")
 
 
 def top_parts(fields: list[Field], rows: Cells, evidence: Evidence, columns: pd.DataFrame) -> pd.DataFrame:
@@ -35,21 +36,16 @@ def top_parts(fields: list[Field], rows: Cells, evidence: Evidence, columns: pd.
     row, rank = np.nonzero(shown)
     column = top[row, rank]
 
-    parts = []
+    # A time speaks through whichever of its fields is oddest. A column with no field has only a check against it.
+    speaker = np.full(len(row), -1)
     for index in np.unique(column):
-        name, places = columns.columns[index], np.flatnonzero(column == index)
-        own = np.flatnonzero([field.column == name for field in fields])
-        if not len(own):  # only a check has anything against it, and that has its own words
-            parts.append(pd.DataFrame({"column_name": name, "is_firm": False, "given": ""}, index=places))
-            continue
-        # A time speaks through whichever of its fields is oddest.
-        speakers = own[evidence.contributions[np.ix_(row[places], own)].argmax(1)]
-        for field in np.unique(speakers):
-            mine = places[speakers == field]
-            parts.append(
-                _parts(fields[field], rows, row[mine], evidence.expected(field, row[mine])).set_axis(mine)
-            )
-    table = pd.concat(parts).sort_index().assign(row=row, contribution=sizes[row, rank])
+        if len(own := np.flatnonzero([field.column == columns.columns[index] for field in fields])):
+            places = np.flatnonzero(column == index)
+            speaker[places] = own[evidence.contributions[np.ix_(row[places], own)].argmax(1)]
+    names = pd.Series(columns.columns.array.take(column), dtype="str")
+    table = _worded(fields, rows, evidence, row, speaker, names).assign(
+        row=row, contribution=sizes[row, rank]
+    )
     said = (rank == 0) | table["is_firm"].to_numpy() | (sizes[row, rank] > _LEAST_VAGUE_SHARE * sizes[row, 0])
     said &= ~_is_said_already(
         row, column, columns.columns.get_indexer(table["given"]), table["is_firm"].to_numpy()
@@ -73,52 +69,63 @@ def _is_said_already(
     return found & ~is_firm
 
 
-def _parts(field: Field, rows: Cells, positions: np.ndarray, expectation: Expectation) -> pd.DataFrame:
-    value = describe_values(field, rows, positions)
-    is_text = rows[field.column].dtype == "str"
-    if field.bins:
-        numbers, ends = (
-            field.numbers(rows.rows)[positions],
-            expected_ends(field, expectation.values, len(positions)),
-        )
-        expected = describe_ranges(field, ends, numbers)
-        as_expected = ((ends[:, 0] <= numbers) & (numbers <= ends[:, 1])) | (value == expected)
-    else:
-        expected = describe_labels(field, expectation.values, len(positions))
-        as_expected = fold(value) == fold(expected)
+def _worded(
+    fields: list[Field],
+    rows: Cells,
+    evidence: Evidence,
+    row: np.ndarray,
+    speaker: np.ndarray,
+    names: pd.Series,
+) -> pd.DataFrame:
+    """For the cells at each `row` and field. All fields are worded at once, since each step has a fixed cost."""
+    every, remarks = pd.RangeIndex(len(row)), evidence.remarks(row, speaker)
+    is_spoken = remarks["given"].notna().to_numpy()
+    is_firm = remarks["expected"].notna().to_numpy(copy=True)
+    is_quoted, is_like, is_label = np.zeros((3, len(row)), dtype=bool)
+    values, expectations = [_NO_TEXTS], [remarks["expected"][is_spoken]]
+    for index in np.unique(speaker[speaker >= 0]):
+        field, mine = fields[index], np.flatnonzero(speaker == index)
+        values.append(describe_values(field, rows, row[mine]).set_axis(mine))
+        is_quoted[mine] = rows[field.column].dtype == "str"
+        if len(mine := mine[~is_spoken[mine]]):
+            expected, is_firm[mine] = _expected(field, rows, row[mine], evidence.expected(index, row[mine]))
+            expectations.append(expected.set_axis(mine))
+            is_like[mine], is_label[mine] = field.kind == "text", field.bins is None
+    value, expected = (pd.concat(texts).reindex(every) for texts in (values, expectations))
+
     # A cell can count against a row and yet be the likeliest, if the row as a whole is far from any other.
-    as_expected = as_expected | (value.isna() & expected.isna())
-    is_firm = ~(as_expected | (expectation.is_vague & (field.kind != "text")))
-    given = pd.Series("", expected.index, dtype="str")
-    if field.usual_labels:
-        is_usual = pd.Series(field.cells(rows.rows.take(positions), 0)).isin(field.usual_labels)
-        expected = expected.where(is_usual, describe_usual_times(field))
-        is_firm |= ~is_usual
-    like = pd.Series("text like " * (field.kind == "text"), expected.index, dtype="str")
-    note = pd.Series(index=expected.index, dtype="str")
-    if (remarks := expectation.remarks) is not None:
-        spoken = remarks["given"].notna()
-        expected, is_firm = (
-            expected.mask(spoken, remarks["expected"]),
-            is_firm.mask(spoken, remarks["expected"].notna()),
-        )
-        given, like, note = remarks["given"].fillna(""), like.mask(spoken, ""), remarks["note"]
-    said, wanted = (wording.quoted(texts) if is_text else texts for texts in (value, expected))
-    firm = (
-        " (expected "
-        + like.where(expected.notna(), "")
-        + wanted.fillna("no value")
-        + ")"
-        + (", given its " + given).where(given != "", "")
+    as_expected = ((value == expected) | (value.isna() & expected.isna())).to_numpy(copy=True)
+    compared = is_label & is_firm
+    as_expected[compared] |= (fold(value[compared]) == fold(expected[compared])).to_numpy()
+    is_firm &= is_spoken | ~as_expected
+
+    given = remarks["given"].fillna("")
+    is_given = (given != "").to_numpy()
+    mark, wanted_mark = (
+        wording.only_where(is_quoted & each.notna().to_numpy(), '"') for each in (value, expected)
     )
-    remark = firm.where(is_firm, " (" + note.fillna("unusual for its " + given.replace("", "row")) + ")")
-    expected = expected.where(is_firm)
-    columns = {
-        "column_name": field.column,
-        "value": value,
-        "expected": expected,
-        "clause": f"{field.column} is " + said.fillna("missing") + remark,
-        "is_firm": is_firm,
-        "given": given,
-    }
-    return pd.DataFrame(columns)
+    like = wording.only_where(is_like & expected.notna().to_numpy(), "text like ")
+    wanted = like, wanted_mark, expected.fillna("no value"), wanted_mark
+    firm = wording.together("expected ", *wanted, ")", wording.only_where(is_given, ", given its "), given)
+    vague = wording.together("unusual for its ", given, wording.only_where(~is_given, "row"), ")")
+    remark = firm.where(is_firm, wording.together(remarks["note"], ")").fillna(vague))
+    clause = wording.together(names, " is ", mark, value.fillna("missing"), mark, " (", remark)
+    columns = {"value": value, "expected": expected.where(is_firm), "clause": clause.where(speaker >= 0)}
+    return pd.DataFrame(columns | {"column_name": names, "is_firm": is_firm, "given": given})
+
+
+def _expected(
+    field: Field, rows: Cells, positions: np.ndarray, expectation: Expectation
+) -> tuple[pd.Series, np.ndarray]:
+    """In words, and whether it is firm enough to be held against the cell."""
+    is_firm = np.full(len(positions), True) & ~(np.asarray(expectation.is_vague) & (field.kind != "text"))
+    if field.bins:
+        numbers = field.numbers(rows.rows)[positions]
+        ends = expected_ends(field, expectation.values, len(positions))
+        is_within = (ends[:, 0] <= numbers) & (numbers <= ends[:, 1])
+        return describe_ranges(field, ends, numbers), is_firm & ~is_within
+    expected = describe_labels(field, expectation.values, len(positions))
+    if not field.usual_labels:
+        return expected, is_firm
+    is_usual = field.cells(rows.rows, 0)[positions].isin(field.usual_labels)
+    return expected.where(is_usual, describe_usual_times(field)), is_firm | ~is_usual

@@ -8,7 +8,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from anollm_pipeline.columns.text import TEXT, to_pandas
 from anollm_pipeline.columns.typed import Typed
 from anollm_pipeline.detectors.base import Trained
 from anollm_pipeline.evidence.cells import Cells
@@ -25,14 +27,18 @@ class Expectation:
     # Labels (None for missing), or the ends of a range as floats [rows, 2] (NaN for missing).
     values: np.ndarray | None = None
     is_vague: np.ndarray | bool = False  # the label is only the likeliest of many
-    # As from `Signal.remarks`, and missing in rows where no signal has any.
-    remarks: pd.DataFrame | None = None
+
+
+def no_remarks(rows: np.ndarray, fields: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(dict.fromkeys(["expected", "given", "note"], to_pandas(pa.nulls(len(rows), TEXT))))
 
 
 @dataclass(frozen=True)
 class Evidence:
     contributions: np.ndarray  # [rows, fields]; a row's add up to its score
     expected: Callable[[int, np.ndarray], Expectation]  # from a field's index and row positions
+    # From some cells' rows and fields to what `Signal.remarks` says of each, which is missing where none speaks.
+    remarks: Callable[[np.ndarray, np.ndarray], pd.DataFrame] = no_remarks
     twins: Sequence[list[str]] = ()  # pairs of columns that say the same
 
 
@@ -67,6 +73,11 @@ class Scorer(ABC):
     @abstractmethod
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         """[rows, width]: the body's last hidden states, averaged over each row."""
+
+    @property
+    def uses_all_cores(self) -> bool:
+        """Whether most of its work is large products, so that scoring two blocks at once would gain nothing."""
+        return True
 
     def summarize(self, rows: Cells) -> Counts:
         return Counts.total([])

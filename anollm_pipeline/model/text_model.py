@@ -26,22 +26,25 @@ _BATCH_TOKENS = 1024
 
 
 class TextModel:
-    def __init__(self, name: str, revision: str | None, settings: ModelSettings) -> None:
-        self.name, self.revision = name, revision
+    def __init__(
+        self, name: str, revision: str | None, settings: ModelSettings, for_names: bool = False
+    ) -> None:
+        """Names are only compared with each other, for which bf16 is exact enough."""
+        self.name, self.revision, self._bf16 = name, revision, for_names
         self._max_tokens, self._cache = settings.max_text_tokens, settings.text_cache
         self._device = pick_device(settings.device)
 
     @classmethod
-    def choose(cls, settings: ModelSettings, texts: Iterable[str], whole_words: bool = True) -> Self:
+    def choose(cls, settings: ModelSettings, texts: Iterable[str], for_names: bool = False) -> Self:
         """The model that the settings name. For "auto", the multilingual one unless the texts are English.
 
-        Names are seldom words of any language. Without `whole_words`, the Latin alphabet passes for English.
+        Names are seldom words of any language, so for them the Latin alphabet passes for English.
         """
         name = settings.text_model
         if name == "auto":
-            name = ENGLISH if _is_english(texts, whole_words) else MULTILINGUAL
+            name = ENGLISH if _is_english(texts, whole_words=not for_names) else MULTILINGUAL
         pinned = Pretrained.pin(name, "text_model")
-        return cls(pinned.name, pinned.revision, settings)
+        return cls(pinned.name, pinned.revision, settings, for_names)
 
     @property
     def vocabulary_size(self) -> int:
@@ -59,7 +62,7 @@ class TextModel:
     def embed_distinct(self, texts: list[str], tokens: list[list[int]] | None = None) -> np.ndarray:
         if self._cache is None or not texts:
             return self._embed_tokens(tokens or self.tokens(texts))
-        identity = f"{self.name} {self.revision} {self._max_tokens}"
+        identity = f"{self.name} {self.revision} {self._max_tokens} {self._bf16}"
         return cached(Path(self._cache), identity, texts, lambda new: self._embed_tokens(self.tokens(new)))
 
     def _embed_tokens(self, tokens: list[list[int]]) -> np.ndarray:
@@ -77,7 +80,7 @@ class TextModel:
 
     @property
     def _model(self) -> "Bert | _AnyModel":
-        return _open(self._folder, self._device)
+        return _open(self._folder, self._device, self._bf16)
 
     @cached_property
     def _folder(self) -> Path:
@@ -110,8 +113,8 @@ class _AnyModel:
 
 
 @cache
-def _open(folder: Path, device: torch.device) -> Bert | _AnyModel:
-    return Bert(folder, device) if Bert.can_run(folder) else _AnyModel(folder, device)
+def _open(folder: Path, device: torch.device, bf16: bool) -> Bert | _AnyModel:
+    return Bert(folder, device, bf16) if Bert.can_run(folder) else _AnyModel(folder, device)
 
 
 def _is_english(texts: Iterable[str], whole_words: bool) -> bool:

@@ -1,6 +1,7 @@
 """Each signal against the same figure worked out plainly."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -67,8 +68,8 @@ def fitted(kind, encode):
 
 
 def with_losses(rows, losses):
-    vars(rows)["prediction"] = Prediction(losses, rows.prediction.states)
-    return rows
+    prediction = Prediction(losses, rows.prediction.states)
+    return replace(rows, predictor=SimpleNamespace(read=lambda table: prediction, vocabulary=rows.vocabulary))
 
 
 def test_surprise_is_the_loss_beyond_a_numbers_median_and_a_categorys_own_rarity(encode):
@@ -173,7 +174,7 @@ def test_a_new_name_is_expected_in_the_rows_of_the_names_like_it(encode):
     signal = fitted(Meaning, encode)
     signal = replace(signal, partners=[partner for partner in signal.partners if partner.field == KIND])
     rows = encode(pd.concat([row(kind=kind, shop="Royal inn") for kind in ("hotel", "fuel")]))
-    weights = softmax(12 * signal._cosines(rows, ["royal inn"])[0])
+    weights = softmax(12 * signal._cosines(rows, ["royal inn"])[:, 0].numpy())
     is_inn = np.array([name.endswith("inn") for name in signal.names])
     misfits = [np.log((like.mean() + 1e-4) / (weights @ like + 1e-4)) for like in (is_inn, ~is_inn)]
     np.testing.assert_allclose(signal.measure(rows)[:, SHOP], softplus(np.array(misfits)), rtol=1e-3)

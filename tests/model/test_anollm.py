@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.model import anollm
+from anollm_pipeline.model.network import scorer
 from tests.model.expenses import NORMAL, expenses, fuel, quick
 
 
@@ -93,6 +94,18 @@ def test_any_size_of_batch(model, monkeypatch, count):
     pd.testing.assert_frame_equal(in_blocks.reasons, whole.reasons, rtol=1e-4)
     assert len(model.predict(rows)) == len(model.reasons(rows)) == len(model.embed(rows)) == count
     assert model.explain(rows).shape == (count, 6)
+
+
+@pytest.mark.parametrize("block_rows", [70, 1000])
+def test_two_threads_score_as_one_does(model, monkeypatch, two_cores, block_rows):
+    rows = expenses(300, seed=2)
+    whole = model.assess(rows)
+    monkeypatch.setattr(anollm, "_BLOCK_CELLS", block_rows * len(model.binner_.fields))
+    monkeypatch.setattr(scorer, "_FEW_CELLS", 0)
+    monkeypatch.setattr(scorer.NetworkScorer, "uses_all_cores", False)
+    in_threads = model.assess(rows)
+    pd.testing.assert_frame_equal(in_threads.scores, whole.scores, rtol=1e-4)
+    pd.testing.assert_frame_equal(in_threads.reasons, whole.reasons, rtol=1e-4)
 
 
 def test_explanations_add_up_and_keep_the_rows_index(model):

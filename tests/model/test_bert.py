@@ -9,6 +9,7 @@ from sentence_transformers import SentenceTransformer
 
 from anollm_pipeline.model.bert import Bert
 from anollm_pipeline.model.hub import Pretrained
+from anollm_pipeline.model.network.names import NameVectors
 from anollm_pipeline.model.text_model import ENGLISH, MULTILINGUAL, TextModel
 from anollm_pipeline.settings import ModelSettings
 
@@ -41,6 +42,27 @@ def test_the_default_models_are_read_directly(name):
     folder = Pretrained(name=name).folder("text_model")
     assert Bert.can_run(folder)
     assert agrees_with_sentence_transformers(folder)
+
+
+def test_a_name_gets_the_same_vector_in_any_batch():
+    rng, words = (
+        np.random.default_rng(0),
+        ["royal", "inn", "fuel", "stop", "taxi", "&", "sons", "ltd", "www.shop.co.uk"],
+    )
+    names = sorted({" ".join(rng.choice(words, rng.integers(1, 5))) for _ in range(300)})
+    model = TextModel(ENGLISH, None, ModelSettings(device="cpu"), for_names=True)
+    together, exact = model.embed(names), TextModel(ENGLISH, None, ModelSettings(device="cpu")).embed(names)
+    for step in 5, 40, 1000:
+        np.testing.assert_allclose(model.embed(names[::step]), together[::step], atol=1e-6)
+    assert (together * exact).sum(1).min() > 0.999
+
+
+def test_names_that_differ_only_in_their_numbers_are_one_name():
+    vectors = NameVectors(ModelSettings()).vectors(
+        ["tesco 5476", "tesco*0012", "hilton 5476", "5476", "0012"]
+    )
+    assert (vectors[0] == vectors[1]).all()
+    assert len(np.unique(vectors, axis=0)) == 4
 
 
 def test_a_model_with_other_pooling_is_left_to_sentence_transformers(tmp_path):

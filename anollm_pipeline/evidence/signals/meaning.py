@@ -5,15 +5,17 @@ The name is read once, and the known names most like it say what rows it should 
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 
 from anollm_pipeline.evidence.counts import look_up
 from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
+from anollm_pipeline.model.device import inference
 
 _MOST_NAMES, _FEWEST_NAMES = 4000, 20
 _WORD, _CODE = r"^\PL*\pL{2}[^\d]|^\pL{2}$", r"\S*\d\S*"
@@ -48,14 +50,16 @@ class Partner:
     ) -> np.ndarray:
         """The log of how much rarer each row's value is among names like its own than among all names."""
         values = look_up(self.keys, np.arange(1, len(self.keys) + 1), _keys(rows, self.field)[positions]) - 1
-        shares = sparse.csr_array((self.shares, self.entries), shape=(len(self.keys), weights.shape[1]))
+        shares = sparse.csr_array((self.shares, self.entries), shape=(len(self.keys), len(weights)))
         met, places = np.unique(values.clip(min=0), return_inverse=True)
-        among_like, among_all = (shares[met] @ weights.T)[places, names], shares[met].mean(1)[places]
+        among_like, among_all = (shares[met] @ weights)[places, names], shares[met].mean(1)[places]
         return np.log((among_all + _SMOOTHING) / (among_like + _SMOOTHING)) * (values >= 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Meaning(Signal):
+    is_slow: ClassVar[bool] = True
+
     column: str
     names: list[str]
     known: np.ndarray  # the sorted keys of all the history's names
@@ -102,8 +106,7 @@ class Meaning(Signal):
         new = np.unique(labels.codes[(labels.codes >= 0) & ~np.isin(labels.keys, self.known)])
         for start in range(0, len(new), _PART):
             part = new[start : start + _PART]
-            weights = np.exp(_SHARPNESS * self._cosines(rows, labels.distinct[part].tolist()))
-            weights /= weights.sum(1, keepdims=True)
+            weights = (_SHARPNESS * self._cosines(rows, labels.distinct[part].tolist())).softmax(0).numpy()
             positions = np.flatnonzero(np.isin(labels.codes, part))
             names = np.searchsorted(part, labels.codes[positions])
             found[positions] = np.column_stack(
@@ -131,12 +134,15 @@ class Meaning(Signal):
             column, names, np.unique(labels.keys), rows.names.vectors(names).astype(np.float16), partners
         )
 
-    def _cosines(self, rows: EncodedRows, names: list[str]) -> np.ndarray:
+    def _cosines(self, rows: EncodedRows, names: list[str]) -> torch.Tensor:
+        """[known names, these]"""
         if not self.vectors.size:
             vectorizer, known = self._letters
-            return (vectorizer.transform(names) @ known.T).toarray()
+            return torch.from_numpy((known @ vectorizer.transform(names).T).toarray())
         mean, known = self._centred
-        return _unit(rows.names.vectors(names) - mean) @ known.T
+        new = torch.from_numpy(_unit(rows.names.vectors(names) - mean))
+        with inference(new.device):
+            return torch.nn.functional.linear(torch.from_numpy(known), new)
 
     @cached_property
     def _centred(self) -> tuple[np.ndarray, np.ndarray]:

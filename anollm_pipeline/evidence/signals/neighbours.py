@@ -6,7 +6,7 @@ bins. Of a category only the common values count, so that a rare value matters w
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ _COMMON = 0.01  # of the rows
 
 @dataclass(frozen=True, eq=False)
 class Neighbours(Signal):
+    is_slow: ClassVar[bool] = True
+
     points: np.ndarray  # [kept rows, axes]
     left_out: Sequence[int] = ()  # fields
 

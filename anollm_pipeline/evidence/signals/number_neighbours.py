@@ -19,6 +19,7 @@ _SHRINKAGE = 0.1  # added to each variance before whitening
 
 @dataclass(frozen=True, eq=False)
 class NumberNeighbours(Signal):
+    is_slow: ClassVar[bool] = True
     on_logs: ClassVar[bool] = False
 
     columns: list[str]

@@ -16,11 +16,12 @@ class PairTable:
         keys = joined(first, second)
         order = np.argsort(keys)
         self._keys, self._together, self.rows = keys[order], count[order], count.sum()
-        self._pairs, self._sides = (first, second, count), []
+        self._pairs, self._sides, self._places = (first, second, count), [], []
         self._commonest: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # by side, once asked for
         for side in first, second:
             values, places = np.unique(side, return_inverse=True)
             self._sides.append((values, np.column_stack([np.bincount(places, count), np.bincount(places)])))
+            self._places.append(places)
 
     @classmethod
     def of(cls, first: np.ndarray, second: np.ndarray) -> Self:
@@ -47,10 +48,10 @@ class PairTable:
     def commonest(self, values: np.ndarray, side: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Each value's commonest partner, which is a blank only if it has no other, and their count."""
         if side not in self._commonest:
-            own, other, count = self._pairs[side], self._pairs[1 - side], self._pairs[2]
-            by_count = np.lexsort((other, count, other != _BLANK, own))
-            last = by_count[np.append(np.diff(own[by_count]) != 0, True)[: len(own)]]
-            self._commonest[side] = other[last], count[last]
+            own, other, count = self._places[side], self._pairs[1 - side], self._pairs[2]
+            merit = np.where(other == _BLANK, 0, count)
+            is_best = merit == _highest(own, merit)[own]
+            self._commonest[side] = _highest(own, other * is_best), _highest(own, count * is_best)
         keys, (partners, counts) = self._sides[side][0], self._commonest[side]
         return look_up(keys, partners, values), look_up(keys, counts, values)
 
@@ -66,3 +67,10 @@ class PairTable:
         as_partner = partners[::-1].clip(min=1) / (len(self._keys) - own * (together == 0)).clip(min=1)
         chance = (together + novelty * as_partner) / (totals + novelty)
         return np.log(totals[::-1].clip(min=1) / max(self.rows - own, 1) / chance) * (totals > 0).all(0)
+
+
+def _highest(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Of each group, which are numbered from 0. No value is negative."""
+    found = np.zeros(groups.max(initial=-1) + 1, values.dtype)
+    np.maximum.at(found, groups, values)
+    return found

@@ -5,7 +5,7 @@ A category counts by how much rarer it is than the commonest: nothing among merc
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +16,8 @@ _EXPLAINED_REACH = 4  # deviations, for a number that the rest of its row accoun
 
 @dataclass(frozen=True, eq=False)
 class Remoteness(Signal):
+    reads_network: ClassVar[bool] = True
+
     middles: np.ndarray  # [fields]: a number's median bin
     medians: np.ndarray  # [fields], of the held-out losses
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
@@ -37,6 +37,8 @@ class EncodedRows:
     # Numbers that their groups account for, which distances leave out.
     explained: frozenset[str] = frozenset()
     twins: Sequence[list[str]] = ()  # columns that say the same
+    # Not in cached properties, where Python 3.11 would let only one thread at a time work on any rows.
+    _worked_out: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.table.cells)
@@ -50,19 +52,15 @@ class EncodedRows:
         """[rows, fields]: a number's bin (NaN for missing), or a category's outcome."""
         return self.table.targets.numpy()[self.table.cells.numpy()]
 
-    @cached_property
+    @property
     def prediction(self) -> "Prediction":
-        return self.predictor.read(self.table)
+        return self.once(_predict)
 
     def once(self, work: Callable[..., _T], *arguments: Hashable) -> _T:
         """`work(rows, *arguments)`, kept so that a signal's remarks need not measure again."""
         if (key := (work, *arguments)) not in self._worked_out:
             self._worked_out[key] = work(self, *arguments)
         return self._worked_out[key]
-
-    @cached_property
-    def _worked_out(self) -> dict[Hashable, Any]:
-        return {}
 
     def of_kind(self, *kinds: str) -> dict[str, int]:
         """The columns whose fields are of these kinds, each with its field."""
@@ -88,12 +86,16 @@ class EncodedRows:
             table=replace(self.table, cells=self.table.cells[rows]),
             texts={field: replace(part, codes=part.codes[rows]) for field, part in self.texts.items()},
         )
-        if "prediction" in vars(self):  # running the network again would cost far more
-            vars(taken)["prediction"] = self.prediction.take(rows)
+        if (_predict,) in self._worked_out:  # running the network again would cost far more
+            taken._worked_out[_predict,] = self.prediction.take(rows)
         return taken
 
     def sample(self, most: int) -> Self:
         return self if len(self) <= most else self.take(evenly_spaced(len(self), most))
+
+
+def _predict(rows: EncodedRows) -> "Prediction":
+    return rows.predictor.read(rows.table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,8 @@ class Signal(ABC):
     """One kind of evidence. Its fields are all that is stored: arrays, `Counts`, and what JSON can hold."""
 
     reads_categories_only: ClassVar[bool] = False
+    reads_network: ClassVar[bool] = False
+    is_slow: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

@@ -21,7 +21,8 @@ from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplu
 _MOST_KNOWN = 1500  # values that a slip may be of, the commonest
 _MOST_COUNTED = 20_000
 _LONGEST = 300  # characters that are compared
-_FARTHEST = 0.4  # edits for each character
+_FARTHEST, _HALF = 0.4, 0.5  # edits for each character: of any value, and of one with two characters
+_MOST_NEAR = 3  # known values that are weighed for one label, the commonest
 _COMMONER = 3  # how many times as often the value that was meant must have been seen
 _KINDS = 6  # of edit: one, two or more, each in digits alone or not
 _PRIOR_VALUES = 30  # that lie near no other, added to those of the column
@@ -120,18 +121,23 @@ def _column(name: str, labels: Labels) -> SpellingColumn | None:
 def _near(labels: list[str], known: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each pair of a label and another known value a few edits apart: their places, and the kind of edit."""
     labels, known = ([text[:_LONGEST] for text in texts] for texts in (labels, known))
+    limit = np.array([_HALF if len(text) == 2 else _FARTHEST for text in known], dtype=np.float32)
     pairs = [np.empty((0, 2), dtype=int)]
     for start in range(0, len(labels) if known else 0, 2000):
         distances = process.cdist(
             labels[start : start + 2000],
             known,
             scorer=OSA.normalized_distance,
-            score_cutoff=0.5,
+            score_cutoff=_HALF,
             dtype=np.float32,
         )
-        limit = np.array([0.5 if len(text) == 2 else _FARTHEST for text in known], dtype=np.float32)
-        close = (distances > 0) & (distances <= limit) & (distances <= _least(distances) + 0.1)
-        pairs.append(np.argwhere(close & (close.cumsum(1, dtype=np.int16) <= 3)) + np.array([start, 0]))
+        first, second = np.divmod(np.flatnonzero((distances > 0) & (distances <= _HALF)), len(known))
+        near, least = distances[first, second], np.ones(len(distances), np.float32)
+        np.minimum.at(least, first, near)
+        is_close = (near <= limit[second]) & (near <= least[first] + 0.1)
+        first, second = first[is_close], second[is_close]
+        is_kept = np.arange(len(first)) - np.searchsorted(first, first) < _MOST_NEAR
+        pairs.append(np.column_stack([first + start, second])[is_kept])
     first, second = np.concatenate(pairs).T
     ours, theirs = [labels[i] for i in first], [known[i] for i in second]
     edits = process.cpdist(ours, theirs, scorer=OSA.distance, dtype=np.int32).clip(max=3) if ours else first
@@ -148,7 +154,3 @@ def _word_by_word(first: str, second: str) -> bool:
     return len(ours) == len(theirs) and all(
         OSA.distance(a, b) <= max(1, _FARTHEST * len(b)) for a, b in zip(ours, theirs, strict=True)
     )
-
-
-def _least(distances: np.ndarray) -> np.ndarray:
-    return np.where(distances > 0, distances, 1).min(1, keepdims=True)

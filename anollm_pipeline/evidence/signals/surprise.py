@@ -6,7 +6,7 @@ so it measures how badly the value fits its row. For a number it is the loss bey
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _POWER = 1.5  # above 1, one glaring cell outweighs many mild ones
 
 @dataclass(frozen=True, eq=False)
 class Surprise(Signal):
+    reads_network: ClassVar[bool] = True
+
     medians: np.ndarray  # [fields], of the held-out losses
 
     @classmethod

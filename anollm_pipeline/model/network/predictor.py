@@ -14,7 +14,7 @@ from torch import Tensor
 from anollm_pipeline.evidence.cells import evenly_spaced
 from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
-from anollm_pipeline.model.device import inference, pick_device, seeded
+from anollm_pipeline.model.device import inference, large_tensor, pick_device, seeded
 from anollm_pipeline.model.hub import Pretrained
 from anollm_pipeline.model.network.base_model import BaseModelFiles
 from anollm_pipeline.model.network.body import Shape
@@ -39,7 +39,7 @@ _SAMPLE_POSITIONS = 2048  # of training rows, by which the pretrained layers are
 _VAGUE = 0.6  # the chance of the likeliest label, below which a reason does not offer it
 _WILD_LOSS = 15  # nats
 _FEW_POSITIONS = 64  # so few are read before any preparation would pay
-_PASS_NUMBERS = 500_000  # positions times width in one pass, which keeps it within the processor's cache
+_PASS_NUMBERS = 1_000_000  # positions times width in one pass, which keeps it near the processor's cache
 
 
 class _Stored(Settings):
@@ -150,7 +150,7 @@ class Predictor:
         orders = torch.tensor(self._stored.orders, device=self.device)
         size = max(_PASS_NUMBERS // (self._stored.shape.width * orders.shape[1]), 1)
         losses = torch.empty(len(orders), *table.cells.shape, device=self.device)
-        states = torch.empty(*losses.shape, RANK, device=self.device)
+        states = large_tensor((*losses.shape, RANK), self.device)
         is_slight = table.cells.numel() < _FEW_POSITIONS
         with torch.inference_mode() if is_slight else inference(self.device):
             vectors = network.cell_vectors(table, torch.arange(len(table.targets), device=self.device))
@@ -182,8 +182,9 @@ class Predictor:
             return Expectation()
         head = self.network.category_heads[str(field)]
         with inference(self.device):
-            best = [head(part).softmax(1)[:, OTHER + 1 :].max(1) for part in states.split(512)]
-        chances, likeliest = (torch.cat(parts).cpu().numpy() for parts in zip(*best, strict=True))
+            each = (head(part).softmax(1)[:, OTHER + 1 :].cpu().numpy() for part in states.split(512))
+            best = [(part.max(1), part.argmax(1)) for part in each]  # many times as fast as PyTorch's
+        chances, likeliest = map(np.concatenate, zip(*best, strict=True))
         return Expectation(np.array(outcomes.labels, dtype=object)[likeliest], is_vague=chances < _VAGUE)
 
 

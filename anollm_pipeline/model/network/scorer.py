@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
+import torch
 
 from anollm_pipeline.columns.typed import Typed
 from anollm_pipeline.detectors.base import Trained
@@ -26,10 +28,12 @@ from anollm_pipeline.model.network.text_fields import TextFields
 from anollm_pipeline.model.network.topics import Texts
 from anollm_pipeline.model.network.vocabulary import Encoded
 from anollm_pipeline.model.number_bins import BIN_WIDTH
-from anollm_pipeline.model.scorer import Evidence, Expectation, Scorer, TrainingData
+from anollm_pipeline.model.scorer import Evidence, Expectation, Scorer, TrainingData, no_remarks
+from anollm_pipeline.model.threads import in_threads
 from anollm_pipeline.settings import ModelSettings
 
 _MAX_TEXTS = 20_000  # distinct ones in training, since embedding them is by far the dearest step
+_FEW_CELLS = 20_000  # on which threads would only wait for each other
 _LEAST_SAY = 0.1  # of a cell's evidence, for a signal to say what was expected there
 
 log = logging.getLogger(__name__)
@@ -82,6 +86,10 @@ class NetworkScorer(Scorer):
         self.names.save(folder)
         save_combiner(self.combiner, folder)
 
+    @property
+    def uses_all_cores(self) -> bool:
+        return bool(self.text_fields.models)
+
     def summarize(self, rows: Cells) -> Counts:
         return self.combiner.summarize(rows)
 
@@ -93,44 +101,43 @@ class NetworkScorer(Scorer):
 
     def evidence(self, typed: Cells, cells: pd.DataFrame) -> Evidence:
         rows = self.encode(typed, cells)
-        parts = self.combiner.measure(rows)
-
-        def expected(field: int, positions: np.ndarray) -> Expectation:
-            return replace(
-                self._predicted(rows, field, positions), remarks=self._remarks(rows, parts, field, positions)
-            )
-
-        return Evidence(self.combiner.total(parts), expected, self.combiner.twins)
+        parts = self.combiner.measure(rows, in_threads if rows.table.cells.numel() > _FEW_CELLS else map)
+        expected, remarks = partial(self._predicted, rows), partial(self._remarks, rows, parts)
+        return Evidence(self.combiner.total(parts), expected, remarks, self.combiner.twins)
 
     def _predicted(self, rows: EncodedRows, field: int, positions: np.ndarray) -> Expectation:
-        states, binned = rows.prediction.states[:, field, positions], self.binner.fields[field]
+        states, binned = rows.prediction.states[:, field], self.binner.fields[field]
         if binned.bins and field in self.predictor.vocabulary.numbers:
-            ranges = self.predictor.expected_ranges(field, states)
+            ranges = self.predictor.expected_ranges(
+                field, states.index_select(1, torch.as_tensor(positions, device=states.device))
+            )
             usual = np.asarray(binned.bins.label(np.array(binned.usual or (0.0, 0.0)))).astype(float)
             return Expectation(
                 binned.bins.value_at(_telling_range(ranges, usual, rows.targets[positions, field]))
             )
         # In the order in which the cell was most surprising, since that is the one that spoke against it.
         orders = rows.prediction.losses[:, positions, field].argmax(0)
-        return self.predictor.expected_label(field, states[orders, np.arange(len(positions))])
+        return self.predictor.expected_label(field, states[orders, positions])
 
     def _remarks(
-        self, rows: EncodedRows, parts: list[np.ndarray], field: int, positions: np.ndarray
-    ) -> pd.DataFrame | None:
+        self, rows: EncodedRows, parts: list[np.ndarray], positions: np.ndarray, fields: np.ndarray
+    ) -> pd.DataFrame:
         """For each cell, the words of the weightiest signal that has any."""
-        sizes, found = np.array([part[positions, field] for part in parts]), []
+        sizes, found = np.array([part[positions, fields] for part in parts]), []
         for signal, size in zip(self.combiner.signals, sizes, strict=True):
-            asked = np.flatnonzero(size > _LEAST_SAY * sizes.sum(0))
-            if len(asked) and (remarks := signal.remarks(rows, field, positions[asked])) is not None:
-                found.append(remarks.assign(place=asked[remarks.index], size=size[asked[remarks.index]]))
+            has_say = (size > _LEAST_SAY * sizes.sum(0)) & (fields >= 0)
+            for field in np.unique(fields[has_say]).tolist():
+                asked = np.flatnonzero(has_say & (fields == field))
+                if (remarks := signal.remarks(rows, field, positions[asked])) is not None:
+                    found.append((remarks, asked[remarks.index], size[asked[remarks.index]]))
+        none = no_remarks(positions, fields)
         if not found:
-            return None
-        table = pd.concat(found).sort_values("size", kind="stable").drop_duplicates("place", keep="last")
-        return (
-            table.set_index("place")
-            .reindex(range(len(positions)), columns=["expected", "given", "note"])
-            .astype("str")
-        )
+            return none
+        tables, places, weights = zip(*found, strict=True)
+        order, chosen = np.argsort(np.concatenate(weights), kind="stable"), np.full(len(positions), -1)
+        chosen[np.concatenate(places)[order]] = order  # of several for one cell, the last is kept
+        table = pd.concat([none[:0], *tables], ignore_index=True).astype("str")
+        return table.reindex(chosen).set_axis(none.index)
 
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         return self.predictor.embed(self._read(cells)[0])
