@@ -25,6 +25,7 @@ from anollm_pipeline.detectors.preparation import prepare
 from anollm_pipeline.detectors.saved import Saved, missing_files_explained
 from anollm_pipeline.detectors.split import ANOMALY, hold_out, row_hashes
 from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.evidence.checks.check import Failure
 from anollm_pipeline.evidence.checks.checklist import Checklist
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.reasons import no_parts, write_reasons
@@ -180,10 +181,19 @@ class Detector(Estimator, ABC):
         """What these rows add to the context of others."""
         return Counts.total([])
 
-    def score_typed(self, rows: Typed, context: Counts | None = None, reasons: bool = True) -> Scored:
-        """`context` sums up the earlier rows and the whole batch, these rows included. None is the model alone."""
+    def score_typed(
+        self,
+        rows: Typed,
+        context: Counts | None = None,
+        reasons: bool = True,
+        breaks: list[Failure] | None = None,
+    ) -> Scored:
+        """`context` sums up the earlier rows and the whole batch, these rows included. None is the model alone.
+
+        `breaks` is as for `Checklist.failures`.
+        """
         cells = Cells(rows)
-        failures = self.checklist_.failures(cells, context=self.settings.context)
+        failures = self.checklist_.failures(cells, self.settings.context, breaks)
         scores, parts = self._score(cells, failures, context, reasons)
         return Scored(scores, failures, *write_reasons(len(rows), failures, parts if reasons else no_parts()))
 

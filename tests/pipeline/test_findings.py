@@ -12,7 +12,7 @@ from anollm_pipeline.pipeline.review.backtest import backtest
 from anollm_pipeline.pipeline.score.context import Context
 from tests.findings.purchases import history, plus
 from tests.pipeline.cards import keyed, week
-from tests.projects import set_clock, spending
+from tests.projects import Site, set_clock, spending
 
 RULES = {"betting": "merchant ILIKE '%casino%'"}
 FINDINGS = "SELECT * EXCLUDE (_batch) FROM spend.findings"
@@ -106,6 +106,20 @@ def test_a_very_large_batch_is_scored_whole_and_leaves_its_latest_rows_in_the_co
     assert sorted(kept["day"]) == sorted(rows["date"])[-60:]
     staying = model.schema_.apply(rows[rows["id"].isin(kept["name"])].reset_index(drop=True))
     assert pd.read_parquet(folder / "counts.parquet").equals(model.summarize(staying).table)
+
+
+def test_a_balance_is_followed_across_chunks_in_any_order(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    dates, amounts = pd.date_range("2026-01-01", periods=500), rng.normal(0, 90, 500).round(2)
+    ledger = pd.DataFrame({"date": dates, "amount": amounts, "balance": (5000 + amounts.cumsum()).round(2)})
+    ledger.loc[[430, 470], "balance"] += 7.77
+    site = Site.new(tmp_path, key=None, columns=None)
+    site.land("normal/history.csv", ledger[:400])
+    site.land("incoming/new.csv", ledger[400:].sample(frac=1, random_state=0))
+    monkeypatch.setattr(raw, "_CHUNK_ROWS", 16)
+    site.run()
+    broken = "SELECT amount FROM spend.scores WHERE anomaly_reason LIKE '%the one before%' ORDER BY date"
+    assert site.column(broken) == amounts[[430, 470]].tolist()
 
 
 def test_a_night_reads_only_its_own_batch(cards, monkeypatch):

@@ -1,7 +1,7 @@
 """The shape of a check, and how much of the history must bear one out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -43,6 +43,16 @@ class Failure:
     expected: str | pd.Series
     value: pd.Series | None = None  # in place of the cell, and written as it stands
     remark: pd.Series | None = None  # in place of "expected ..."
+
+    def within(self, start: int, end: int) -> "Failure":
+        """Of the rows from `start` up to `end`, numbered afresh."""
+        mine = (start <= self.positions) & (self.positions < end)
+        texts = {
+            name: each[mine].reset_index(drop=True)
+            for name, each in vars(self).items()
+            if isinstance(each, pd.Series)
+        }
+        return replace(self, positions=self.positions[mine] - start, **texts)
 
     def parts(self, cells: Cells, whole: bool) -> pd.DataFrame:
         if self.value is None:

@@ -1,6 +1,6 @@
 """All the checks of one model: learning them together, and running them on rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Self, get_args
 
 import pandas as pd
@@ -10,7 +10,7 @@ from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.arithmetic import Arithmetic
 from anollm_pipeline.evidence.checks.balances import Balance
 from anollm_pipeline.evidence.checks.blanks import Filled, OneOfTwo
-from anollm_pipeline.evidence.checks.check import NormalRows
+from anollm_pipeline.evidence.checks.check import Check, Failure, NormalRows
 from anollm_pipeline.evidence.checks.dates import CalendarPart, DateOrder, Hours, PossibleDate
 from anollm_pipeline.evidence.checks.fixed_values import FixedByCategory
 from anollm_pipeline.evidence.checks.formats import Shape, StrayUnit, Unit
@@ -71,15 +71,30 @@ class Checklist(BaseModel, frozen=True):
             drifting=drifting,
         )
 
-    def failures(self, rows: Cells, context: bool = True) -> pd.DataFrame:
-        """One line for each failed cell, as in FAILURE_TYPES, in the order of the rows."""
+    @property
+    def balances(self) -> list[Balance]:
+        return [check for check in self.checks if isinstance(check, Balance)]
+
+    def failures(
+        self, rows: Cells, context: bool = True, breaks: list[Failure] | None = None
+    ) -> pd.DataFrame:
+        """One line for each failed cell, as in FAILURE_TYPES, in the order of the rows.
+
+        For a part of a batch, `breaks` are its share of what the balances found in the whole.
+        """
+
+        def tested(check: Check) -> Iterable[Failure]:
+            if breaks is None or not isinstance(check, Balance):
+                return check.test(rows)
+            return (each for each in breaks if each.column == check.column and len(each.positions))
+
         parts = [
             failure.parts(rows, failure.column in self.whole).assign(
                 check=check.kind, adds_to_score=check.adds_to_score
             )
             for check in self.checks
             if context or not check.needs_context
-            for failure in check.test(rows)
+            for failure in tested(check)
         ]
         if not parts:
             return _NONE

@@ -21,6 +21,7 @@ from anollm_pipeline.findings.marks import MARK_TYPES, Marked
 from anollm_pipeline.findings.thresholds import Tail
 from anollm_pipeline.pipeline import pending
 from anollm_pipeline.pipeline.score.backlog import Backlog
+from anollm_pipeline.pipeline.score.balances import breaks_by_chunk
 from anollm_pipeline.pipeline.score.chunk import Result, Task, with_settings
 from anollm_pipeline.pipeline.score.context import Context
 from anollm_pipeline.pipeline.score.drift import describe_drift
@@ -126,7 +127,8 @@ class BatchScorer:
             task = replace(task, context=scratch / "counts.parquet")
             counts.table.to_parquet(task.context)
         count = parquet.count_chunks(self._table.layout.derived.typed(batch.id))
-        return task.events, score_chunks(replace(task, chunk=chunk) for chunk in range(count))
+        breaks = breaks_by_chunk(task, self._detector)
+        return task.events, score_chunks(replace(task, chunk=n, breaks=breaks.get(n)) for n in range(count))
 
     def _gather(
         self, results: Iterable[Result], folder: Path, scratch: Path, advance: Callable[[float], None]

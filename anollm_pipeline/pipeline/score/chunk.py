@@ -17,6 +17,7 @@ from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.evidence.checks.check import Failure
 from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.findings.changes.departures import Event
 from anollm_pipeline.findings.entries import entries_of
@@ -59,6 +60,7 @@ class Task:
     context: Path | None  # a file of the counts that its rows are scored with
     events: list[Event]  # the batch's changes
     chunk: int
+    breaks: list[Failure] | None = None  # of balances, if the batch has other chunks
 
 
 def score_chunk(task: Task) -> Result:
@@ -76,7 +78,7 @@ def score_rows(task: Task, detector: Detector, rows: Typed, stored: pa.Table, ra
     score = partial(
         detector.score_typed, context=Counts(pd.read_parquet(task.context)) if task.context else None
     )
-    scored, shape = score(rows), chunks.user_shape(task.typing)
+    scored, shape = score(rows, breaks=task.breaks), chunks.user_shape(task.typing)
     finder, cells = detector.finder, stored.select(list(shape))
     if finder.settings.rules and (times := chunks.ignored_times(task.typing)).columns:
         notation = chunks.notation_of(task.layout, task.batch, times, task.aliases)
