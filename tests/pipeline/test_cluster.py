@@ -73,12 +73,13 @@ def test_a_task_that_times_out_or_a_paused_worker_fails_with_the_cause(dask, mon
 
     address, start_worker = dask
     monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(cluster, "_score_alone", exec)
     start_worker()
     with Client(address) as client:
         client.wait_for_workers(1, timeout=120)
         with pytest.raises(TimeoutError, match="of the task"):
-            cluster._result(client, client.submit(exec, "raise TimeoutError('of the task')"))
+            list(cluster._on_workers(client, ["raise TimeoutError('of the task')"]))
         client.run(pause)
         wait_for(lambda: "paused" in str(client.scheduler_info()["workers"]))
         with pytest.raises(UserError, match="memory limit"):
-            cluster._result(client, client.submit(abs, -1))
+            list(cluster._on_workers(client, ["pass"]))

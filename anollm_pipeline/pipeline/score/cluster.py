@@ -38,39 +38,43 @@ def scorer(scheduler: str | None) -> Iterator[Callable[[Iterable[Task]], Iterato
 
 
 def _on_workers(client: Any, tasks: Iterable[Task]) -> Iterator[Result]:
-    """Two tasks for each worker are under way, which keeps them busy and bounds the results that pile up."""
-    futures: deque[Any] = deque()
-    for task in tasks:
-        futures.append(client.submit(_score_alone, task, pure=False))
-        while len(futures) > 2 * len(client.nthreads()):
-            yield _result(client, futures.popleft())
-    while futures:
-        yield _result(client, futures.popleft())
+    """A task is sent once a worker is free, since one that waited behind another could leave a worker idle.
+
+    At most two for each worker are under way or finished, which bounds the results that pile up.
+    """
+    waiting, futures = deque(tasks), deque[Any]()
+    while waiting or futures:
+        workers, running = max(len(client.nthreads()), 1), [each for each in futures if not each.done()]
+        if waiting and len(running) < workers and len(futures) < 2 * workers:
+            futures.append(client.submit(_score_alone, waiting.popleft(), pure=False))
+        elif running and running[0] is futures[0]:
+            _wait_for_any(client, running)
+        else:
+            yield futures.popleft().result()
 
 
-def _result(client: Any, future: Any) -> Result:
+def _wait_for_any(client: Any, futures: list[Any]) -> None:
     """The scheduler gives a dead worker's tasks to the others, so only a cluster that does no work has failed."""
     from distributed import wait
 
     idle_before = False
-    while not future.done():  # `result(timeout)` cannot tell its own timeout from one that the task raised
-        with suppress(TimeoutError):
-            wait(future, timeout=_PATIENCE_SECONDS)
-        if future.done():
-            break
+    while True:
+        with suppress(TimeoutError):  # `result(timeout)` could not tell it from one that the task raised
+            wait(futures, timeout=_PATIENCE_SECONDS, return_when="FIRST_COMPLETED")
+        if any(future.done() for future in futures):
+            return
         states = {worker["status"] for worker in client.scheduler_info(n_workers=-1)["workers"].values()}
         if not states:
             raise UserError(
                 f"The Dask cluster has no worker. Start one with `dask worker {client.scheduler.address}`."
             )
-        idle = "running" not in states or _is_on_paused_worker(client, future)
+        idle = "running" not in states or _is_on_paused_worker(client, futures[0])
         if idle and idle_before:  # a pause for a moment is how a worker frees memory
             raise UserError(
                 "A Dask worker is paused, as it is near its memory limit. Restart it with a higher "
                 "--memory-limit, or remove the setting scheduler to score on this machine."
             )
         idle_before = idle
-    return future.result()
 
 
 def _is_on_paused_worker(client: Any, future: Any) -> bool:
