@@ -50,8 +50,9 @@ def past_of(
 ) -> pd.DataFrame | None:
     """The entries that a batch is compared with, or None if it is itself all that there is to go by."""
     # Mostly the same rows are the history judged again, and not payments made twice.
-    if batch["key"].isin(normal["key"]).sum() >= max((len(batch) + 1) / 2, least_copies):
-        normal = normal[~normal["key"].isin(batch["key"])]
+    is_again = normal["key"].isin(batch["key"])
+    if batch["key"].isin(normal["key"][is_again]).sum() >= max((len(batch) + 1) / 2, least_copies):
+        normal = normal[~is_again]
         if len(normal) + (0 if earlier is None else len(earlier)) < len(batch):
             return None
     return recent(normal) if earlier is None else recent(normal[~normal["key"].isin(earlier["key"])], earlier)

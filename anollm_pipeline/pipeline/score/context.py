@@ -74,9 +74,14 @@ class Context:
         """The entries that the batch just taken in is compared with."""
         if self._entries is None or not self._detector.finder.finds_schemes:
             return None
-        every, is_other = self._entries.drop(columns=_OWN), self._entries["seq"] != batch.seq
+        # They are chosen by a few of their columns, so that the others are copied only once.
+        every = self._entries[["day", "actor", "key"]].assign(place=np.arange(len(self._entries)))
+        is_other = self._entries["seq"] != batch.seq
         normal, earlier = (every[is_other & (self._entries["is_incoming"] == each)] for each in (False, True))
-        return past_of(own, normal, earlier, _LEAST_COPIES)
+        chosen = past_of(own, normal, earlier, _LEAST_COPIES)
+        if chosen is None:
+            return None
+        return self._entries.drop(columns=_OWN).take(chosen["place"]).reset_index(drop=True)
 
     def save(self) -> None:
         if self._entries is not None:
