@@ -15,8 +15,9 @@ class FindingViews:
     def live(self) -> str:
         """A duplicate is no more once one of its two rows is corrected."""
         return f"""
-            FROM ({self.stored})
-            QUALIFY kind != 'duplicate' OR count(*) OVER (PARTITION BY _finding) >= least(_rows, 2)"""
+            FROM ({self.stored}) WHERE kind != 'duplicate'
+            UNION ALL FROM ({self.stored}) WHERE kind = 'duplicate'
+            QUALIFY count(*) OVER (PARTITION BY _finding) >= least(_rows, 2)"""
 
     def members(self) -> str:
         """A line for each row of each finding, with its `state`, its `owner`, and `verdict_of`.
@@ -24,18 +25,18 @@ class FindingViews:
         That is the row's own verdict, or else the verdict on an earlier finding with the same cause.
         """
         return f"""
-            WITH live AS (
+            WITH log AS {self.log}, live AS (
                 SELECT *, if(kind IN ('rule', 'change', 'burst'), kind || _wide_cause, kind) AS _scope
                 FROM ({self.live()})
             ), own AS (
                 SELECT live._finding, _row_id, kind, verdict, owner, sequence
-                FROM live JOIN {self.log} AS log USING (_row_id, _cells)
+                FROM live JOIN log USING (_row_id, _cells)
                 WHERE NOT list_has_any(string_split(coalesce(_spares, ''), ' '), [_scope, live._finding])
                 QUALIFY row_number() OVER (PARTITION BY live._finding, _row_id ORDER BY sequence DESC) = 1
             ), precedents AS (
                 SELECT *, unnest([_cause, if(standing OR _cause = _wide_cause, _wide_cause, NULL)]) AS shared
                 FROM (
-                    FROM {self.log} WHERE _cause IS NOT NULL
+                    FROM log WHERE _cause IS NOT NULL
                     QUALIFY row_number() OVER (PARTITION BY _finding ORDER BY sequence DESC) = 1
                 )
                 -- Rows like a confirmed anomaly keep coming. One in a change is wrong for a reason of its own.
@@ -60,7 +61,7 @@ class FindingViews:
             LEFT JOIN (SELECT * EXCLUDE (kind) FROM own) AS own USING (_finding, _row_id)
             LEFT JOIN (
                 SELECT _row_id, inherited.* FROM inherited JOIN live USING (_finding)
-                ANTI JOIN {self.log} AS log USING (_row_id)  -- a row that was corrected is reviewed afresh
+                ANTI JOIN log USING (_row_id)  -- a row that was corrected is reviewed afresh
                 WHERE standing OR (verdict = 'normal' AND inherited.kind IN {_LEARNABLE})
             ) AS inherited USING (_finding, _row_id)"""
 
