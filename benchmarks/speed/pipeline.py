@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -21,7 +22,6 @@ from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.write_lock import writing
 from benchmarks.speed.projects import (
     anollm,
-    copy_of,
     empty_project,
     import_dagster,
     land,
@@ -58,6 +58,11 @@ def _nights(root: Path, batches: list[pd.DataFrame]) -> tuple[float, float]:
     return min(measured)
 
 
+@cache
+def _million(bench: Bench) -> tuple[float, float]:
+    return _nights(project(bench, "million"), [numbers(bench.scaled(_MILLION), seed=1)])
+
+
 @case
 def commands(bench: Bench) -> Iterator[str]:
     root = project(bench, "commands")
@@ -91,9 +96,8 @@ def typing(bench: Bench) -> Iterator[str]:
 
 @case
 def million(bench: Bench) -> Iterator[str]:
-    root, rows = project(bench, "million"), numbers(bench.scaled(_MILLION), seed=1)
-    ours, _ = _nights(root, [rows])
-    model = AnoLLM.load(Table(Project.load(root), "t").layout.detector("v1"))
+    (ours, _), rows = _million(bench), numbers(bench.scaled(_MILLION), seed=1)
+    model = AnoLLM.load(Table(Project.load(bench.scratch / "million"), "t").layout.detector("v1"))
     yield costs("`run` on a million rows", ours, "`assess` in Python", seconds(lambda: model.assess(rows)))
 
 
@@ -117,14 +121,9 @@ def batches(bench: Bench) -> Iterator[str]:
 
 @case
 def ten_million(bench: Bench) -> Iterator[str]:
-    """Three numbers, which score quickly. More would add as much memory to the baseline."""
-    trained, size = new_project(bench.scratch / "narrow", numbers(2000, 3)), bench.scaled(_MILLION)
-    small, large = (copy_of(trained, bench.scratch / name) for name in ("one_million", "ten_million"))
-    _, baseline = _nights(small, [numbers(size, 3, seed=1)])
-    _, ours = _nights(large, [numbers(10 * size, 3, seed=1)])
-    yield costs(
-        "Peak memory of `run` on 10 million rows of three numbers", ours, "on one million", baseline, "MB"
-    )
+    large, empty = project(bench, "ten_million"), project(bench, "empty")
+    _, ours = _nights(large, [numbers(10 * bench.scaled(_MILLION), seed=1)])
+    yield costs("Peak memory of `run` on 10 million rows", ours, "on one million", _million(bench)[1], "MB")
 
     with duckdb.connect(large / "warehouse/anollm.duckdb", read_only=True) as db:
         db.sql("FROM t.scores").write_parquet(file := str(large / "scores.parquet"))
@@ -133,7 +132,7 @@ def ten_million(bench: Bench) -> Iterator[str]:
             seconds(lambda q=q: db.sql(q).fetchall(), 3) for q in ("FROM t.review_queue LIMIT 50", plain)
         )
     yield costs("Top 50 of the queue over 10 million scores", queue, "on one Parquet file", theirs)
-    late, new = (_nights(root, [numbers(200, 3, seed=2)])[0] for root in (large, trained))
+    late, new = (_nights(root, [numbers(200, seed=2)])[0] for root in (large, empty))
     yield costs("One batch after 10 million scored rows", late, "the same in a new project", new)
     shutil.rmtree(large)
 
