@@ -67,6 +67,8 @@ def mark_votes(cells: pa.Array) -> Counter[Mark | None]:
     digits = cells if _read_plain(cells, ".") is not None else _split_signs(cells)[0]
     point, comma, either = (matches(digits, pattern) for pattern in (_POINT, _COMMA, _EITHER))
     votes: Counter[Mark | None] = Counter({".": (point & ~comma).sum(), ",": (comma & ~point).sum()})
+    if not either.any():
+        return votes
     # Nobody writes 12.500 beside a bare 850 unless the point groups thousands, and likewise for a comma.
     doubtful, bare = digits.filter(either), matches(digits, r"^[1-9]\d{0,2}$").sum()
     dotted, padded = matches(doubtful, r"\."), matches(doubtful, "0$").sum()

@@ -43,10 +43,9 @@ class Findings:
             places = np.searchsorted(flags, finding.rows)
             ranks[places] = finding.priority
             reasons[places] = None if finding.kind in ("row", "check") else finding.reason
-        shared, own = pd.Series(reasons, flags, dtype="str"), own.reindex(flags)
-        flagged = pd.DataFrame(
-            {"priority": ranks, "reason": (own + ". " + shared).fillna(own).fillna(shared)}
-        )
+        both = zip(map(own.get, flags.tolist()), reasons, strict=True)
+        joined = pd.array([". ".join(filter(None, each)) or None for each in both], dtype="str")
+        flagged = pd.DataFrame({"priority": ranks, "reason": joined}, index=flags)
         return cls(found, flagged, len(marked.scores), Tail.of(marked.ordinary_scores), threshold)
 
     @cached_property
@@ -64,11 +63,12 @@ class Findings:
         )
 
 
-def _own_reasons(found: list[Finding], marked: Marked) -> pd.Series:
+def _own_reasons(found: list[Finding], marked: Marked) -> dict[int, str]:
     """By position, the sentences of the rows that are flagged for their own cells."""
     rows = np.concatenate([np.empty(0, int), *(each.rows for each in found if each.kind in ("row", "check"))])
-    marks = marked.marks[marked.marks["kind"].isin(["row", "check"]) & marked.marks["row"].isin(rows)]
-    return marks.drop_duplicates("row", keep="last").set_index("row")["reason"]
+    row, reason = marked.marks["row"].to_numpy(), marked.marks["reason"].to_numpy(na_value=None)
+    is_own = marked.is_of("row", "check") & np.isin(row, rows)
+    return dict(zip(row[is_own].tolist(), reason[is_own], strict=True))
 
 
 def _without_explained(found: list[Finding], size: int) -> list[Finding]:

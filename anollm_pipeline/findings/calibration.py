@@ -39,12 +39,12 @@ class Calibration(BaseModel, frozen=True):
             threshold = min(threshold, scores.max())
         return float(threshold + _least_gap(base))
 
-    @property
+    @cached_property
     def spread(self) -> float:
         """The mean height of the tail, which is a unit that compares across models."""
         return self._tail(0)[2]
 
-    @property
+    @cached_property
     def quantiles(self) -> np.ndarray:
         """At every tenth of a percent."""
         return np.percentile(self._scores, _LEVELS)

@@ -1,10 +1,12 @@
 """Groups the marks of a batch into findings, so that each cause is put before a reviewer once."""
 
 from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline.findings.arrays import groups_of, is_first, numbered, run_starts, sum_by
 from anollm_pipeline.findings.causes import FAR, NEAR
 from anollm_pipeline.findings.cells import BLANK, count, hash_of, joined, quote
 from anollm_pipeline.findings.changes.change import LEAST_ROWS
@@ -18,6 +20,35 @@ _TRACES = 2  # spreads under the threshold, which the middle row of an ordinary 
 _GROSS = 5  # spreads over the bar, which about one in 150 of the normal rows that pass it reach
 
 
+class _Marks(NamedTuple):
+    """Marks as in MARK_TYPES, with their rows' entries. In arrays, since most batches have only a few."""
+
+    row: np.ndarray
+    kind: np.ndarray
+    reason: np.ndarray
+    cause: np.ndarray
+    wide_cause: np.ndarray
+    size: np.ndarray
+    reach: np.ndarray
+    blamed: np.ndarray
+    trust: np.ndarray
+    excess: np.ndarray
+    unruled: np.ndarray
+    event: np.ndarray
+    amount: np.ndarray
+    actor: np.ndarray
+    document: np.ndarray
+    key: np.ndarray
+
+    @classmethod
+    def of(cls, marks: pd.DataFrame, batch: pd.DataFrame) -> Self:
+        places = batch.index.get_indexer(marks["row"])
+        return cls(*(marks[n].to_numpy() if n in marks else batch[n].to_numpy()[places] for n in cls._fields))
+
+    def take(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(values[chosen] for values in self))
+
+
 def group_marks(
     marked: Marked,
     batch: pd.DataFrame,
@@ -28,23 +59,20 @@ def group_marks(
     columns: FindingColumns,
 ) -> Iterator[Finding]:
     """`batch` has the entry of each marked row. `typical` is the history's typical amount."""
-    if (marks := marked.marks).empty:
+    if marked.marks.empty:
         return
-    marks = marks.assign(
-        **{name: batch[name].loc[marks["row"]].to_numpy() for name in ("amount", "actor", "document", "key")}
-    )
-    changed, others = marks[marks["kind"] == "change"], marks[marks["kind"] != "change"]
-    failed = marks[marks["kind"] == "check"]
+    marks = _Marks.of(marked.marks, batch)
+    is_change, is_check = marks.kind == "change", marks.kind == "check"
     # The rows of a rare kind fail for what they are, and stay with those of their kind that only score high.
-    is_flood = (failed.groupby("wide_cause").transform("size") >= LEAST_ROWS) & (failed["reach"] != FAR)
-    floods = [each["row"].to_numpy() for _, each in failed[is_flood].groupby("wide_cause")]
-    covered = [failed["row"][~is_flood]]  # rows that need no finding for their score
-    for index, members in changed.groupby("event"):
+    is_flood = is_check & (sum_by(marks.wide_cause, is_check) >= LEAST_ROWS) & (marks.reach != FAR)
+    floods = [marks.row[is_flood][each] for each in groups_of(marks.wide_cause[is_flood])]
+    covered = [marks.row[is_check & ~is_flood]]  # rows that need no finding for their score
+    for index in np.unique(marks.event[is_change]):
+        members = marks.take(is_change & (marks.event == index))
         yield _change(events[index], members, len(marked.scores), typical, columns)
-        floods.append(members["row"].to_numpy())
-        if members["document"].nunique() == 1 and members["document"].iloc[0] != BLANK:
-            covered.append(members["row"])
-    others = others[(others["kind"] != "row") | ~others["row"].isin(np.concatenate(covered))]
+        floods.append(members.row)
+        if members.document[0] != BLANK and (members.document == members.document[0]).all():
+            covered.append(members.row)
     bars = np.full(len(marked.scores), threshold)
     for rows in floods:
         # If most of its rows are still odd, the cause has left its traces in their other cells.
@@ -52,30 +80,28 @@ def group_marks(
             scatter = max(spread, np.median(np.abs(marked.scores[rows] - middle)))
             bars[rows] = np.maximum(bars[rows], middle + 2 * _TRACES * scatter)
 
-    excess = (marked.scores - bars)[others["row"]] / spread
-    excess = np.fmax(excess, others["excess"].to_numpy())
-    is_gross = others["unruled"] > bars[others["row"]] + _GROSS * spread
-    others = others.assign(excess=excess * others["trust"], beyond_rules=is_gross)[excess > 0]
-    others["priority"] = priority(others["excess"], others["amount"], typical)
+    excess = np.fmax((marked.scores - bars)[marks.row] / spread, marks.excess)
+    is_covered = (marks.kind == "row") & np.isin(marks.row, np.concatenate(covered))
+    is_gross = marks.unruled > bars[marks.row] + _GROSS * spread
+    marks = marks._replace(excess=excess * marks.trust)
     # From here on, the first of any rows is their worst.
-    others = others.sort_values(["priority", "key"], ascending=[False, True], ignore_index=True)
-    is_apart = (others["kind"] == "check") & others["row"].isin(failed["row"][is_flood])
-    for _, part in others.groupby([others["kind"] == "rule", is_apart]):
-        yield from _grouped(part.reset_index(drop=True), typical)
+    order = np.lexsort((marks.key, -priority(marks.excess, marks.amount, typical)))
+    order = order[(~is_change & ~is_covered & (excess > 0))[order]]
+    part = np.select([marks.kind == "rule", is_flood], [2, 1])[order]
+    for chosen in (order[part == each] for each in np.unique(part)):
+        yield from _grouped(marks.take(chosen), is_gross[chosen], typical)
 
 
 def _change(
-    event: Event, members: pd.DataFrame, batch_rows: int, typical: float, columns: FindingColumns
+    event: Event, members: _Marks, batch_rows: int, typical: float, columns: FindingColumns
 ) -> Finding:
-    amount = members["amount"].sum(min_count=1)
+    amount = _total(members.amount)
     # Wrong numbers and lost cells put all their money at stake. A new name is more often news than a fault.
     is_fault = any(change.is_fault for change in event)
-    stake = (
-        members["amount"].abs().sum(min_count=1) if is_fault else merely_unusual(members["amount"].to_numpy())
-    )
-    reason = f"{'; '.join(change.reason for change in event)}, in {_extent(len(members), amount)}"
+    stake = _total(np.abs(members.amount)) if is_fault else merely_unusual(members.amount)
+    reason = f"{'; '.join(change.reason for change in event)}, in {_extent(len(members.row), amount)}"
     rank = float(priority(CERTAIN if is_fault else 0, stake, typical))
-    cause, rows = int(min(change.cause for change in event)), members["row"].to_numpy()
+    cause, rows = int(min(change.cause for change in event)), members.row
     finding = Finding("change", reason, rows, amount, rank, cause, cause, column=event[0].column)
     if not is_fault:
         return finding
@@ -87,58 +113,68 @@ def _change(
     )
 
 
-def _grouped(marks: pd.DataFrame, typical: float) -> Iterator[Finding]:
+def _grouped(marks: _Marks, is_gross: np.ndarray, typical: float) -> Iterator[Finding]:
     """The lines of a document go together, and follow the worst of them to any others with its cause."""
-    documents = np.where(marks["document"] != BLANK, marks["document"], marks.index.to_numpy(np.uint64))
-    if (marks["kind"] == "rule").any():  # two rules are two matters, even in one document
-        documents = joined(documents, marks["wide_cause"])
-    unit = pd.factorize(documents)[0]
-    leaders = marks[~pd.Series(unit).duplicated()].reset_index(drop=True)
-    is_many = leaders.groupby("wide_cause").transform("size") >= LEAST_ROWS
-    # A few rows that fail a check in the very same words, such as by a blank, are one matter too.
-    is_many |= (leaders["kind"] == "check") & leaders.duplicated(["wide_cause", "reason"], keep=False)
-    is_kind = (leaders["reach"] == FAR) & (leaders["kind"] != "rule")  # a rare kind of row
-    is_many |= is_kind & leaders.duplicated("wide_cause", keep=False)
-    leaders["cause"] = leaders["cause"].mask(is_many, leaders["wide_cause"])
-    # So are one actor's rows that are blamed on one value, such as a card that books to another cost centre.
-    is_own = (
-        ~is_many & (leaders["kind"] == "row") & (leaders["blamed"] != BLANK) & (leaders["actor"] != BLANK)
-    )
-    habits = leaders["cause"][is_own].groupby([leaders["actor"], leaders["blamed"]]).transform("first")
-    leaders.loc[is_own, "cause"] = habits
-    # A row far larger than the others of its cause stands apart from them.
-    by_size = leaders.assign(size=leaders["size"].fillna(-1)).sort_values(["cause", "size"])
-    before = by_size["size"].shift()
-    steps = (by_size["size"] > by_size["reach"] * before.abs()) & (before != 0)
-    steps &= ~is_many | (by_size["kind"] != "check") | is_kind
-    group = (steps | ~by_size["cause"].duplicated()).cumsum().sort_index().to_numpy()
+    documents = np.where(marks.document != BLANK, marks.document, np.arange(len(marks.row), dtype=np.uint64))
+    if (marks.kind == "rule").any():  # two rules are two matters, even in one document
+        documents = joined(documents, marks.wide_cause)
+    unit = numbered(documents)
+    cause, group = (each[unit] for each in _matters(marks.take(is_first(unit))))
 
-    marks = marks.assign(
-        cause=leaders["cause"].to_numpy()[unit], group=group[unit], weight=marks["amount"].abs()
-    )
-    worst = marks.drop_duplicates("group").set_index("group").sort_index()
-    groups = marks.groupby("group")
-    amounts = groups["amount"].sum(min_count=1)
     # Rows that merely look odd are each as likely to be right, so only a document's or a failure's money adds up.
-    is_odd = (marks["kind"] == "row") | ((marks["kind"] == "check") & (marks["reach"] == FAR))
-    adds_up = np.where(is_odd, unit, -1 - marks["group"])
-    stakes = marks["weight"].groupby(adds_up).transform("sum").where(marks["weight"].notna())
-    ranks = pd.Series(priority(marks["excess"], stakes, typical)).groupby(marks["group"]).max()
-    sizes = marks["size"].fillna(marks["weight"]).groupby(marks["group"])
-    lows, highs = (
-        (sizes.min() / worst["reach"]).mask(worst["kind"] == "rule", 0),
-        sizes.max() * worst["reach"],
-    )
-    rows, worst["beyond_rules"] = marks["row"].to_numpy(), groups["beyond_rules"].any()
-    figures = zip(worst.itertuples(), amounts, ranks, groups["size"].max(), lows, highs, strict=True)
-    for first, amount, rank, size, low, high in figures:
-        members = rows[groups.indices[first.Index]]
-        reason = first.reason if pd.notna(first.reason) else NO_REASON
+    is_odd = (marks.kind == "row") | ((marks.kind == "check") & (marks.reach == FAR))
+    weights = np.abs(marks.amount)
+    stakes = sum_by(np.where(is_odd, unit, -1 - group), np.nan_to_num(weights))
+    ranks = priority(marks.excess, np.where(np.isnan(weights), np.nan, stakes), typical)
+    sizes = np.where(np.isnan(marks.size), weights, marks.size)
+    for members in groups_of(group):
+        worst, amount = members[0], _total(marks.amount[members])
+        kind, reason, reach = marks.kind[worst], marks.reason[worst], marks.reach[worst]
+        reason = NO_REASON if pd.isna(reason) else reason
         if len(members) > 1:
             reason += f". It is the worst of {_extent(len(members), amount)}"
         yield Finding(
-            first.kind, reason, members, amount, rank, first.cause, first.wide_cause, size, low, high
-        )._replace(beyond_rules=first.beyond_rules)
+            kind,
+            reason,
+            marks.row[members],
+            amount,
+            ranks[members].max(),
+            int(cause[worst]),
+            int(marks.wide_cause[worst]),
+            size=np.fmax.reduce(marks.size[members]),
+            low=0 if kind == "rule" else np.fmin.reduce(sizes[members]) / reach,
+            high=np.fmax.reduce(sizes[members]) * reach,
+            beyond_rules=bool(is_gross[members].any()),
+        )
+
+
+def _matters(leaders: _Marks) -> tuple[np.ndarray, np.ndarray]:
+    """For the worst line of each document: its cause, and a number that it shares with the rest of its finding."""
+
+    def alike(keys: np.ndarray) -> np.ndarray:
+        return sum_by(keys, np.ones(len(keys)))
+
+    is_check, with_cause = leaders.kind == "check", alike(leaders.wide_cause)
+    is_kind = (leaders.reach == FAR) & (leaders.kind != "rule")  # a rare kind of row
+    is_many = (with_cause >= LEAST_ROWS) | (is_kind & (with_cause > 1))
+    # A few rows that fail a check in the very same words, such as by a blank, are one matter too.
+    is_many |= is_check & (alike(joined(leaders.wide_cause, numbered(leaders.reason))) > 1)
+    cause = np.where(is_many, leaders.wide_cause, leaders.cause)
+    # So are one actor's rows that are blamed on one value, such as a card that books to another cost centre.
+    is_own = ~is_many & (leaders.kind == "row") & (leaders.blamed != BLANK) & (leaders.actor != BLANK)
+    habit = numbered(joined(leaders.actor, leaders.blamed)[is_own])
+    cause[is_own] = cause[is_own][is_first(habit)][habit]
+    # A row far larger than the others of its cause stands apart from them.
+    size = np.where(np.isnan(leaders.size), -1, leaders.size)
+    order = np.lexsort((size, cause))
+    before = np.append(np.nan, size[order][:-1])
+    steps = (size[order] > leaders.reach[order] * np.abs(before)) & (before != 0)
+    steps &= (~is_many | ~is_check | is_kind)[order]
+    return cause, np.cumsum(steps | run_starts(cause[order]))[np.argsort(order)]
+
+
+def _total(amounts: np.ndarray) -> float:
+    return np.nan if np.isnan(amounts).all() else np.nansum(amounts)
 
 
 def _extent(rows: int, amount: float) -> str:

@@ -51,10 +51,16 @@ class Marked:
     @property
     def ordinary_scores(self) -> np.ndarray:
         """Those that may bear on a threshold: of the rows that are in no change and fail no check."""
-        return np.delete(self.scores, self.marks["row"][self.marks["kind"].isin(["change", "check"])])
+        return np.delete(self.scores, self.marks["row"].to_numpy()[self.is_of("change", "check")])
+
+    def is_of(self, *kinds: str) -> np.ndarray:
+        """A mask of the marks."""
+        return np.isin(self.marks["kind"].to_numpy(), kinds)
 
     @classmethod
     def concat(cls, chunks: Sequence["Marked"]) -> "Marked":
+        if len(chunks) == 1:
+            return chunks[0]
         starts = np.cumsum([0, *(len(chunk.scores) for chunk in chunks[:-1])])
         marks = [c.marks.assign(row=c.marks["row"] + start) for c, start in zip(chunks, starts, strict=True)]
         return cls(np.concatenate([chunk.scores for chunk in chunks]), pd.concat(marks, ignore_index=True))

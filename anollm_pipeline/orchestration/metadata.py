@@ -132,7 +132,7 @@ def all_scores(table: Table, found: list[Partition], schema: dg.TableSchema) -> 
     }
 
 
-def scores(table: Table, partition: Partition, schema: dg.TableSchema) -> Metadata:
+def scores(table: Table, partition: Partition, schema: dg.TableSchema | None) -> Metadata:
     scoring = partition.scoring
     flagged = (
         f"SELECT * FROM {sql.name(table.name)}.scores\n"
@@ -141,7 +141,6 @@ def scores(table: Table, partition: Partition, schema: dg.TableSchema) -> Metada
     )
     found = {
         "dagster/partition_row_count": partition.rows,
-        "dagster/column_schema": schema,
         "dagster/table_name": f"{table.name}.scores",
         "model": scoring.model,
         "flagged": partition.flagged,
@@ -150,6 +149,8 @@ def scores(table: Table, partition: Partition, schema: dg.TableSchema) -> Metada
         "score distribution": dg.MetadataValue.md(markdown.score_distribution(scoring)),
         "flagged rows": dg.MetadataValue.md(f"```sql\n{flagged}\n```"),
     }
+    if schema:
+        found["dagster/column_schema"] = schema
     if scoring.flagged:
         found |= _review_page(table, batch=scoring.batch)
     if scoring.causes:

@@ -86,16 +86,20 @@ def refresh(instance: dg.DagsterInstance, names: Names, table: Table, but: str |
 def outdated_partitions(
     instance: dg.DagsterInstance, names: Names, table: Table
 ) -> Iterator[dg.AssetMaterialization]:
-    """An event for each scored batch whose figures Dagster lacks."""
-    key, schema = names.key("scores"), None
+    """An event for each scored batch whose figures Dagster lacks. The UI takes the columns from the last."""
+    key = names.key("scores")
     shown = instance.event_log_storage.get_latest_tags_by_partition(
         key, dg.DagsterEventType.ASSET_MATERIALIZATION, [_VERSION_TAG]
     )
-    for partition in metadata.partitions(table):
-        if shown.get(partition.scoring.batch, {}).get(_VERSION_TAG) != partition.version:
-            schema = schema or metadata.schema_of(table, "scores")
-            found, tags = metadata.scores(table, partition, schema), {_VERSION_TAG: partition.version}
-            yield dg.AssetMaterialization(key, None, found, partition.scoring.batch, tags)
+    outdated = [
+        partition
+        for partition in metadata.partitions(table)
+        if shown.get(partition.scoring.batch, {}).get(_VERSION_TAG) != partition.version
+    ]
+    for partition in outdated:
+        schema = metadata.schema_of(table, "scores") if partition is outdated[-1] else None
+        found, tags = metadata.scores(table, partition, schema), {_VERSION_TAG: partition.version}
+        yield dg.AssetMaterialization(key, None, found, partition.scoring.batch, tags)
 
 
 def add_partitions(instance: dg.DagsterInstance, names: Names, table: Table) -> None:

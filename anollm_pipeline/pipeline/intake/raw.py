@@ -86,7 +86,9 @@ def write_raw(
                 read, left_out = read + len(cells) + len(chunk.rejects), left_out + len(out)
                 yield rows if kept.all() else rows.filter(kept)
 
-        for rows in prefetch(rechunked(named(prefetch(content.chunks)), len(columns))):
+        for rows in prefetch(
+            rechunked(named(prefetch(content.chunks, batch.size)), len(columns)), batch.size
+        ):
             raw.write_table(rows)
     if why_rejected and why_rejected.total() == read - left_out:
         [(reason, _)] = why_rejected.most_common(1)

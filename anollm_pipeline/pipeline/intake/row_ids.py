@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from anollm_pipeline.columns.names import fold_name
 from anollm_pipeline.store import hashes, sql
@@ -31,11 +32,15 @@ class RowNamer:
         """Each row's id, the hash of its cells, and the reason to reject it or else ""."""
         columns = sorted(rows.column_names, key=fold_name)
         if not self._key:  # an ignored cell may be all that tells two rows apart
-            hashed, numbers = self._select(
-                rows, f"{hashes.of_texts(map(sql.name, columns))} AS _cells, hash(_cells)"
+            file, cells = sql.text(self._file), hashes.of_texts(map(sql.name, columns))
+            hashed, numbers, ids = self._select(
+                rows, f"{cells} AS _cells, hash(_cells), {_row_id([file, '_cells', '0'])}"
             )
-            numbered = pa.table({"cells": hashed, "repeat": self._count_earlier(numbers.to_numpy())})
-            (ids,) = self._select(numbered, _row_id([sql.text(self._file), "cells", "repeat"]))
+            repeats = self._count_earlier(numbers.to_numpy())
+            if (is_repeat := repeats > 0).any():
+                repeated = pa.table({"cells": hashed, "repeat": repeats}).filter(is_repeat)
+                (own,) = self._select(repeated, _row_id([file, "cells", "repeat"]))
+                ids = pc.replace_with_mask(ids, is_repeat, own.combine_chunks())
             return ids, hashed, np.full(len(rows), "")
         cells = hashes.of_texts(
             sql.name(column) for column in columns if fold_name(column) not in self._ignored

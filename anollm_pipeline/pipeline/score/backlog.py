@@ -19,7 +19,7 @@ from anollm_pipeline.store import parquet
 from anollm_pipeline.store.records import Batch
 
 LEAST_BATCHES = 20
-_SMALL_ROWS, _SHARED_ROWS = 2000, 10_000
+_SMALL_ROWS, _SHARED_CELLS = 2000, 500_000
 
 
 class Backlog:
@@ -72,7 +72,7 @@ def _grouped(batches: list[Batch], notations: Mapping[str, Any]) -> list[list[Ba
     for batch in batches:
         last = groups[-1] if groups else []
         is_alike = last and (last[0].columns, notations[last[0].id]) == (batch.columns, notations[batch.id])
-        if is_alike and sum(each.rows for each in last) < _SHARED_ROWS:
+        if is_alike and sum(each.rows for each in last) * len(batch.columns) < _SHARED_CELLS:
             last.append(batch)
         else:
             groups.append([batch])

@@ -51,7 +51,7 @@ def _write_typed(table: Table, batch: Batch, typing: Typing, path: Path) -> None
     with parquet.writer(path, chunks.user_shape(typing) | shapes.TYPED) as typed:
         raws, aliases = parquet.chunks(table.layout.raw(batch.id)), table.settings.files.aliases
         notation = chunks.notation_of(table.layout, batch.id, chunks.converting_schema(typing), aliases)
-        for rows in prefetch(chunks.to_stored(raw, typing, notation, aliases) for raw in raws):
+        for rows in prefetch((chunks.to_stored(raw, typing, notation, aliases) for raw in raws), batch.size):
             typed.write_table(rows)
 
 
