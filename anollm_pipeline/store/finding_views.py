@@ -25,18 +25,18 @@ class FindingViews:
         That is the row's own verdict, or else the verdict on an earlier finding with the same cause.
         """
         return f"""
-            WITH log AS {self.log}, live AS (
+            WITH in_force AS (FROM {self.log}), live AS (
                 SELECT *, if(kind IN ('rule', 'change', 'burst'), kind || _wide_cause, kind) AS _scope
                 FROM ({self.live()})
             ), own AS (
                 SELECT live._finding, _row_id, kind, verdict, owner, sequence
-                FROM live JOIN log USING (_row_id, _cells)
+                FROM live JOIN in_force USING (_row_id, _cells)
                 WHERE NOT list_has_any(string_split(coalesce(_spares, ''), ' '), [_scope, live._finding])
                 QUALIFY row_number() OVER (PARTITION BY live._finding, _row_id ORDER BY sequence DESC) = 1
             ), precedents AS (
                 SELECT *, unnest([_cause, if(standing OR _cause = _wide_cause, _wide_cause, NULL)]) AS shared
                 FROM (
-                    FROM log WHERE _cause IS NOT NULL
+                    FROM in_force WHERE _cause IS NOT NULL
                     QUALIFY row_number() OVER (PARTITION BY _finding ORDER BY sequence DESC) = 1
                 )
                 -- Rows like a confirmed anomaly keep coming. One in a change is wrong for a reason of its own.
@@ -61,7 +61,7 @@ class FindingViews:
             LEFT JOIN (SELECT * EXCLUDE (kind) FROM own) AS own USING (_finding, _row_id)
             LEFT JOIN (
                 SELECT _row_id, inherited.* FROM inherited JOIN live USING (_finding)
-                ANTI JOIN log USING (_row_id)  -- a row that was corrected is reviewed afresh
+                ANTI JOIN in_force USING (_row_id)  -- a row that was corrected is reviewed afresh
                 WHERE standing OR (verdict = 'normal' AND inherited.kind IN {_LEARNABLE})
             ) AS inherited USING (_finding, _row_id)"""
 

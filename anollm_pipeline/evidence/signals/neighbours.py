@@ -60,8 +60,17 @@ def nearest_rows(kept: np.ndarray, points: np.ndarray, count: int) -> np.ndarray
     with inference(known.device):
         for part in torch.from_numpy(points).split(128):
             closeness = torch.nn.functional.linear(part, known, half_squares)
-            found.append(closeness.topk(min(count, len(known)), sorted=False).indices)
-    return torch.cat(found).numpy()
+            found.append(_highest(closeness.numpy(), min(count, len(known))))
+    return np.concatenate(found)
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    """Each row's positions, by a pass for each. For a few, that beats `topk` severalfold. It overwrites `values`."""
+    places = np.empty((len(values), count), dtype=int)
+    for place in places.T:
+        place[:] = values.argmax(1)
+        values[np.arange(len(values)), place] = -np.inf
+    return places
 
 
 def _points(rows: EncodedRows, left_out: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
