@@ -6,9 +6,11 @@ A row's arithmetic is many small steps, which PyTorch spreads badly over cores, 
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -23,10 +25,16 @@ def in_threads(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list
         return list(map(work, items))
     pool = ThreadPoolExecutor(_THREADS, _NAME, _use_cores, (cores // _THREADS,))
     try:
-        return list(pool.map(work, items))
+        with _libraries().limit(limits=cores // _THREADS, user_api="blas"):  # whose idle threads spin
+            return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)  # or any later thread would start with half
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _use_cores(count: int) -> None:
