@@ -79,8 +79,8 @@ def small(bench: Bench) -> Iterator[str]:
 
     def both(jobs: int) -> tuple[float, float]:
         knn = KNN(n_jobs=jobs).fit(normal.to_numpy())
-        ours = seconds(lambda: model.decision_function(rows), repeat=2)
-        return ours, seconds(lambda: knn.decision_function(rows.to_numpy()), repeat=2)
+        ours = seconds(lambda: model.decision_function(rows), repeat=3)
+        return ours, seconds(lambda: knn.decision_function(rows.to_numpy()), repeat=3)
 
     threads = torch.get_num_threads()
     with threadpool_limits(1):
@@ -91,7 +91,7 @@ def small(bench: Bench) -> Iterator[str]:
     alone, theirs = both(jobs=-1)
     yield faster(f"{work}, all cores", len(rows) / alone, "PyOD KNN with `n_jobs=-1`", len(rows) / theirs)
     yield costs(
-        "`small` with a reason for every row", seconds(lambda: model.assess(rows), 2), "scores alone", alone
+        "`small` with a reason for every row", seconds(lambda: model.assess(rows), 3), "scores alone", alone
     )
 
 
@@ -105,18 +105,19 @@ def cards(bench: Bench) -> Iterator[str]:
     )
     history, rows = (table[: bench.scaled(len(table), least=500)] for table in (history, rows))
     model, knn = AnoLLM("small").fit(history), make_detector(ModelSettings(detector="knn")).fit(history)
-    ours, theirs = (len(rows) / seconds(partial(d.decision_function, rows), repeat=2) for d in (model, knn))
-    baseline = "PyOD KNN on its one-hot form"
-    yield faster("`small` scoring the card data", ours, baseline, theirs)
-
     AnoLLM().fit(history).save(saved := bench.scratch / "cards_model")
-    loaded = [AnoLLM.load(saved) for _ in range(2)]
-    for work in (
-        "`fast` on the card data, with context, findings and reasons",
-        "the same, once its new names have been read",
-    ):
-        taken = min(seconds(partial(fast.assess, rows)) for fast in loaded)
-        yield faster(work, len(rows) / taken, f"{baseline}, scores alone", theirs)
+
+    def each_in_turn() -> list[float]:
+        fast = AnoLLM.load(saved)
+        works = knn.decision_function, model.decision_function, fast.assess, fast.assess
+        return [seconds(partial(work, rows)) for work in works]
+
+    theirs, small, fresh, again = len(rows) / np.min([each_in_turn() for _ in range(5)], axis=0)
+    baseline = "PyOD KNN on its one-hot form"
+    yield faster("`small` scoring the card data", small, baseline, theirs)
+    baseline += ", scores alone"
+    yield faster("`fast` on the card data, with context, findings and reasons", fresh, baseline, theirs)
+    yield faster("the same, once its new names have been read", again, baseline, theirs)
 
 
 @case
