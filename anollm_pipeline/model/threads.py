@@ -6,6 +6,7 @@ A row's arithmetic is many small steps, which PyTorch spreads badly over cores, 
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cache
 from typing import TypeVar
 
@@ -15,21 +16,22 @@ from threadpoolctl import ThreadpoolController
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _THREADS = 2  # more would mostly wait for the interpreter
-_NAME = "anollm-scoring"
+_IN_USE = threading.Lock()  # the libraries' numbers of threads are the whole process's
 
 
 def in_threads(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """As `map`. Called from within `work`, it starts no further threads."""
+    """As `map`. While one call has its threads, any other starts none, be it from `work` or from elsewhere."""
     cores = torch.get_num_threads()
-    if min(cores, len(items)) < _THREADS or threading.current_thread().name.startswith(_NAME):
+    if min(cores, len(items)) < _THREADS or not _IN_USE.acquire(blocking=False):
         return list(map(work, items))
-    pool = ThreadPoolExecutor(_THREADS, _NAME, _use_cores, (cores // _THREADS,))
-    try:
-        with _libraries().limit(limits=cores // _THREADS, user_api="blas"):  # whose idle threads spin
-            return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)  # or any later thread would start with half
+    with ExitStack() as stack:
+        stack.callback(_IN_USE.release)
+        stack.callback(torch.set_num_threads, cores)  # or any later thread would start with half
+        share = cores // _THREADS
+        stack.enter_context(_libraries().limit(limits=share, user_api="blas"))  # whose idle threads spin
+        pool = ThreadPoolExecutor(_THREADS, "anollm-scoring", _use_cores, (share,))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        return list(pool.map(work, items))
 
 
 @cache

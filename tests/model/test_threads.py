@@ -23,3 +23,14 @@ def test_an_error_reaches_the_caller_and_leaves_later_threads_all_the_cores(two_
         in_threads(lambda item: 1 / item, [1, 0, 2])
     with ThreadPoolExecutor(1) as later:
         assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+
+
+def test_a_second_caller_starts_no_threads_and_so_restores_no_halved_count(two_cores):
+    torch.set_num_threads(4)
+
+    def second_caller():
+        return set(in_threads(lambda _: threading.get_ident(), range(2))) == {threading.get_ident()}
+
+    with ThreadPoolExecutor(1) as other:
+        assert all(in_threads(lambda _: other.submit(second_caller).result(), range(2)))
+    assert threading.get_ident() not in in_threads(lambda _: threading.get_ident(), range(2))
