@@ -17,10 +17,10 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     return re.sub("|".join(map(re.escape, longest_first)), "***", text) if forms else text
 
 
-def raise_unchained(error: BaseException) -> NoReturn:
+def raise_unchained(error: BaseException, cause: BaseException | None = None) -> NoReturn:
     """`from None` only hides the error that is being handled, and Dagster shows it all the same."""
     try:
-        raise error from None
+        raise error from cause
     finally:
         error.__context__ = None
 

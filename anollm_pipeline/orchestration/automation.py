@@ -12,6 +12,7 @@ import dagster as dg
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.orchestration import refresh
 from anollm_pipeline.orchestration.dead_runs import clear_dead_runs
+from anollm_pipeline.orchestration.failures import without_messages
 from anollm_pipeline.orchestration.names import BY_SENSOR, IF_DUE, UNFINISHED, Names
 from anollm_pipeline.pipeline import night, pending
 from anollm_pipeline.pipeline.publish import status as publish_status
@@ -143,7 +144,8 @@ def _table_sensor(names: Names, job: Any) -> Callable[[_Body], dg.SensorDefiniti
             except UserError as error:
                 return dg.SkipReason(str(error))
             try:
-                return body(context, table)
+                with without_messages():
+                    return body(context, table)
             except UserError as error:  # such as a missing source, which `problems` finds too
                 with table.locked_if_free() as free:
                     if free:

@@ -9,7 +9,7 @@ from pathlib import Path
 import dagster as dg
 
 from anollm_pipeline.orchestration import table_definitions
-from anollm_pipeline.orchestration.failures import StepFailure, step_failures
+from anollm_pipeline.orchestration.failures import StepFailure, step_failures, withheld_errors
 from anollm_pipeline.orchestration.names import FORCE, IF_DUE, RESCORE, Names
 from anollm_pipeline.orchestration.refresh import refresh
 from anollm_pipeline.project import Project
@@ -84,7 +84,11 @@ def execute(table: Table, job: str, force: bool = False, rescore: Sequence[str] 
     tags = {FORCE if force else IF_DUE: "true"} if job == "train" else {}
     tags |= {RESCORE: " ".join(rescore)} if rescore else {}
     definition = table_definitions(table.project, table.name).resolve_job_def(names.of(job))
-    with open_instance(table.project) as instance, _kept_open(Path(instance.root_directory), run_id):
+    with (
+        open_instance(table.project) as instance,
+        _kept_open(Path(instance.root_directory), run_id),
+        withheld_errors() as withheld,
+    ):
         result = definition.execute_in_process(
             run_config=_SILENT,
             instance=instance,
@@ -92,12 +96,14 @@ def execute(table: Table, job: str, force: bool = False, rescore: Sequence[str] 
             run_id=run_id,
             raise_on_error=False,
         )
-        failures = step_failures(instance, names, run_id)
+        failures = step_failures(instance, names, run_id, withheld)
     reported = (getattr(event.event_specific_data, "error", None) for event in result.all_events)
     errors = [error.to_string() for error in reported if error]
     if any(dg.DagsterExecutionInterruptedError.__name__ in error for error in errors):
         raise KeyboardInterrupt  # which Dagster had turned into a failed step
     if not result.success and not result.get_step_failure_events():
         message = f"The run {result.run_id[:8]} failed outside its steps."
-        failures.append(StepFailure("outside the steps", message, "\n".join([*errors[:1], message])))
+        failures.append(
+            StepFailure("outside the steps", message, "\n".join([*(withheld or errors[:1]), message]))
+        )
     return failures

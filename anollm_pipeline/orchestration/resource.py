@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import dagster as dg
 
 from anollm_pipeline.orchestration.dead_runs import clear_dead_runs
-from anollm_pipeline.orchestration.failures import explained, step_failures
+from anollm_pipeline.orchestration.failures import explained, step_failures, without_messages
 from anollm_pipeline.orchestration.names import Names
 from anollm_pipeline.orchestration.refresh import refresh
 from anollm_pipeline.pipeline import night
@@ -23,7 +23,7 @@ def table_resource(names: Names) -> dg.ResourceDefinition:
         is_night = run.job_name == names.of("score")
         if is_night:
             night.owe(names.project_file, names.table)
-        with ExitStack() as stack:
+        with without_messages(), ExitStack() as stack:
             with explained(), alerts.on_project_error(names.project_file, names.table, night=is_night):
                 table = names.open()
                 by_command = table.lock.is_locked  # which sends one alert for all its runs
