@@ -14,10 +14,9 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.sources.bookmarks import is_whole_read_due
 from anollm_pipeline.sources.databases import open_query
 from anollm_pipeline.sources.queries import check_key, once
-from anollm_pipeline.store.records import Record, now
+from anollm_pipeline.store.records import KEYS_QUERY, Record, now
 from anollm_pipeline.store.table import Table
 
-KEYS_QUERY = "keys_query"  # also the `file` of a batch that withdraws rows
 _OF_ONE_TABLE = re.compile(
     r"""(?isx) \s* select \s+ (?: \* | [\w"]+ (?: \s*,\s* [\w"]+ )* ) \s+ from \s+ ([\w."]+)
     (?: \s+ where \s (?!.*\bunion\b) .* )? [\s;]*"""

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 Source = Literal["normal", "incoming"]
 SOURCES: tuple[Source, ...] = ("normal", "incoming")
+KEYS_QUERY = "keys_query"  # the setting, and the `file` of a batch that withdraws rows
 
 
 def now() -> datetime:
@@ -80,6 +81,10 @@ class Batch(Record, frozen=True):
     def rows(self) -> int:
         """Those in its own `raw`."""
         return self.rows_read - self.rows_rejected - self.rows_unchanged - self.rows_dropped
+
+    @property
+    def only_withdraws(self) -> bool:
+        return self.file == KEYS_QUERY
 
     @property
     def from_query(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from anollm_pipeline.store import shapes, sql
 from anollm_pipeline.store.finding_views import FindingViews
 from anollm_pipeline.store.layout import EMPTY, Layout
-from anollm_pipeline.store.records import Batch
+from anollm_pipeline.store.records import KEYS_QUERY, Batch
 
 _BATCH = """id: 'VARCHAR', seq: 'BIGINT', source: 'VARCHAR', file: 'VARCHAR', arrived_at: 'TIMESTAMP',
     new_columns: 'VARCHAR[]', rows_read: 'BIGINT', rows_rejected: 'BIGINT', held: 'VARCHAR',
@@ -123,7 +123,9 @@ class Views:
                     format('{{:,}} of its rows repeat rows of earlier batches.', rows_unchanged) END,
                     CASE WHEN rows_dropped > 0 THEN
                     format('{{:,}} of its rows were dropped before, and stay out.', rows_dropped) END,
-                    CASE WHEN rows_removed > 0 THEN
+                    CASE WHEN file = '{KEYS_QUERY}' THEN
+                    format('{{:,}} rows are gone from the database.', rows_removed)
+                    WHEN rows_removed > 0 THEN
                     format('{{:,}} rows of its last version are gone from it.', rows_removed) END
                 ), '') AS message,
                 rows_read, rows_rejected, coalesce("rows", 0) AS rows_scored,

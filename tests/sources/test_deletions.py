@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.pipeline.report import problems
+from anollm_pipeline.pipeline.report import problems, run_summary
 from anollm_pipeline.pipeline.review.backtest import backtest
 from anollm_pipeline.sources.existing_keys import draft_keys_query
 from tests.projects import set_clock, spending
@@ -94,6 +94,32 @@ def test_a_table_that_is_being_reloaded_loses_no_row(new):
     with pytest.raises(UserError, match="lacks 110 of 110 stored rows"):
         take(new)
     assert len(new.table.batches()) == 2
+
+
+@pytest.mark.parametrize("keys", ["SELECT id FROM spend WHERE state = 'audited'", "SELECT id FROM replica"])
+def test_keys_that_lack_the_rows_just_brought_withdraw_none_until_they_are_corrected(new, keys):
+    execute = erp(new, keys_query=keys)
+    execute("CREATE TABLE replica AS FROM spend WHERE day < '2026-04-13'")
+    for _ in range(2):
+        with pytest.raises(UserError, match="lacks most of the rows that the incoming_query had just"):
+            take(new)
+    assert [batch.rows for batch in new.table.batches()] == [100, 10]
+    new.set(source={"database": "erp.db"} | QUERIES)
+    assert take(new) == []
+    execute("DELETE FROM spend WHERE state = 'open'")
+    assert take(new) == [0] and new.table.batches()[-1].rows_removed == 10
+
+
+def test_a_run_says_only_that_it_withdrew_them(new):
+    execute = erp(new)
+    new.run()
+    known = run_summary.events(new.table)
+    execute("DELETE FROM spend WHERE id IN ('R80', 'R109')")
+    new.run()
+    trained, withdrew = run_summary.sentences(new.table, run_summary.since(new.table, known))
+    assert trained.startswith("Trained v2") and withdrew == "Withdrew 2 rows that the database no longer has."
+    messages = new.column("SELECT message FROM spend.batches WHERE file = 'keys_query'")
+    assert messages == ["1 rows are gone from the database."] * 2
 
 
 @pytest.mark.parametrize(

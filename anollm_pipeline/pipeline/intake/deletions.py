@@ -10,16 +10,23 @@ from anollm_pipeline.files import read_file
 from anollm_pipeline.pipeline.intake.raw import raw_shape
 from anollm_pipeline.pipeline.intake.row_ids import RowNamer
 from anollm_pipeline.sources import known_keys
-from anollm_pipeline.sources.existing_keys import KEYS_QUERY, Keys
+from anollm_pipeline.sources.existing_keys import Keys
 from anollm_pipeline.store import headers, parquet, shapes, sql
 from anollm_pipeline.store.layout import REMOVED
-from anollm_pipeline.store.records import SOURCES, Batch, Source, digest, next_seq, now
+from anollm_pipeline.store.records import KEYS_QUERY, SOURCES, Batch, Record, Source, digest, next_seq, now
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
 
-def withdraw_deleted(table: Table, keys: Keys, db: sql.Connection) -> list[Batch]:
-    """Returns a batch for each source whose query once brought a row that is not among `keys`."""
+class _Unlisted(Record, frozen=True):
+    seqs: list[int]  # of the batches whose rows the keys lacked as they came
+
+
+def withdraw_deleted(table: Table, keys: Keys, new: list[Batch], db: sql.Connection) -> list[Batch]:
+    """Returns a batch for each source whose query once brought a row that is not among `keys`.
+
+    `new` are the batches that have just been taken in.
+    """
     stored, key = table.stored(), list(table.settings.key)
     queried = [batch for batch in stored if batch.from_query and batch.rows and batch.key in (None, key)]
     if not queried:
@@ -31,6 +38,7 @@ def withdraw_deleted(table: Table, keys: Keys, db: sql.Connection) -> list[Batch
         SELECT *, _row_id IN (FROM {sql.parquet([existing])}) AS kept FROM ({current})
         WHERE list_contains({[batch.seq for batch in queried]}, _seq)
     """)
+    _check_new_rows(table, new, db)
     [(kept, missing)] = db.sql(
         "SELECT count(*) FILTER (kept), count(*) FILTER (NOT kept) FROM queried"
     ).fetchall()
@@ -47,6 +55,27 @@ def withdraw_deleted(table: Table, keys: Keys, db: sql.Connection) -> list[Batch
             "gone for good, drop their batches."
         )
     return [_store(table, source, counts[source], keys, db) for source in SOURCES if source in counts]
+
+
+def _check_new_rows(table: Table, new: list[Batch], db: sql.Connection) -> None:
+    """Rows that a query has just brought exist, so keys that lack most of them are wrong, in later runs too."""
+    path = table.layout.path / "unlisted.json"
+    earlier = _Unlisted.read(path)
+    seqs = [batch.seq for batch in new] + (earlier.seqs if earlier else [])
+    unlisted = db.sql(f"""
+        SELECT _seq FROM queried WHERE list_contains({seqs}::BIGINT[], _seq)
+        GROUP BY _seq HAVING count(*) FILTER (NOT kept) > count(*) FILTER (kept)
+    """).fetchall()
+    if not unlisted:
+        path.unlink(missing_ok=True)
+        return
+    table.save(_Unlisted(seqs=[seq for (seq,) in unlisted]), path)
+    batch = next(batch for batch in table.stored() if (batch.seq,) in unlisted)
+    raise UserError(
+        f"The {KEYS_QUERY} of {table.name} lacks most of the rows that the {batch.file} had just brought, so "
+        "none was withdrawn. It must give the key of every row, as the other queries write it. If the rows are "
+        f"gone for good: anollm drop {table.name} {batch.id}"
+    )
 
 
 def _write_row_ids(table: Table, keys: Path) -> Path:

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake import history
 from anollm_pipeline.sources import feeds
-from anollm_pipeline.sources.existing_keys import KEYS_QUERY, fetch_keys
+from anollm_pipeline.sources.existing_keys import fetch_keys
 from anollm_pipeline.sources.known_keys import copy_keys
 from anollm_pipeline.sources.protocol import Arrival, Delivery, Feed, StillChanging, Unreadable
 from anollm_pipeline.sources.seen import Seen, intake_settings
 from anollm_pipeline.store import headers, sql
-from anollm_pipeline.store.records import SOURCES, Batch, digest, next_seq, now
+from anollm_pipeline.store.records import KEYS_QUERY, SOURCES, Batch, digest, next_seq, now
 from anollm_pipeline.store.table import Table
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class _Intake:
                 if keys:
                     from anollm_pipeline.pipeline.intake.deletions import withdraw_deleted  # and pandas
 
-                    self.taken += withdraw_deleted(self.table, keys, self.db)
+                    self.taken += withdraw_deleted(self.table, keys, list(filter(None, self.taken)), self.db)
         except UserError as error:
             self.failures[KEYS_QUERY] = str(error)
 

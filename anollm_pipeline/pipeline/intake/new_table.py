@@ -16,10 +16,10 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake.draft import Draft, draft_columns
 from anollm_pipeline.project import Project
 from anollm_pipeline.sources import samples
-from anollm_pipeline.sources.existing_keys import KEYS_QUERY, draft_keys_query
+from anollm_pipeline.sources.existing_keys import draft_keys_query
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.atomic import shared_work
-from anollm_pipeline.store.records import Source
+from anollm_pipeline.store.records import KEYS_QUERY, Source
 from anollm_pipeline.store.table import Table
 
 _INCOMING_ROWS = 1000

@@ -4,7 +4,6 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from anollm_pipeline.pipeline.report.run_summary import held_sentence, some
-from anollm_pipeline.sources.existing_keys import KEYS_QUERY
 from anollm_pipeline.store.records import Batch, DriftChecked, now
 from anollm_pipeline.store.table import Table
 
@@ -21,7 +20,7 @@ def no_held_batches(table: Table) -> CheckResult:
 
 def deliveries(table: Table) -> list[Batch]:
     """The incoming batches, but for those that only withdraw rows."""
-    return [batch for batch in table.batches() if batch.source == "incoming" and batch.file != KEYS_QUERY]
+    return [batch for batch in table.batches() if batch.source == "incoming" and not batch.only_withdraws]
 
 
 def is_fresh(table: Table) -> CheckResult:

@@ -53,13 +53,14 @@ def since(table: Table, known: frozenset[str]) -> RunSummary:
 
 
 def sentences(table: Table, summary: RunSummary) -> list[str]:
-    said = []
-    if normal := [batch for batch in summary.batches if batch.source == "normal"]:
+    said, delivered = [], [batch for batch in summary.batches if not batch.only_withdraws]
+    if normal := [batch for batch in delivered if batch.source == "normal"]:
         said.append(
             f"Took in {count(sum(batch.rows for batch in normal), 'normal row')} from {_files(normal)}."
         )
     said += [_decision(table, decision) for decision in summary.decisions]
-    if scorings := summary.scorings:
+    withdrawals = {batch.id for batch in table.batches() if batch.only_withdraws}
+    if scorings := [scoring for scoring in summary.scorings if scoring.batch not in withdrawals]:
         scored = {scoring.batch for scoring in scorings}
         files = _files([batch for batch in table.batches() if batch.id in scored])
         rows, flagged = sum(s.rows for s in scorings), sum(s.flagged for s in scorings)
@@ -73,9 +74,11 @@ def sentences(table: Table, summary: RunSummary) -> list[str]:
     if reread := [batch for batch in summary.batches if batch.replaces]:
         said.append(f"Read {_files(reread)} again, under the new settings.")
     for field, sentence in _LEFT_OUT.items():
-        if batches := [batch for batch in summary.batches if getattr(batch, field)]:
+        if batches := [batch for batch in delivered if getattr(batch, field)]:
             left_out = count(sum(getattr(batch, field) for batch in batches), "row")
             said.append(sentence.format(rows=left_out, files=_files(batches)))
+    if deleted := sum(batch.rows_removed for batch in summary.batches if batch.only_withdraws):
+        said.append(f"Withdrew {count(deleted, 'row')} that the database no longer has.")
     if rejecting := [batch for batch in summary.batches if batch.rows_rejected]:
         lines = count(sum(batch.rows_rejected for batch in rejecting), "line")
         said.append(f"Rejected {lines} of {_files(rejecting)}. See {table.name}.rejects.")
