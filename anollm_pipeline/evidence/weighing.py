@@ -36,17 +36,16 @@ class Prior:
     knee: float | None = 10
     by_tail: bool = False  # its unit grows with what it gives the top held-out rows
     whole_row: bool = False  # its unit is the spread of its sum over a row. Otherwise it is in nats already
-    most_noise: float | None = (
-        None  # the score that all of its kind may give the held-out rows' 90th percentile
-    )
-    is_slow: bool = False  # so it is dropped where it keeps only the least share of its weight
+    # The score that all of its kind may give the held-out rows' 90th percentile.
+    most_noise: float | None = None
+    may_be_dropped: bool = False  # to save time, where it keeps only the least share of its weight
 
 
 PRIORS: dict[type[Signal], Prior] = {
     Surprise: Prior(0.6, 2, whole_row=True),
-    Neighbours: Prior(0.5, 0.05, whole_row=True, is_slow=True),
-    NumberNeighbours: Prior(1.8, 0.05, whole_row=True, is_slow=True),
-    LogNeighbours: Prior(0.5, 0.05, whole_row=True, is_slow=True),
+    Neighbours: Prior(0.5, 0.05, whole_row=True, may_be_dropped=True),
+    NumberNeighbours: Prior(1.8, 0.05, whole_row=True, may_be_dropped=True),
+    LogNeighbours: Prior(0.5, 0.05, whole_row=True, may_be_dropped=True),
     Remoteness: Prior(1, 4, whole_row=True),
     Amounts: Prior(3, 2, power=3, knee=30, by_tail=True),
     Pairs: Prior(1.5, 12, knee=30, most_noise=2.5),
@@ -81,7 +80,7 @@ def weigh(signals: list[Signal], normal: list[np.ndarray], faulty: list[np.ndarr
         if prior.whole_row and prior.knee:
             accounted_for = np.maximum(settled, explained) if isinstance(signal, _DISTANCES) else explained
             kept, (_, unit) = 1 - (1 - _ACCOUNTED_FOR) * accounted_for, spread(right.sum(1), prior.unit)
-            if prior.is_slow and np.max(by_field * share * np.sqrt(kept)) <= _DROPPED_SHARE:
+            if prior.may_be_dropped and np.max(by_field * share * np.sqrt(kept)) <= _DROPPED_SHARE:
                 continue
             by_field = prior.weight * by_field * share * np.sqrt(kept)
             weights[index] = Weight(by_field, unit, prior.power, prior.knee * kept)

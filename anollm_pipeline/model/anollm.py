@@ -161,10 +161,8 @@ class AnoLLM(Detector):
         def scored(span: slice) -> _Kept:
             block = rows if span.stop - span.start == len(rows) else rows.take(span)
             evidence = scorer.evidence(block, self.binner_.transform(block.rows))
-            sums, mine = (
-                self._by_column(block, evidence),
-                (span.start <= failed_rows) & (failed_rows < span.stop),
-            )
+            sums = self._by_column(block, evidence)
+            mine = (span.start <= failed_rows) & (failed_rows < span.stop)
             sums[failed_rows[mine] - span.start, failed_columns[mine]] += FAILED_CHECK
             return keep(_Block(span.start, block, evidence, sums))
 

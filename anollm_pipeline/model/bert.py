@@ -81,12 +81,9 @@ class Bert:
     def _through(self, layer: _Layer, states: Tensor, runs: _Runs) -> Tensor:  # [tokens, width]
         heads = self._config["num_attention_heads"]
         projected = layer.query_key_value(states).float().unflatten(1, (3, heads, -1))
-        attended = (
-            functional.scaled_dot_product_attention(
-                *run.permute(2, 0, 3, 1, 4)
-            )  # [3, texts, heads, length, size]
-            for run in _apart(projected, runs)
-        )
+        by_head = (run.permute(2, 0, 3, 1, 4) for run in _apart(projected, runs))
+        # Each run is [3, texts, heads, length, size].
+        attended = (functional.scaled_dot_product_attention(*run) for run in by_head)
         mixed = torch.cat([run.transpose(1, 2).reshape(-1, self.width) for run in attended])
         states = self._norm(f"{layer.name}.attention.output", states.add_(layer.attention_out(mixed)))
         return self._norm(f"{layer.name}.output", states.add_(layer.down(layer.up(states, gelu=True))))
