@@ -88,7 +88,12 @@ class NetworkScorer(Scorer):
 
     @property
     def uses_all_cores(self) -> bool:
-        return bool(self.text_fields.models)
+        return bool(self.text_fields.models) or not self._is_on_cpu
+
+    @property
+    def _is_on_cpu(self) -> bool:
+        """Only then is work given to threads, each of which would have its own current GPU."""
+        return self.predictor.device.type == "cpu"
 
     def summarize(self, rows: Cells) -> Counts:
         return self.combiner.summarize(rows)
@@ -101,7 +106,8 @@ class NetworkScorer(Scorer):
 
     def evidence(self, typed: Cells, cells: pd.DataFrame) -> Evidence:
         rows = self.encode(typed, cells)
-        parts = self.combiner.measure(rows, in_threads if rows.table.cells.numel() > _FEW_CELLS else map)
+        is_shared = self._is_on_cpu and rows.table.cells.numel() > _FEW_CELLS
+        parts = self.combiner.measure(rows, in_threads if is_shared else map)
         expected, remarks = partial(self._predicted, rows), partial(self._remarks, rows, parts)
         return Evidence(self.combiner.total(parts), expected, remarks, self.combiner.twins)
 
