@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anollm_pipeline.columns.text import lie_between
 from anollm_pipeline.evidence import wording
 from anollm_pipeline.evidence.cells import Cells, Labels
 from anollm_pipeline.evidence.checks.check import (
@@ -127,7 +126,7 @@ def _in_units(column: str, units: pd.Series, expected: str) -> Failure:
 
 def _shapes(labels: pd.Index, level: str) -> pd.Series:
     texts = pa.array(labels, pa.large_string())
-    is_ascii = lie_between(texts, " ", "~")
+    is_ascii = pc.all(pc.string_is_ascii(texts)).as_py()
     for pattern, mark in _SHAPES[level]:
         if is_ascii:  # Unicode's classes take milliseconds to compile
             pattern = pattern.replace(r"\pL\pM", "a-zA-Z").replace(r"\pN", r"\d")
