@@ -3,9 +3,10 @@
 A row's arithmetic is many small steps, which PyTorch spreads badly over cores, and NumPy and pandas not at all.
 """
 
+import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cache
 from typing import TypeVar
@@ -29,9 +30,15 @@ def in_threads(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list
         stack.callback(torch.set_num_threads, cores)  # or any later thread would start with half
         share = cores // _THREADS
         stack.enter_context(_libraries().limit(limits=share, user_api="blas"))  # whose idle threads spin
-        pool = ThreadPoolExecutor(_THREADS, "anollm-scoring", _use_cores, (share,))
-        stack.callback(pool.shutdown, cancel_futures=True)
-        return list(pool.map(work, items))
+        futures = [_pool(os.getpid(), share).submit(work, item) for item in items]
+        stack.callback(lambda: wait([future for future in futures if not future.cancel()]))
+        return [future.result() for future in futures]
+
+
+@cache
+def _pool(process: int, cores: int) -> ThreadPoolExecutor:
+    """It lasts, since each new thread may get another of glibc's heaps, and every one of those keeps its memory."""
+    return ThreadPoolExecutor(_THREADS, "anollm-scoring", _use_cores, (cores,))
 
 
 @cache
