@@ -114,7 +114,13 @@ class _AnyModel:
 
 @cache
 def _open(folder: Path, device: torch.device, bf16: bool) -> Bert | _AnyModel:
-    return Bert(folder, device, bf16) if Bert.can_run(folder) else _AnyModel(folder, device)
+    return Bert(folder, device, bf16) if Bert.can_run(folder) else _any_model(folder, device)
+
+
+@cache
+def _any_model(folder: Path, device: torch.device) -> _AnyModel:
+    """It has no bf16, so names and texts share one."""
+    return _AnyModel(folder, device)
 
 
 def _is_english(texts: Iterable[str], whole_words: bool) -> bool:
