@@ -21,6 +21,5 @@ class Finding(NamedTuple):
     high: float = np.nan
     explains_schemes: bool = False  # for a change: its rows' amounts or parties are wrong
     column: str | None = None  # for a change: the one that changed
-    beyond_rules: bool = (
-        False  # one of its rows meets a rule, and is grossly wrong in cells that no such rule reads
-    )
+    # One of its rows meets a rule, and is grossly wrong in cells that no such rule reads.
+    beyond_rules: bool = False

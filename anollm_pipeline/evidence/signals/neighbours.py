@@ -60,11 +60,11 @@ def nearest_rows(kept: np.ndarray, points: np.ndarray, count: int) -> np.ndarray
     with inference(known.device):
         for part in torch.from_numpy(points).split(128):
             closeness = torch.nn.functional.linear(part, known, half_squares)
-            found.append(_highest(closeness.numpy(), min(count, len(known))))
+            found.append(_top_positions(closeness.numpy(), min(count, len(known))))
     return np.concatenate(found)
 
 
-def _highest(values: np.ndarray, count: int) -> np.ndarray:
+def _top_positions(values: np.ndarray, count: int) -> np.ndarray:
     """Each row's positions, by a pass for each. For a few, that beats `topk` severalfold. It overwrites `values`."""
     places = np.empty((len(values), count), dtype=int)
     for place in places.T:

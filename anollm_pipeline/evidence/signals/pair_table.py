@@ -50,8 +50,8 @@ class PairTable:
         if side not in self._commonest:
             own, other, count = self._places[side], self._pairs[1 - side], self._pairs[2]
             merit = np.where(other == _BLANK, 0, count)
-            is_best = merit == _highest(own, merit)[own]
-            self._commonest[side] = _highest(own, other * is_best), _highest(own, count * is_best)
+            is_best = merit == _max_by(own, merit)[own]
+            self._commonest[side] = _max_by(own, other * is_best), _max_by(own, count * is_best)
         keys, (partners, counts) = self._sides[side][0], self._commonest[side]
         return look_up(keys, partners, values), look_up(keys, counts, values)
 
@@ -69,7 +69,7 @@ class PairTable:
         return np.log(totals[::-1].clip(min=1) / max(self.rows - own, 1) / chance) * (totals > 0).all(0)
 
 
-def _highest(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _max_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Of each group, which are numbered from 0. No value is negative."""
     found = np.zeros(groups.max(initial=-1) + 1, values.dtype)
     np.maximum.at(found, groups, values)

@@ -130,8 +130,8 @@ class NetworkScorer(Scorer):
     ) -> pd.DataFrame:
         """For each cell, the words of the weightiest signal that has any."""
         sizes, found = np.array([part[positions, fields] for part in parts]), []
-        for signal, size in zip(self.combiner.signals, sizes, strict=True):
-            has_say = (size > _LEAST_SAY * sizes.sum(0)) & (fields >= 0)
+        says = (sizes > _LEAST_SAY * sizes.sum(0)) & (fields >= 0)
+        for signal, size, has_say in zip(self.combiner.signals, sizes, says, strict=True):
             for field in np.unique(fields[has_say]).tolist():
                 asked = np.flatnonzero(has_say & (fields == field))
                 if (remarks := signal.remarks(rows, field, positions[asked])) is not None:
