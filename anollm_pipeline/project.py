@@ -173,7 +173,7 @@ class TableSettings(FindingSettings):
     def _known_timezone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError(f'"{name}" is no time zone. Write a name such as "Europe/London".') from None
         return name
 

@@ -50,7 +50,7 @@ _SIZES = [
 ]
 
 
-def anollm(project: Path, *arguments: str) -> "subprocess.Popen[bytes]":
+def anollm(project: Path, *arguments: str) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "anollm_pipeline.cli", "--project", str(project), *arguments]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
@@ -102,7 +102,7 @@ def poll(project: Path, whole: set[tuple], stop: threading.Event, tally: Counter
                     click.echo(f"  {error}", err=True)
 
 
-def kill_in_scoring(run: "subprocess.Popen[bytes]", project: Path, moments: random.Random) -> None:
+def kill_in_scoring(run: subprocess.Popen[bytes], project: Path, moments: random.Random) -> None:
     """Once some of the batches are scored, and part of the way into the next."""
     table, count = Table(Project.load(project), "expenses"), moments.randrange(1, _INCOMING_FILES - 1)
     while run.poll() is None and len(table.scorings()) < count:

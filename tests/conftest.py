@@ -41,3 +41,11 @@ def first_release(tmp_path_factory):
     from tests.released import check_out
 
     return check_out(1, tmp_path_factory.mktemp("first_release"))
+
+
+@pytest.fixture(scope="session")
+def second_release(tmp_path_factory):
+    """The same for version 2."""
+    from tests.released import check_out
+
+    return check_out(2, tmp_path_factory.mktemp("second_release"))

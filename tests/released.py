@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-RELEASES = {1: "d833855"}  # by format version
+RELEASES = {1: "d833855", 2: "aa92741"}  # by format version
 
 
 def check_out(version, folder):

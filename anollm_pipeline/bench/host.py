@@ -30,7 +30,7 @@ def host() -> Iterator[Callable[[Run], Outcome]]:
         try:
             ours.send(run)
             return ours.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             return "The process that starts the runs has ended. Run the command again to resume."
 
     with ours:  # the host ends when this end closes, even if we are killed

@@ -43,7 +43,7 @@ def _markdown(title: str, table: pd.DataFrame) -> str:
     lines = [[_cell(cell) for cell in line] for line in [table.columns, *table.to_numpy()]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    body = ("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    body = ("| " + " | ".join(map(str.ljust, line, widths, strict=True)) + " |" for line in lines)
     return "\n".join([title, "", *body, ""])
 
 

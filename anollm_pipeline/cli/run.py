@@ -75,7 +75,7 @@ def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) 
     return bool(lasting or undelivered)
 
 
-def _run_jobs(table: Table, retrain: bool, rescore: Sequence[str]) -> "list[StepFailure]":
+def _run_jobs(table: Table, retrain: bool, rescore: Sequence[str]) -> list[StepFailure]:
     check_table_detector(table.settings.model.detector)
     killed = table.layout.running.exists()  # then a Dagster run is needed, if only to clear the dead one
     table.layout.running.touch()
@@ -95,7 +95,7 @@ def _run_jobs(table: Table, retrain: bool, rescore: Sequence[str]) -> "list[Step
     return failures
 
 
-def _execute(table: Table, job: str, force: bool = False, rescore: Sequence[str] = ()) -> "list[StepFailure]":
+def _execute(table: Table, job: str, force: bool = False, rescore: Sequence[str] = ()) -> list[StepFailure]:
     from anollm_pipeline.orchestration.instance import execute  # Dagster, which an idle run does without
 
     return execute(table, job, force, rescore)

@@ -85,7 +85,7 @@ def _pairs(option: str, pairs: tuple[str, ...]) -> dict[str, Any]:
     return dict(pair.rsplit("=", 1) for pair in pairs)
 
 
-def _print_worst(result: "Scan", top: int) -> None:
+def _print_worst(result: Scan, top: int) -> None:
     """The findings, each by its oddest row, and then the oddest rows that are in none."""
     scores = result.scores["anomaly_score"]
     for kind, priority, reason, _, rows in result.findings.head(top).itertuples(index=False):
@@ -100,7 +100,7 @@ def _print_worst(result: "Scan", top: int) -> None:
         _print_row(result, row, "", result.scores["anomaly_reason"][row])
 
 
-def _print_row(result: "Scan", row: int, finding: str, reason: object) -> None:
+def _print_row(result: Scan, row: int, finding: str, reason: object) -> None:
     heading = f"line {result.lines[row]}  score {result.scores['anomaly_score'][row]:,.1f}{finding}"
     say(heading, bold=True, fg="red" if finding else None)
     if isinstance(reason, str) and reason:
@@ -109,7 +109,7 @@ def _print_row(result: "Scan", row: int, finding: str, reason: object) -> None:
     say("  " + " | ".join(cells[:_SHOWN_CELLS] + ["…"] * (len(cells) > _SHOWN_CELLS)), dim=True)
 
 
-def _print_summary(result: "Scan", label: str | None, out: Path | None) -> None:
+def _print_summary(result: Scan, label: str | None, out: Path | None) -> None:
     scored, rejected = len(result.rows), len(result.rejects)
     say()
     say(

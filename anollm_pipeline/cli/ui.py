@@ -58,7 +58,7 @@ def _start_review_page(project: Project, port: int) -> None:
     address.public()  # a mistake in it should stop the command, and not just the page
     try:
         listener = listen(_HOST, port)
-    except (UserError, OverflowError):
+    except UserError, OverflowError:
         click.echo(f"Port {port} cannot be used, so the review page takes another.")
         listener = listen(_HOST, 0)
     page_input, held = os.pipe()

@@ -38,7 +38,7 @@ class Typed:
             moved[name] = np.clip(self.values[name].to_numpy() - ahead, *_CALENDAR)
         return pd.DataFrame(dict(self.values.items()) | moved, index=self.values.index, copy=False)
 
-    def take(self, rows: ArrayLike | slice) -> "Typed":
+    def take(self, rows: ArrayLike | slice) -> Typed:
         """The rows at some positions or under a mask, numbered afresh."""
         chosen = rows if isinstance(rows, slice) else np.asarray(rows)
         positions = np.arange(len(self))[chosen] if isinstance(chosen, slice) or chosen.size else np.arange(0)
@@ -47,7 +47,7 @@ class Typed:
         return Typed(values, ids=ids, **sparse)
 
     @staticmethod
-    def concat(parts: Sequence["Typed"]) -> "Typed":
+    def concat(parts: Sequence[Typed]) -> Typed:
         """One or more sets of rows, one after another. An id column that a set lacks is missing there."""
         starts = np.cumsum([0, *map(len, parts[:-1])])
         sparse = {part: _joined([getattr(rows, part) for rows in parts], starts) for part in _SPARSE}

@@ -54,7 +54,7 @@ def read_url(variable: str, root: Path) -> sa.URL:
 def _parse(text: str) -> sa.URL | None:
     try:
         url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         return None
     # After a bare @ in a password, the rest of it would be taken for a host, looked up and quoted.
     after_password = text.partition(":")[2].partition(":")[2].partition("@")[2]

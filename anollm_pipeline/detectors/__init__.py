@@ -23,19 +23,19 @@ def check_table_detector(name: str) -> None:
         raise UserError('The detector "xgbod" needs XGBoost. Run: pip install "anollm-pipeline[xgbod]"')
 
 
-def make_detector(settings: ModelSettings, columns: Mapping[str, Role] | None = None) -> "Detector":
+def make_detector(settings: ModelSettings, columns: Mapping[str, Role] | None = None) -> Detector:
     """The untrained detector that the settings name."""
     return detector_class(settings.detector)(columns=columns, **settings.model_dump())
 
 
-def load_detector(folder: str | Path) -> "Detector":
+def load_detector(folder: str | Path) -> Detector:
     """The saved detector in a folder, whichever kind it is."""
     from anollm_pipeline.detectors.manifest import Manifest
 
     return detector_class(Manifest.read(Path(folder)).settings.detector).load(folder)
 
 
-def detector_class(name: str) -> "type[Detector]":
+def detector_class(name: str) -> type[Detector]:
     """Imports it, which for the language model takes seconds."""
     check_table_detector(name)
     if name == "anollm":

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeAlias, TypeGuard
+from typing import Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ from anollm_pipeline.findings.finder import Finder
 from anollm_pipeline.findings.history import History, past_of
 from anollm_pipeline.settings import Role
 
-Rows: TypeAlias = pd.DataFrame | np.ndarray | Typed
+type Rows = pd.DataFrame | np.ndarray | Typed
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,6 @@ from anollm_pipeline.detectors.split import ANOMALY, NORMAL, UNKNOWN
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.settings import NEED_NO_TRAINING, ModelSettings, Role
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Estimator(BaseEstimator):
@@ -71,7 +69,7 @@ class Estimator(BaseEstimator):
         return tags
 
 
-def also_as_rows(method: _Method) -> _Method:
+def also_as_rows[Method: Callable[..., Any]](method: Method) -> Method:
     """scikit-learn's methods call their rows X. They also take them as `rows`, as all the others do."""
 
     @wraps(method)
@@ -79,7 +77,7 @@ def also_as_rows(method: _Method) -> _Method:
         alias = {"X": named.pop("rows")} if "rows" in named else {}
         return method(*arguments, **alias, **named)
 
-    return cast(_Method, either)
+    return cast(Method, either)
 
 
 def checked_labels(y: ArrayLike | None, count: int) -> np.ndarray:

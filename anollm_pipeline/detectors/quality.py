@@ -34,7 +34,7 @@ def trial(
     return Typed.concat([held_out, wrong]), np.repeat([0, 1], [len(held_out), len(wrong)])
 
 
-def auc(detector: "Detector", rows: Typed, y: np.ndarray) -> float:
+def auc(detector: Detector, rows: Typed, y: np.ndarray) -> float:
     """The chance that a wrong row scores above a normal one, for a model that has stored neither."""
     from sklearn.metrics import roc_auc_score
 

@@ -52,10 +52,10 @@ class Cells:
         frame = self.rows.values if column in self.rows.values else self.rows.ids
         return self._view("series", column, lambda: frame[column])
 
-    def take(self, rows: np.ndarray | slice) -> "Cells":
+    def take(self, rows: np.ndarray | slice) -> Cells:
         return Cells(self.rows.take(rows))
 
-    def sample(self, most: int) -> "Cells":
+    def sample(self, most: int) -> Cells:
         return self if len(self) <= most else self.take(evenly_spaced(len(self), most))
 
     def numbers(self, column: str) -> np.ndarray:

@@ -58,7 +58,9 @@ def _mistyped(cells: pd.Series, rng: np.random.Generator) -> pd.Series:
         return text[:place] + ("", "e", "q", text[place] * 2)[how] + text[place + 1 :] or "e"
 
     filled = cells.dropna()
-    slips = map(slip, filled.tolist(), rng.random(len(filled)), rng.integers(4, size=len(filled)))
+    slips = map(
+        slip, filled.tolist(), rng.random(len(filled)), rng.integers(4, size=len(filled)), strict=True
+    )
     return pd.Series(slips, filled.index, dtype="str").reindex(cells.index)
 
 

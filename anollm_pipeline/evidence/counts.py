@@ -27,7 +27,7 @@ class Counts:
         return cls.total([cls(dict(zip(_TYPES, columns, strict=True)))])
 
     @classmethod
-    def total(cls, parts: Iterable["Counts"]) -> Self:
+    def total(cls, parts: Iterable[Counts]) -> Self:
         parts = list(parts)
         columns = {
             name: np.concatenate([np.empty(0, kind), *(part._columns[name] for part in parts)])
@@ -44,10 +44,10 @@ class Counts:
     def table(self) -> pd.DataFrame:
         return pd.DataFrame(self._columns)
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts.total([self, other])
 
-    def __sub__(self, other: "Counts") -> "Counts":
+    def __sub__(self, other: Counts) -> Counts:
         return self + Counts(other._columns | {"count": -other._columns["count"]})
 
     def __len__(self) -> int:

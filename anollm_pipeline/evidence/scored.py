@@ -15,7 +15,7 @@ class Scored:
     reasons: pd.DataFrame  # each row's top columns, as in REASON_TYPES
 
     @classmethod
-    def interleave(cls, parts: Sequence[tuple[np.ndarray, "Scored"]]) -> "Scored":
+    def interleave(cls, parts: Sequence[tuple[np.ndarray, Scored]]) -> Scored:
         """Sets of rows as one. Each comes with the positions that its rows take."""
 
         def lines(name: str) -> pd.DataFrame:

@@ -58,7 +58,7 @@ def numbers(values: np.ndarray, whole: bool = False) -> pd.Series:
         ",.7g": size < 1e5,
     }
     formats = np.array([*cases, ",.15g"], object)[np.select(list(cases.values()), range(len(cases)), -1)]
-    return _spread(list(map(format, distinct.tolist(), formats.tolist())), codes)
+    return _spread(list(map(format, distinct.tolist(), formats.tolist(), strict=True)), codes)
 
 
 def ranges(ends: np.ndarray, whole: bool, values: np.ndarray | None = None) -> pd.Series:

@@ -47,5 +47,5 @@ def _chunks(stretches: Iterable[Records], grid: Grid) -> Iterator[Chunk]:
         reasons = (
             f"it has {n} cell{'s' * (n > 1)} where the header has {width}" for n in widths[~fits].tolist()
         )
-        rejects = map(Reject, lines[~fits].tolist(), reasons, written.filter(~fits).to_pylist())
+        rejects = map(Reject, lines[~fits].tolist(), reasons, written.filter(~fits).to_pylist(), strict=True)
         yield Chunk(rows, lines[fits], list(rejects))

@@ -62,7 +62,7 @@ def _stretches(path: Path, encoding: str) -> Iterator[tuple[Rows, list[Reject]]]
             number += 1
             try:
                 row = _DECODER.decode(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 row = None
             if isinstance(row, dict):
                 rows[number] = row

@@ -77,7 +77,7 @@ def _values(cells: pa.Array) -> list:
         cells = cells.cast(TEXT).cast(pa.float64())
     try:
         return cells.to_pylist()
-    except (OverflowError, ValueError):  # a date beyond Python's years, such as SQL's infinity
+    except OverflowError, ValueError:  # a date beyond Python's years, such as SQL's infinity
         return cells.cast(TEXT).to_pylist()
 
 

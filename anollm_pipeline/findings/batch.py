@@ -30,7 +30,7 @@ class Findings:
     threshold: float
 
     @classmethod
-    def of(cls, found: list[Finding], marked: Marked, threshold: float) -> "Findings":
+    def of(cls, found: list[Finding], marked: Marked, threshold: float) -> Findings:
         found = sorted(
             found, key=lambda finding: (-finding.priority, finding.kind, finding.cause, finding.reason)
         )

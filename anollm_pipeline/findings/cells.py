@@ -58,7 +58,7 @@ class Hashes(dict[str | None, np.ndarray]):
             name, hashed(cells_of(self.rows, name)) if is_there else np.full(len(self.rows), BLANK)
         )
 
-    def take(self, positions: np.ndarray) -> "Hashes":
+    def take(self, positions: np.ndarray) -> Hashes:
         taken = Hashes(self.rows.take(positions))
         taken.update({name: hashes[positions] for name, hashes in self.items()})
         return taken

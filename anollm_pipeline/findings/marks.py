@@ -58,7 +58,7 @@ class Marked:
         return np.isin(self.marks["kind"].to_numpy(), kinds)
 
     @classmethod
-    def concat(cls, chunks: Sequence["Marked"]) -> "Marked":
+    def concat(cls, chunks: Sequence[Marked]) -> Marked:
         if len(chunks) == 1:
             return chunks[0]
         starts = np.cumsum([0, *(len(chunk.scores) for chunk in chunks[:-1])])

@@ -22,7 +22,7 @@ class Hits(NamedTuple):
     rows: np.ndarray  # positions
 
 
-def rule_table(rows: "Typed", stored: pa.Table | None = None) -> pa.Table:
+def rule_table(rows: Typed, stored: pa.Table | None = None) -> pa.Table:
     """What rules read. `stored` may have more of the rows' columns, but its times are in UTC.
 
     A rule about weekends or nights means the clock that the cell was written on.

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,6 @@ from anollm_pipeline.model.threads import in_threads
 from anollm_pipeline.settings import Preset, Role
 
 _BLOCK_CELLS = 120_000  # scored at a time, which bounds memory
-_Kept = TypeVar("_Kept")
 
 
 class _Block(NamedTuple):
@@ -146,9 +145,9 @@ class AnoLLM(Detector):
     def _columns(self) -> list[str]:
         return [name for name, column in self.schema_.columns.items() if column.role != "ignore"]
 
-    def _each_block(
-        self, keep: Callable[[_Block], _Kept], rows: Cells, failures: pd.DataFrame, context: Counts | None
-    ) -> list[_Kept]:
+    def _each_block[Kept](
+        self, keep: Callable[[_Block], Kept], rows: Cells, failures: pd.DataFrame, context: Counts | None
+    ) -> list[Kept]:
         """What `keep` takes from each block of the rows, once that is scored."""
         scorer = self.scorer_ if context is None else self.scorer_.with_context(context)
         failed_rows = failed_columns = np.empty(0, dtype=int)
@@ -158,7 +157,7 @@ class AnoLLM(Detector):
             failed_rows = counted["row"].to_numpy()
             failed_columns = pd.Index(self._columns).get_indexer(counted["column_name"])
 
-        def scored(span: slice) -> _Kept:
+        def scored(span: slice) -> Kept:
             block = rows if span.stop - span.start == len(rows) else rows.take(span)
             evidence = scorer.evidence(block, self.binner_.transform(block.rows))
             sums = self._by_column(block, evidence)

@@ -79,7 +79,7 @@ class TextModel:
         return vectors
 
     @property
-    def _model(self) -> "Bert | _AnyModel":
+    def _model(self) -> Bert | _AnyModel:
         return _open(self._folder, self._device, self._bf16)
 
     @cached_property

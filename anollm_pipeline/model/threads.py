@@ -9,18 +9,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cache
-from typing import TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 _THREADS = 2  # more would mostly wait for the interpreter
 _IN_USE = threading.Lock()  # the libraries' numbers of threads are the whole process's
 
 
-def in_threads(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """As `map`. While one call has its threads, any other starts none, be it from `work` or from elsewhere."""
     cores = torch.get_num_threads()
     if min(cores, len(items)) < _THREADS or not _IN_USE.acquire(blocking=False):

@@ -46,7 +46,7 @@ def without_messages() -> Iterator[None]:
     """Dagster keeps an error for ever, so of an unforeseen one it gets only the classes and the frames."""
     try:
         yield
-    except (UserError, dg.Failure):
+    except UserError, dg.Failure:
         raise
     except Exception as error:
         _IN_FULL.get([]).append("".join(format_exception(error)))

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
-_Item = TypeVar("_Item")
 _SMALL_FILE = 500_000  # bytes, which are done with sooner than a thread starts and stops
 
 
-def prefetch(items: Iterable[_Item], size: float = math.inf) -> Iterator[_Item]:
+def prefetch[Item](items: Iterable[Item], size: float = math.inf) -> Iterator[Item]:
     """The same items, none of which may be None. A thread makes the next one while this one is in use.
 
     `size` is the bytes of the file that they come from.

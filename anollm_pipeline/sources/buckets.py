@@ -117,7 +117,7 @@ def _is_one_level(root: str, pattern: str) -> bool:
     return bool(rest) and "/" not in rest and "**" not in rest
 
 
-def _under(files: "AbstractFileSystem", root: str, deep: bool) -> list[_Info]:
+def _under(files: AbstractFileSystem, root: str, deep: bool) -> list[_Info]:
     """fsspec's own `glob` would take a refusal, or a bucket that does not exist, for an empty listing."""
     if deep and (found := files.find(root, detail=True)):
         return [info or files.info(path) for path, info in found.items()]

@@ -28,7 +28,7 @@ _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT)
 
 
 @contextmanager
-def opened(url: str) -> "Iterator[tuple[AbstractFileSystem, str]]":
+def opened(url: str) -> Iterator[tuple[AbstractFileSystem, str]]:
     """The file system, which caches no listing, and the URL's path in it. Keys come from the environment."""
     secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.match(name)]
     try:
@@ -44,7 +44,7 @@ def opened(url: str) -> "Iterator[tuple[AbstractFileSystem, str]]":
         raise_unchained(UserError(_explain(url, error, secrets)))
 
 
-def _filesystem(url: str) -> "tuple[AbstractFileSystem, str]":
+def _filesystem(url: str) -> tuple[AbstractFileSystem, str]:
     """Clients are kept for as long as the environment that they were made in."""
     import fsspec
 

@@ -26,7 +26,7 @@ class File(Arrival):
     changed_ns: int  # a copy or a move may keep the time of modification, but sets this one
 
     @classmethod
-    def of(cls, source: Source, path: Path, name: str) -> "File":
+    def of(cls, source: Source, path: Path, name: str) -> File:
         stat = path.stat()
         return cls(source, name, stat.st_size, stat.st_mtime_ns, path, stat.st_ctime_ns)
 

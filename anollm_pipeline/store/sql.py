@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import duckdb
 
@@ -15,8 +15,6 @@ from anollm_pipeline.store import links
 
 Connection = duckdb.DuckDBPyConnection
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 _RETRY_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)  # seconds
 
 
@@ -49,11 +47,11 @@ def write(db: Connection, query: str, path: Path, options: str = "COMPRESSION sn
     db.execute(f"COPY ({query}) TO {text(path)} (FORMAT parquet, {options})")
 
 
-def retried(read: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def retried[**Arguments, Result](read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For a reader with no lock: a writer may remove or replace a file between its listing and its reading."""
 
     @wraps(read)
-    def retrying(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+    def retrying(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         for pause in _RETRY_PAUSES:
             try:
                 return read(*arguments, **options)

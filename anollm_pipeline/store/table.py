@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -14,8 +14,6 @@ from anollm_pipeline.project import Project
 from anollm_pipeline.store.atomic import WorkArea
 from anollm_pipeline.store.layout import EMPTY, FORMAT_VERSION, Layout
 from anollm_pipeline.store.records import Batch, Card, Ledger, Plan, Record, Scoring, Source, Typing
-
-_Record = TypeVar("_Record", bound=Record)
 
 # For each table that this process is writing: the records that it has listed, by their folder. A night asks for
 # them some fifty times, and nobody else can change them meanwhile.
@@ -123,7 +121,7 @@ class Table:
     def card(self, model: str) -> Card:
         return Card.model_validate_json((self.layout.model(model) / "card.json").read_bytes())
 
-    def _records(self, kind: type[_Record], folder: Path, name: str) -> list[_Record]:
+    def _records[Kind: Record](self, kind: type[Kind], folder: Path, name: str) -> list[Kind]:
         listed = _LISTED.get(self.layout.path, {}) if self.lock.is_locked else {}
         if folder not in listed:
             listed[folder] = list(filter(None, map(kind.read, _files(folder, name))))

@@ -35,7 +35,7 @@ class VectorDetector(Detector):
 
     estimator_: Any
     space_: _Space
-    language_model_: "AnoLLM"
+    language_model_: AnoLLM
 
     def _train(self, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Trained:
         settings, is_anomaly = self.settings, labels == ANOMALY

@@ -90,7 +90,7 @@ def _is_trusted(name: str) -> bool:
         return False
     try:
         ancestors = [f"{cls.__module__}.{cls.__name__}" for cls in resolve_name(name).__mro__]
-    except (AttributeError, ImportError, ValueError):
+    except AttributeError, ImportError, ValueError:
         return False
     return ancestors[0] == name and not _BASES.isdisjoint(ancestors)
 

@@ -57,7 +57,7 @@ class Sentences(BaseModel, frozen=True):
         return fitted
 
     @cached_property
-    def model(self) -> "TextModel":
+    def model(self) -> TextModel:
         from anollm_pipeline.model.text_model import TextModel
 
         return TextModel(self.name, self.revision, self.settings)

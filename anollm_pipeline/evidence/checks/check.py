@@ -44,7 +44,7 @@ class Failure:
     value: pd.Series | None = None  # in place of the cell, and written as it stands
     remark: pd.Series | None = None  # in place of "expected ..."
 
-    def within(self, start: int, end: int) -> "Failure":
+    def within(self, start: int, end: int) -> Failure:
         """Of the rows from `start` up to `end`, numbered afresh."""
         mine = (start <= self.positions) & (self.positions < end)
         texts = {

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _OUTCOMES = 4001  # of one field, in the keys of a pair
 
 
-def read_format_1_signals(folder: Path, fields: "list[Field]", vocabulary: "Vocabulary") -> Combiner:
+def read_format_1_signals(folder: Path, fields: list[Field], vocabulary: Vocabulary) -> Combiner:
     stored: dict[str, dict[str, Any]] = {}
     for key, array in sorted(load_file(folder / "signals.safetensors").items()):
         signal, part = key.rsplit(".", 1)
@@ -50,7 +50,7 @@ def read_format_1_signals(folder: Path, fields: "list[Field]", vocabulary: "Voca
     return Combiner(signals, [Weight(np.full(len(fields), weight)) for weight in weights])
 
 
-def _pairs(parts: dict[str, np.ndarray], fields: "list[Field]", vocabulary: "Vocabulary") -> Pairs:
+def _pairs(parts: dict[str, np.ndarray], fields: list[Field], vocabulary: Vocabulary) -> Pairs:
     """It stored smoothed misfits. Undoing the smoothing gives back the counts."""
     pair, first, second = np.unravel_index(parts["keys"], (len(parts["fields"]), _OUTCOMES, _OUTCOMES))
     pairs, counts = [], []

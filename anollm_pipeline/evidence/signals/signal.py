@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from anollm_pipeline.model.network.topics import Texts
     from anollm_pipeline.model.network.vocabulary import Encoded, Vocabulary
 
-_T = TypeVar("_T")
 REACH = 30  # standard deviations; further out than that, the surprise alone keeps growing
 
 
@@ -29,11 +28,11 @@ class EncodedRows:
     """Rows as they were typed, and as the network reads and predicts them."""
 
     cells: Cells
-    fields: "list[Field]"
-    predictor: "Predictor"
-    names: "NameVectors"
-    table: "Encoded"
-    texts: "dict[int, Texts]"  # by field
+    fields: list[Field]
+    predictor: Predictor
+    names: NameVectors
+    table: Encoded
+    texts: dict[int, Texts]  # by field
     # Numbers that their groups account for, which distances leave out.
     explained: frozenset[str] = frozenset()
     twins: Sequence[list[str]] = ()  # columns that say the same
@@ -44,7 +43,7 @@ class EncodedRows:
         return len(self.table.cells)
 
     @property
-    def vocabulary(self) -> "Vocabulary":
+    def vocabulary(self) -> Vocabulary:
         return self.predictor.vocabulary
 
     @cached_property
@@ -53,10 +52,10 @@ class EncodedRows:
         return self.table.targets.numpy()[self.table.cells.numpy()]
 
     @property
-    def prediction(self) -> "Prediction":
+    def prediction(self) -> Prediction:
         return self.once(_predict)
 
-    def once(self, work: Callable[..., _T], *arguments: Hashable) -> _T:
+    def once[T](self, work: Callable[..., T], *arguments: Hashable) -> T:
         """`work(rows, *arguments)`, kept so that a signal's remarks need not measure again."""
         if (key := (work, *arguments)) not in self._worked_out:
             self._worked_out[key] = work(self, *arguments)
@@ -94,7 +93,7 @@ class EncodedRows:
         return self if len(self) <= most else self.take(evenly_spaced(len(self), most))
 
 
-def _predict(rows: EncodedRows) -> "Prediction":
+def _predict(rows: EncodedRows) -> Prediction:
     return rows.predictor.read(rows.table)
 
 

@@ -69,7 +69,7 @@ class TextOddness(Signal):
     def _scaled(self, held_out: EncodedRows) -> Self:
         texts = held_out.texts[self.field]
         measures = self._measures(texts)[texts.codes[texts.codes >= 0]].T
-        return replace(self, unit=np.column_stack(list(map(spread, measures, _LEAST_UNITS))))
+        return replace(self, unit=np.column_stack(list(map(spread, measures, _LEAST_UNITS, strict=True))))
 
     def measure(self, rows: EncodedRows) -> np.ndarray:
         texts = rows.texts[self.field]
@@ -80,7 +80,7 @@ class TextOddness(Signal):
         found[:, self.field] = texts.for_rows(oddness, missing=self.missing)
         return found
 
-    def _measures(self, texts: "Texts") -> np.ndarray:
+    def _measures(self, texts: Texts) -> np.ndarray:
         """[distinct, 3]: Mahalanobis distance, cosine distance to the nearest normal texts, and the words."""
         from_mean = np.square((texts.vectors - self.mean) @ self.whitening).sum(1)
         nearest = self.kept[nearest_rows(self.kept, texts.vectors, _NEIGHBOURS)].mean(1)
@@ -91,7 +91,7 @@ class TextOddness(Signal):
         return np.column_stack([from_mean, 1 - (nearest * texts.vectors).sum(1), words])
 
 
-def _words(texts: "Texts") -> tuple[np.ndarray, np.ndarray]:
+def _words(texts: Texts) -> tuple[np.ndarray, np.ndarray]:
     """All tokens but each text's opening and closing mark, and the text that each belongs to."""
     inner = [tokens[1:-1] for tokens in texts.tokens]
     owners = np.repeat(np.arange(len(inner)), np.array([len(tokens) for tokens in inner], dtype=int))

@@ -54,7 +54,7 @@ class Departures:
     baseline: Baseline | None
 
     @classmethod
-    def of(cls, rows: Typed, events: list[Event], baseline: Baseline | None) -> "Departures":
+    def of(cls, rows: Typed, events: list[Event], baseline: Baseline | None) -> Departures:
         members, hashes = np.zeros((len(rows), len(events)), bool), Hashes(rows)
         columns: dict[str, np.ndarray] = {}
         repairs: list[tuple[Change | str, np.ndarray]] = []

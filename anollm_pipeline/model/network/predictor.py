@@ -54,7 +54,7 @@ class Prediction:
     losses: np.ndarray  # [orders, rows, fields]
     states: Tensor  # [orders, fields, rows, RANK]
 
-    def take(self, rows: np.ndarray) -> "Prediction":
+    def take(self, rows: np.ndarray) -> Prediction:
         return Prediction(self.losses[:, rows], self.states[:, :, rows])
 
 

@@ -32,7 +32,7 @@ class Encoded:
     targets: Tensor  # [distinct]: a number's bin (NaN for missing), or a category's outcome
     words: Tensor  # [distinct, width], from the base model; the width is 0 without one
 
-    def to(self, device: torch.device) -> "Encoded":
+    def to(self, device: torch.device) -> Encoded:
         return Encoded(*(getattr(self, part.name).to(device) for part in fields(self)))
 
 

@@ -107,7 +107,7 @@ class LanguageModel:
                     self._run(self.network, list(packs(sentences, nodes))[-1]).logits[0, -1].float()
                     for nodes in (10, 0)
                 )
-        except (RuntimeError, TypeError, ValueError):
+        except RuntimeError, TypeError, ValueError:
             return False
         finally:
             self.network.train(was_training)

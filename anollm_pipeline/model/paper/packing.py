@@ -31,7 +31,7 @@ def packs(sentences: Sequence[list[int]], max_nodes: int) -> Iterator[Pack]:
     path: list[int] = []
     for number in sorted(range(len(sentences)), key=sentences.__getitem__):
         inputs = sentences[number][:-1]
-        shared = sum(takewhile(bool, map(eq, previous, inputs)))
+        shared = sum(takewhile(bool, map(eq, previous, inputs, strict=False)))
         if pack.tokens and len(pack.tokens) + len(inputs) - shared > max_nodes:
             yield pack
             pack, shared = Pack(), 0

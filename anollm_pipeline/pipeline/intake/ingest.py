@@ -51,7 +51,7 @@ class _Intake:
         self.unreadable: dict[str, str] = {}
 
     @cached_property
-    def writer(self) -> "BatchWriter":
+    def writer(self) -> BatchWriter:
         # It loads pandas, which an idle run does without.
         from anollm_pipeline.pipeline.intake.batch_writer import BatchWriter
 

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Generic, TypeVar
 
 import duckdb
 
 from anollm_pipeline.errors import UserError
 
-_Result = TypeVar("_Result")
 # A reader that is this slow is stuck: the slowest format, a packed workbook, goes many times as fast.
 _LEAST_SECONDS = 300
 _MOST_SECONDS = 12 * 3600
@@ -33,14 +31,14 @@ def blamed_on_file() -> Iterator[None]:
         ) from None
 
 
-class Isolated(Generic[_Result]):
+class Isolated[Result]:
     """A function that runs in a process of its own. That is replaced after any fault, and ends with `close`."""
 
-    def __init__(self, function: Callable[..., _Result]) -> None:
+    def __init__(self, function: Callable[..., Result]) -> None:
         self._function = function
         self._child: tuple[BaseProcess, Connection] | None = None
 
-    def __call__(self, *arguments: object, size: int) -> _Result:
+    def __call__(self, *arguments: object, size: int) -> Result:
         """The file's `size` sets the time limit."""
         _, pipe = self._child = self._child or self._start()
         try:
@@ -50,7 +48,7 @@ class Isolated(Generic[_Result]):
                     "Reading it took too long, and was stopped. Export it again, or in another format."
                 )
             outcome = pipe.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             outcome = UserError(
                 "The process that read it died, as when a file needs more memory than the machine has. "
                 "Split the file, or export it in another format."

@@ -143,7 +143,7 @@ def _dropped_lines(chunk: Chunk, before: int, dropped: list[range]) -> np.ndarra
 def _as_rejects(cells: pa.Table, lines: np.ndarray, reasons: np.ndarray) -> list[Reject]:
     bad = np.flatnonzero(reasons != "")
     texts = (json.dumps(row, ensure_ascii=False) for row in cells.take(bad).to_pylist())
-    return list(map(Reject, lines[bad].tolist(), reasons[bad], texts))
+    return list(map(Reject, lines[bad].tolist(), reasons[bad], texts, strict=True))
 
 
 def _rejects_table(batch: Batch, faults: list[Reject]) -> pa.Table:

@@ -161,5 +161,5 @@ def _reviewable(views: Views) -> str:
 def user_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user often has no name
+    except KeyError, OSError:  # a container's user often has no name
         return "unknown"

@@ -35,7 +35,7 @@ class Result(NamedTuple):
     marked: Marked
     entries: pd.DataFrame  # by position. Only those of the marked rows, if the findings need no others
 
-    def part(self, start: int, end: int) -> "Result":
+    def part(self, start: int, end: int) -> Result:
         """Of some rows, which are a whole batch."""
         marks, entries = self.marked.marks, self.entries.loc[start : end - 1]
         marks = marks[marks["row"].between(start, end - 1)].reset_index(drop=True)

@@ -28,7 +28,7 @@ def scorer(scheduler: str | None) -> Iterator[Callable[[Iterable[Task]], Iterato
         ) from None
     try:
         client = Client(scheduler, timeout=_PATIENCE_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise UserError(
             f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, or remove the setting "
             "scheduler to score on this machine."

@@ -53,7 +53,9 @@ class TextWriter(pq.ParquetWriter):
 
     def add(self, columns: Sequence[pa.Array | pa.ChunkedArray]) -> None:
         self.write_table(
-            pa.table(list(map(self._within_limit, self.schema.names, columns)), self.schema.names)
+            pa.table(
+                list(map(self._within_limit, self.schema.names, columns, strict=True)), self.schema.names
+            )
         )
 
     def _within_limit(self, name: str, cells: pa.Array) -> pa.Array:
