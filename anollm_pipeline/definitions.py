@@ -1,4 +1,4 @@
-"""What `anollm ui` and `dg dev` load: the project in ANOLLM_PROJECT, or else the current folder's."""
+"""What `anollm ui` loads: the project in ANOLLM_PROJECT, or else the current folder's."""
 
 import os
 

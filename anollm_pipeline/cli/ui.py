@@ -46,15 +46,16 @@ def ui(folder: Path, port: int) -> None:
     }
     click.echo(f"Starting the UI at http://{_HOST}:{port}. Sensors and schedules run until you press Ctrl+C.")
     os.chdir(home)  # Dagster would let a .env in the current folder override all of the above
-    # `dg dev` takes this process's place, so that signals reach it and it stops its own children.
-    dg = [sys.executable, "-P", "-c", "from dagster_dg_cli.cli import main; main()"]
+    # `dagster dev` takes this process's place, so that signals reach it and it stops its own children. Its one
+    # warning recommends `dg dev`, whose package would hold Dagster at an older release.
+    dagster = [sys.executable, "-P", "-W", "ignore::FutureWarning", "-m", "dagster"]
     options = ["--module-name", "anollm_pipeline.definitions", "--host", _HOST, "--port", str(port)]
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's `&` ignores it, and Dagster stops by it alone
-    os.execve(sys.executable, [*dg, "dev", *options, "--log-level", "warning"], environment)
+    os.execve(sys.executable, [*dagster, "dev", *options, "--log-level", "warning"], environment)
 
 
 def _start_review_page(project: Project, port: int) -> None:
-    """In a process of its own, which ends when its input does. This process holds that open, also once it is `dg`."""
+    """In a process of its own, which ends when its input does. This process holds that open, also once it is Dagster."""
     address.public()  # a mistake in it should stop the command, and not just the page
     try:
         listener = listen(_HOST, port)

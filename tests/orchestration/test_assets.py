@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -139,14 +138,5 @@ def test_loading_needs_neither_torch_nor_pandas(new, module):
     subprocess.run([sys.executable, "-c", code], cwd=new.root, check=True)
 
 
-def test_dg_checks_the_repository(new):
-    folder = Path(sys.executable).parent
-    environment = {"DAGSTER_HOME": str(dagster_home(new.table.project)), "PATH": f"{folder}:{os.defpath}"}
-    result = subprocess.run(
-        [folder / "dg", "check", "defs"],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-    )
-    assert "All definitions loaded successfully" in result.stdout, result.stderr
+def test_the_repositorys_own_project_loads():
+    dg.Definitions.validate_loadable(build_definitions(Path(__file__).parents[2]))

@@ -42,12 +42,22 @@ def ui(tmp_path_factory):
             wait_for(lambda: process.poll() or analyst.sql(LIVE_AND_SCORED).fetchall() == [("v2", 10)], 1)
             yield SimpleNamespace(site=site, analyst=analyst, pid=process.pid, port=port, terminal=terminal)
         finally:
+            children = psutil.Process(process.pid).children(recursive=True)
             process.terminate()
             try:
                 process.wait(90)
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 raise
+    wait_for(lambda: not any(map(is_running, children)))
+    assert process.returncode == 0 and "Traceback" not in terminal.read_text()
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_the_daemon_retrains_and_scores_while_the_warehouse_is_open(ui):
@@ -58,6 +68,7 @@ def test_the_daemon_retrains_and_scores_while_the_warehouse_is_open(ui):
 def test_runs_that_succeed_print_no_events(ui):
     said = ui.terminal.read_text()
     assert "Starting the UI" in said and "DEBUG" not in said and "STEP_START" not in said
+    assert "Warning" not in said and "WARNING" not in said
 
 
 def test_the_review_page_starts_beside_it(ui):
