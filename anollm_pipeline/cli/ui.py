@@ -55,7 +55,7 @@ def ui(folder: Path, port: int) -> None:
 
 
 def _start_review_page(project: Project, port: int) -> None:
-    """In a process of its own, which ends when its input does. This process holds that open, also once it is Dagster."""
+    """In a process of its own, which ends when its input does. This process, and then Dagster, holds that open."""
     address.public()  # a mistake in it should stop the command, and not just the page
     try:
         listener = listen(_HOST, port)
