@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anollm_pipeline.model.anollm import AnoLLM
+    from anollm_pipeline.detectors.anollm.detector import AnoLLM
     from anollm_pipeline.orchestration import build_definitions
 
 __all__ = ["AnoLLM", "build_definitions"]
 
 # Imported on first use: one needs torch and the other Dagster, and most commands need neither.
-_HOMES = {"AnoLLM": "model.anollm", "build_definitions": "orchestration"}
+_HOMES = {"AnoLLM": "detectors.anollm.detector", "build_definitions": "orchestration"}
 
 
 def __getattr__(name: str) -> Any:

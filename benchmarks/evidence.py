@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score, precision_recall_curve, roc
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.bench.protocol import Protocol
 from anollm_pipeline.bench.sets import LabelledSet
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.profile.cells import Cells
 
 # No weight was chosen on these.
 KEPT_ASIDE = "breastw forestcover http lymphography optdigits satellite shuttle vertebral wine".split()  # noqa: SIM905

@@ -39,7 +39,7 @@ def detector_class(name: str) -> type[Detector]:
     """Imports it, which for the language model takes seconds."""
     check_table_detector(name)
     if name == "anollm":
-        from anollm_pipeline.model.anollm import AnoLLM
+        from anollm_pipeline.detectors.anollm.detector import AnoLLM
 
         return AnoLLM
     from anollm_pipeline.detectors.vector.detector import VectorDetector

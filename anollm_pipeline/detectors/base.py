@@ -24,10 +24,8 @@ from anollm_pipeline.detectors.manifest import Manifest, Report
 from anollm_pipeline.detectors.preparation import prepare
 from anollm_pipeline.detectors.saved import Saved, missing_files_explained
 from anollm_pipeline.detectors.split import ANOMALY, hold_out, row_hashes
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import Failure
 from anollm_pipeline.evidence.checks.checklist import Checklist
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.reasons import no_parts, write_reasons
 from anollm_pipeline.evidence.scored import Scored
 from anollm_pipeline.findings.batch import Findings
@@ -37,6 +35,8 @@ from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.findings.entries import entries_of
 from anollm_pipeline.findings.finder import Finder
 from anollm_pipeline.findings.history import History, past_of
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.settings import Role
 
 type Rows = pd.DataFrame | np.ndarray | Typed

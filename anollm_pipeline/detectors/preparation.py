@@ -7,12 +7,12 @@ import pandas as pd
 
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors.split import ANOMALY, CLEARED
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.checklist import Checklist
 from anollm_pipeline.evidence.suspects import faults_in
 from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.findings.history import History
 from anollm_pipeline.findings.rules import check_rules, rule_table
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import ModelSettings
 
 

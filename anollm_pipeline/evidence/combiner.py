@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
 
 FAILED_CHECK = 30.0  # what a plainly wrong cell adds. A signal at its held-out 95th percentile adds about 1
 WILD = 4.0  # what one field may add before it is damped, if normal rows often go beyond

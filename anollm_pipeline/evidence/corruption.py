@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.typed import Typed
-from anollm_pipeline.evidence.cells import LARGEST
+from anollm_pipeline.profile.cells import LARGEST
 from anollm_pipeline.settings import Role
 
 Fault = Callable[[pd.Series, np.random.Generator], pd.Series]

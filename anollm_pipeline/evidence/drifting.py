@@ -11,8 +11,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.balances import find_balances
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import Role
 
 _ROWS = 20_000

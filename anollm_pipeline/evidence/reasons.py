@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
+from anollm_pipeline.profile import wording
 
 REASON_TYPES = {
     "row": "int64",  # the row's position among those assessed

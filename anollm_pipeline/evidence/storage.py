@@ -10,7 +10,6 @@ import pandas as pd
 from safetensors.numpy import load_file, save_file
 
 from anollm_pipeline.evidence.combiner import Combiner, Weight
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.amounts.grouping import Grouping
 from anollm_pipeline.evidence.signals.amounts.model import AmountModel
@@ -24,6 +23,7 @@ from anollm_pipeline.evidence.signals.remoteness import Remoteness
 from anollm_pipeline.evidence.signals.spelling import Spelling, SpellingColumn
 from anollm_pipeline.evidence.signals.surprise import Surprise
 from anollm_pipeline.evidence.signals.text import TextOddness
+from anollm_pipeline.profile.counts import Counts
 
 # By the names that they are stored under.
 _KINDS: dict[str, Any] = {

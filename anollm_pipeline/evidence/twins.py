@@ -4,9 +4,9 @@ from itertools import combinations
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Labels
-from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows
+from anollm_pipeline.profile.cells import Labels
+from anollm_pipeline.profile.pair_table import PairTable
 
 _AGREEMENT = 0.9
 _MOST_COLUMNS = 40

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.evidence.cells import LARGEST
 from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, joined
 from anollm_pipeline.findings.columns import FindingColumns
+from anollm_pipeline.profile.cells import LARGEST
 
 # The context keeps this many of the newest rows, so that a night's cost stops growing.
 KEPT_ROWS = 250_000

@@ -12,13 +12,13 @@ import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.evidence.scored import Scored
-from anollm_pipeline.evidence.wording import quoted
 from anollm_pipeline.findings.causes import Causes
 from anollm_pipeline.findings.cells import BLANK
 from anollm_pipeline.findings.changes.departures import Departures
 from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.findings.priority import CERTAIN
 from anollm_pipeline.findings.rules import Hits
+from anollm_pipeline.profile.wording import quoted
 
 MARK_TYPES = {
     "row": "int64",  # its position

@@ -1,1 +1,1 @@
-"""The language model: from typed rows through bins and sentences to scores and reasons."""
+"""The language models: their training, and the sentence models that read free text."""

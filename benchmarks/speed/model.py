@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.columns.schema import Schema
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.formula_search import find_formulas
 from anollm_pipeline.model.hub import quiet_transformers
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import ModelSettings
 from benchmarks.speed.timing import Bench, case, costs, faster, numbers, process, seconds
 from tests.model.plain_method import plain_scores, standardised

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Schema
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.checklist import Checklist
+from anollm_pipeline.profile.cells import Cells
 
 KINDS = {"Travel": 300, "Meals": 30, "Office": 60, "Fuel": 50}
 

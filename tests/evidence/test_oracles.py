@@ -9,9 +9,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.combiner import WILD, Combiner, Weight
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.consensus import Consensus
 from anollm_pipeline.evidence.signals.labels import Resemblance
@@ -26,6 +24,8 @@ from anollm_pipeline.evidence.signals.surprise import Surprise
 from anollm_pipeline.evidence.signals.text import TextOddness
 from anollm_pipeline.model.network.predictor import Prediction
 from anollm_pipeline.model.network.topics import Texts
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
 from tests.model.expenses import quick
 
 RNG = np.random.default_rng(0)

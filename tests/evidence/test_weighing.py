@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.columns.schema import Schema
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
 from anollm_pipeline.evidence.weighing import PRIORS, weigh
+from anollm_pipeline.profile.cells import Cells
 from tests.evidence.tables import ledger
 from tests.model.expenses import quick
 

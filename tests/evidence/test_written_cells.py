@@ -6,8 +6,8 @@ import pytest
 
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.detectors import make_detector
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.suspects import faults_in
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import ModelSettings
 from tests.evidence.tables import Checked, ledger
 

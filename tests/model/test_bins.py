@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anollm_pipeline.columns.schema import Schema
-from anollm_pipeline.model.bins import Binner
-from anollm_pipeline.model.number_bins import NumberBins
 from anollm_pipeline.model.sentences import lines
+from anollm_pipeline.profile.bins import Binner
+from anollm_pipeline.profile.number_bins import NumberBins
 from anollm_pipeline.settings import ModelSettings
 from tests.model.expenses import expenses, fuel
 

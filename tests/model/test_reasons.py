@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from anollm_pipeline import AnoLLM
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.model.wording import describe_values
+from anollm_pipeline.detectors.anollm.wording import describe_values
+from anollm_pipeline.profile.cells import Cells
 from tests.model.expenses import NORMAL, fuel, quick
 from tests.tiny_models import END
 

@@ -15,12 +15,12 @@ from anollm_pipeline.detectors.vector.catalogue import CATALOGUE
 from anollm_pipeline.detectors.vector.estimators import fit_estimator
 from anollm_pipeline.detectors.vector.vectors import Vectoriser
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.reasons import no_parts
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
 
 if TYPE_CHECKING:
-    from anollm_pipeline.model.anollm import AnoLLM
+    from anollm_pipeline.detectors.anollm.detector import AnoLLM
 
 _CHUNK = 20_000  # rows whose dense vectors are held at once
 _SPACE, _ESTIMATOR, _LANGUAGE_MODEL = "vectors.json", "estimator.skops", "anollm"
@@ -42,7 +42,7 @@ class VectorDetector(Detector):
         normal, anomalies = self._training_rows(is_anomaly, held_out)
         vectoriser = None
         if settings.vectors == "anollm":
-            from anollm_pipeline.model.anollm import AnoLLM
+            from anollm_pipeline.detectors.anollm.detector import AnoLLM
 
             self.language_model_ = AnoLLM(**settings.model_dump(exclude={"detector", "options"}))
             self.language_model_.fit_typed(self.schema_, rows, labels, held_out)
@@ -109,6 +109,6 @@ class VectorDetector(Detector):
         self.space_ = _Space.model_validate_json((folder / _SPACE).read_bytes())
         self.estimator_ = load_estimator(folder / _ESTIMATOR, format_version)
         if self.space_.vectoriser is None:
-            from anollm_pipeline.model.anollm import AnoLLM
+            from anollm_pipeline.detectors.anollm.detector import AnoLLM
 
             self.language_model_ = AnoLLM.load(folder / _LANGUAGE_MODEL)

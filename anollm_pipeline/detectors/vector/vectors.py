@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from anollm_pipeline.columns.text import fold
 from anollm_pipeline.detectors.vector.text_vectors import Sentences, Terms
-from anollm_pipeline.evidence.cells import LARGEST, signed_log
+from anollm_pipeline.profile.cells import LARGEST, signed_log
 from anollm_pipeline.settings import ModelSettings, Role
 
 _RARE = 0.01

@@ -5,11 +5,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import Check, Failure, NormalRows
 from anollm_pipeline.evidence.checks.formula_search import find_formulas
 from anollm_pipeline.evidence.checks.formulas import Formula
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 
 
 class Arithmetic(Check, frozen=True):

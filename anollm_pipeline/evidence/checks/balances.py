@@ -11,9 +11,9 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells, evenly_spaced
 from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS, Check, Failure, NormalRows
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells, evenly_spaced
 from anollm_pipeline.settings import Role
 
 _ROWS = 20_000  # the last of the history

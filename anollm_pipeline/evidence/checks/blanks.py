@@ -5,7 +5,6 @@ from typing import Literal, Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import (
     HABIT_EXCEPTIONS,
     MIN_SUPPORT,
@@ -15,6 +14,7 @@ from anollm_pipeline.evidence.checks.check import (
     NormalRows,
     failing,
 )
+from anollm_pipeline.profile.cells import Cells
 
 _MOST_BLANKS = 5  # in the history. More are a habit, however rare
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import Role
 
 # The share of the history that may break a check. Those rows are taken for faults, and their like is flagged.

@@ -6,7 +6,6 @@ from typing import Annotated, Self, get_args
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.arithmetic import Arithmetic
 from anollm_pipeline.evidence.checks.balances import Balance
 from anollm_pipeline.evidence.checks.blanks import Filled, OneOfTwo
@@ -18,6 +17,7 @@ from anollm_pipeline.evidence.checks.known_values import Constant, KnownValues
 from anollm_pipeline.evidence.checks.ranges import Range, Sign
 from anollm_pipeline.evidence.checks.unreadable import SpreadsheetError, Unreadable
 from anollm_pipeline.evidence.drifting import drifting_columns
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import Role
 
 # Of two failures in one cell, that of the earlier kind is reported.

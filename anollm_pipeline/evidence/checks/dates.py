@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.text import fold
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import (
     HABIT_EXCEPTIONS,
     MIN_SUPPORT,
@@ -19,6 +17,8 @@ from anollm_pipeline.evidence.checks.check import (
     NormalRows,
     failing,
 )
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 
 _YEAR = 365.25
 _YEARS_BEFORE, _YEARS_AFTER = 2, 8  # or the history's span, if longer. A model may be left to run for years

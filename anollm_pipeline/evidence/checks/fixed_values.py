@@ -6,8 +6,6 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import (
     HABIT_EXCEPTIONS,
     MIN_SUPPORT,
@@ -17,6 +15,8 @@ from anollm_pipeline.evidence.checks.check import (
     NormalRows,
     commonest,
 )
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 
 _SIGNS = {-1: "a negative number", 0: "zero", 1: "a positive number", 2: "no value"}
 _MOST_PAIRS = 600

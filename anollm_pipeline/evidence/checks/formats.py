@@ -8,8 +8,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells, Labels
 from anollm_pipeline.evidence.checks.check import (
     HABIT_EXCEPTIONS,
     MIN_SUPPORT,
@@ -18,6 +16,8 @@ from anollm_pipeline.evidence.checks.check import (
     Failure,
     NormalRows,
 )
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells, Labels
 
 _LETTERS, _DIGITS, _EITHER = r"[\pL\pM]", r"\pN", r"[\pL\pM\pN]"
 # From the strictest to the loosest. Under each in turn, ab-123 is aa-999, xx-xxx, a-9, x-x and -.

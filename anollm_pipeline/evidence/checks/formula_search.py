@@ -11,9 +11,9 @@ from itertools import chain, product
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.cells import Cells, evenly_spaced
 from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS
 from anollm_pipeline.evidence.checks.formulas import FORMS, Form, Formula, Term, evaluate
+from anollm_pipeline.profile.cells import Cells, evenly_spaced
 
 _ROWS = 3000
 _PROBE_SETS, _PROBES = 4, 8  # several sets, since one may hold a faulty row

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 
 Form = Literal["{}", "{}%", "(1 + {})", "(1 - {})", "(1 + {}%)", "(1 - {}%)"]
 # How a column enters a product: what is added to it, after it is multiplied by what.

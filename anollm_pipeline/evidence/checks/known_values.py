@@ -9,9 +9,9 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from anollm_pipeline.columns.text import fold
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, MIN_SUPPORT, Check, Failure, NormalRows
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 
 _NEW_RATE = 0.0005  # of values met once, which tells how often a new one will come (Good and Turing)
 _MOST_VALUES = 50  # in a longer list, such as of cards, new values come in bursts and are no surprise

@@ -5,9 +5,9 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import Check, Failure, NormalRows, failing
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 
 _MARGIN = 3  # widths of the history's range
 _DRIFTING_MARGIN = 100  # a total that grows for years stays within it

@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 import numpy as np
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, Check, Failure, NormalRows, failing
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 
 _ERROR = r"#(ref!|n/a|value!|div/0!|name\?|num!|null!|spill!|calc!|error!?|#{3,})|err:\d{3}|\d[.,]\d+e\+\d\d"
 

@@ -9,11 +9,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.cells import Cells, label_keys
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.counted_pairs import CountedPairs, pair_keys
-from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows
+from anollm_pipeline.profile.cells import Cells, label_keys
+from anollm_pipeline.profile.counts import Counts
+from anollm_pipeline.profile.pair_table import PairTable
 
 _MOST_COLUMNS = 30
 _MOST_WITNESSES = 3  # for each column

@@ -6,10 +6,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.counts import Counts
-from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, statistic
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
+from anollm_pipeline.profile.pair_table import PairTable
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from anollm_pipeline.evidence.cells import label_keys
 from anollm_pipeline.evidence.combiner import Combiner, Weight
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.labels import Resemblance
 from anollm_pipeline.evidence.signals.neighbours import Neighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
@@ -16,10 +14,12 @@ from anollm_pipeline.evidence.signals.remoteness import Remoteness
 from anollm_pipeline.evidence.signals.signal import Signal, statistic
 from anollm_pipeline.evidence.signals.surprise import Surprise
 from anollm_pipeline.evidence.signals.text import TextOddness
+from anollm_pipeline.profile.cells import label_keys
+from anollm_pipeline.profile.counts import Counts
 
 if TYPE_CHECKING:
-    from anollm_pipeline.model.bins import Field
     from anollm_pipeline.model.network.vocabulary import Vocabulary
+    from anollm_pipeline.profile.bins import Field
 
 _OUTCOMES = 4001  # of one field, in the keys of a pair
 

@@ -12,10 +12,10 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from anollm_pipeline.evidence.counts import look_up
-from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
 from anollm_pipeline.model.device import inference
+from anollm_pipeline.profile.counts import look_up
+from anollm_pipeline.profile.pair_table import PairTable
 
 _MOST_NAMES, _FEWEST_NAMES = 4000, 20
 _WORD, _CODE = r"^\PL*\pL{2}[^\d]|^\pL{2}$", r"\S*\d\S*"

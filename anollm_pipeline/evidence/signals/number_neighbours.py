@@ -10,9 +10,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Cells, signed_log
 from anollm_pipeline.evidence.signals.neighbours import KEPT_ROWS, squared_distances
 from anollm_pipeline.evidence.signals.signal import REACH, EncodedRows, Signal
+from anollm_pipeline.profile.cells import Cells, signed_log
 
 _SHRINKAGE = 0.1  # added to each variance before whitening
 

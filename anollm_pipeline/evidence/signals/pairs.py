@@ -11,12 +11,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.counted_pairs import CountedPairs, pair_keys
-from anollm_pipeline.evidence.signals.pair_table import PairTable
 from anollm_pipeline.evidence.signals.signal import EncodedRows, softplus
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
+from anollm_pipeline.profile.pair_table import PairTable
 
 _MAX_PAIRS = 48
 _MAX_CANDIDATES = 600

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells, evenly_spaced, label_keys
-from anollm_pipeline.evidence.counts import Counts, look_up
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells, evenly_spaced, label_keys
+from anollm_pipeline.profile.counts import Counts, look_up
 
 if TYPE_CHECKING:
-    from anollm_pipeline.model.bins import Field
     from anollm_pipeline.model.network.names import NameVectors
     from anollm_pipeline.model.network.predictor import Prediction, Predictor
     from anollm_pipeline.model.network.topics import Texts
     from anollm_pipeline.model.network.vocabulary import Encoded, Vocabulary
+    from anollm_pipeline.profile.bins import Field
 
 REACH = 30  # standard deviations; further out than that, the surprise alone keeps growing
 

@@ -14,9 +14,9 @@ import pandas as pd
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Labels
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Labels
 
 _MOST_KNOWN = 1500  # values that a slip may be of, the commonest
 _MOST_COUNTED = 20_000

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.suspects.outlying import outlying_rows
 from anollm_pipeline.evidence.suspects.slips import slipped_points
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import Role
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.signals.amounts.grouping import CALENDAR
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import Role
 
 FEWEST_IN_GROUP = 3

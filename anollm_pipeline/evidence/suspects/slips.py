@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.suspects.groups import FEWEST_IN_GROUP, groups_of
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.settings import Role
 
 _FACTORS = (1000, 100, 0.001, 0.01)

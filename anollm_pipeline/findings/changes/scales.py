@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.cells import LARGEST
 from anollm_pipeline.findings.cells import Hashes, quote
 from anollm_pipeline.findings.changes.baseline import Baseline
 from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change
+from anollm_pipeline.profile.cells import LARGEST
 
 _OFF = np.log(3)  # from its usual size, for a row to have moved at all
 _ALL, _LEAST_FACTOR = 0.8, np.log(7)  # the share of a group that moved, for the whole of it to have changed

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from anollm_pipeline.model.number_bins import BIN_WIDTH
+from anollm_pipeline.profile.number_bins import BIN_WIDTH
 
 COMPONENTS = 6
 PARAMETERS = 3 * COMPONENTS + 1

@@ -11,10 +11,9 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from anollm_pipeline.evidence.cells import evenly_spaced
-from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.device import inference, large_tensor, pick_device, seeded
+from anollm_pipeline.model.expectation import Expectation
 from anollm_pipeline.model.hub import Pretrained
 from anollm_pipeline.model.network.base_model import BaseModelFiles
 from anollm_pipeline.model.network.body import Shape
@@ -24,9 +23,10 @@ from anollm_pipeline.model.network.narrowing import narrow, narrow_shape
 from anollm_pipeline.model.network.prefixes import Prefixes, sorted_passes
 from anollm_pipeline.model.network.vocabulary import OTHER, Encoded, Vocabulary
 from anollm_pipeline.model.orders import scoring_orders
-from anollm_pipeline.model.scorer import Expectation
 from anollm_pipeline.model.sentences import predicate, subject
 from anollm_pipeline.model.training import Curve, TrainingLoop, train
+from anollm_pipeline.profile.bins import Binner
+from anollm_pipeline.profile.cells import evenly_spaced
 from anollm_pipeline.settings import ModelSettings, Settings
 
 _SMALL = Shape(layers=1, width=64, heads=2, head_width=32, inner_width=96)

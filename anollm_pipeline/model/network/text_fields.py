@@ -9,10 +9,10 @@ import pandas as pd
 from pydantic import TypeAdapter
 from safetensors.numpy import load_file, save_file
 
-from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.hub import Pretrained
 from anollm_pipeline.model.network.topics import Texts, Topics
 from anollm_pipeline.model.text_model import TextModel
+from anollm_pipeline.profile.bins import Binner
 from anollm_pipeline.settings import ModelSettings
 
 _Stored = TypeAdapter(dict[int, tuple[Pretrained, list[str]]])  # by field: the model and the topics' labels

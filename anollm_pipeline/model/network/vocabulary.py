@@ -15,7 +15,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from anollm_pipeline.model.bins import MAX_VALUES, Binner
+from anollm_pipeline.profile.bins import MAX_VALUES, Binner
 
 OTHER = 0  # a category's first outcome; its known values follow
 _UNSEEN = 0.5  # the count of an outcome that training never met

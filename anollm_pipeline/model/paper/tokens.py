@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.wording import CUT_MARK
 from anollm_pipeline.model.sentences import SEPARATOR, predicate, subject
+from anollm_pipeline.profile.wording import CUT_MARK
 
 Tokens = list[int]
 

@@ -11,11 +11,11 @@ from anollm_pipeline.columns.labels import read_labels
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.columns.schema import Column, Schema
 from anollm_pipeline.errors import UserError, did_you_mean
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.drifting import drifting_columns
 from anollm_pipeline.files import read_file
 from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.pipeline.intake.bookkeeping import bookkeeping_columns
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.settings import Role
 from anollm_pipeline.store import headers

@@ -13,7 +13,6 @@ from anollm_pipeline.detectors import make_detector
 from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.detectors.split import CLEARED, NORMAL, hold_out, row_hashes
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.findings.entries import entries_of, recent
 from anollm_pipeline.findings.rules import rule_table
@@ -22,6 +21,7 @@ from anollm_pipeline.pipeline.score.chunk import with_settings
 from anollm_pipeline.pipeline.train.candidate import with_local_paths
 from anollm_pipeline.pipeline.train.selection import for_detector
 from anollm_pipeline.pipeline.typed import chunks
+from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.settings import NEED_NO_TRAINING, PRESETS, FindingSettings
 from anollm_pipeline.store import sql

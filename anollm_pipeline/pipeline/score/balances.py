@@ -4,10 +4,10 @@ from itertools import accumulate, pairwise
 
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors.base import Detector
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.checks.check import Failure
 from anollm_pipeline.pipeline.score.chunk import Task
 from anollm_pipeline.pipeline.typed import chunks
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.store import parquet
 
 

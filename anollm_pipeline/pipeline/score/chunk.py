@@ -18,12 +18,12 @@ from anollm_pipeline.detectors import load_detector
 from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.evidence.checks.check import Failure
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.findings.changes.departures import Event
 from anollm_pipeline.findings.entries import entries_of
 from anollm_pipeline.findings.marks import Marked
 from anollm_pipeline.findings.rules import rule_table
 from anollm_pipeline.pipeline.typed import chunks
+from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.store import parquet, shapes
 from anollm_pipeline.store.layout import Layout
 from anollm_pipeline.store.records import Typing

@@ -15,11 +15,11 @@ import pyarrow as pa
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.findings import entries
 from anollm_pipeline.findings.changes.baseline import sample_of
 from anollm_pipeline.findings.history import past_of
 from anollm_pipeline.pipeline.typed import chunks
+from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.store import headers, parquet, sql
 from anollm_pipeline.store.records import Batch, Record, digest
 from anollm_pipeline.store.table import Table

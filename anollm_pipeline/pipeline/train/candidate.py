@@ -12,11 +12,11 @@ from anollm_pipeline.detectors import load_detector, make_detector, quality
 from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.detectors.split import NORMAL
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.pipeline.score.chunk import loaded
 from anollm_pipeline.pipeline.train.selection import for_detector
 from anollm_pipeline.pipeline.train.shards import labels_of, learned_ids, read_faults, read_shards
 from anollm_pipeline.pipeline.typed import chunks
+from anollm_pipeline.profile.bins import Binner
 from anollm_pipeline.settings import ModelSettings
 from anollm_pipeline.store import parquet, shapes
 from anollm_pipeline.store.layout import FORMAT_VERSION

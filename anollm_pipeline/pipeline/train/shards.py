@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anollm_pipeline.detectors import check_table_detector
+from anollm_pipeline.detectors.anollm.binning import fit_binner
 from anollm_pipeline.detectors.preparation import find_faults
 from anollm_pipeline.detectors.quality import MIN_ANOMALIES
 from anollm_pipeline.detectors.split import ANOMALY, CLEARED, NORMAL, hold_out
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.sentences import lines
 from anollm_pipeline.pipeline.intake.row_ids import id_numbers
 from anollm_pipeline.pipeline.train import policy
@@ -47,7 +47,7 @@ def bin_rows(table: Table, by_sensor: bool = False) -> Plan:
     if settings.detector == "anollm":  # the faults that it will leave out must not set a column's scale
         faults = find_faults(schema, typed, labels_of(rows), settings)
         sets_bins[faults["row"]] = False
-    binner = Binner.fit(typed.take(sets_bins), schema.features, settings)
+    binner = fit_binner(schema, typed.take(sets_bins), settings)
     cells = binner.transform(typed)
     plan = Plan(
         model=f"v{len(ledger.decisions) + 1}",

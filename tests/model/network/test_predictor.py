@@ -4,7 +4,7 @@ import torch
 from safetensors.torch import load_file
 
 from anollm_pipeline import AnoLLM
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.profile.cells import Cells
 from tests.model.expenses import NORMAL, expenses, fuel, quick
 
 

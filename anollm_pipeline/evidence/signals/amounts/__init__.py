@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.signals.amounts.choice import choose_model
 from anollm_pipeline.evidence.signals.amounts.grouping import candidate_groupings
 from anollm_pipeline.evidence.signals.amounts.model import AmountModel, surprise
 from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
 
 _NARROW = 12  # numbers, up to which their ratios are tried. Twice as many are modelled at most
 _FEWEST_VALUES = 10  # a number with fewer is a rating or a code

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import LARGEST, Cells
 from anollm_pipeline.evidence.signals.amounts.grouping import Grouping
 from anollm_pipeline.evidence.signals.amounts.model import AmountModel
+from anollm_pipeline.profile.cells import LARGEST, Cells
 
 _MOST_GROUPINGS = 4
 _LEAST_GAIN = 0.03  # nats a row, for a grouping to be taken

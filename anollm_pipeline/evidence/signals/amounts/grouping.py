@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.counts import look_up
 from anollm_pipeline.evidence.signals.signal import EncodedRows
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import look_up
 
 MAD = 1.4826  # a normal distribution's deviation over its median absolute one
 _MOST_CATEGORIES = 24

@@ -10,10 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import LARGEST, Cells
-from anollm_pipeline.evidence.counts import Counts, look_up
 from anollm_pipeline.evidence.signals.amounts.grouping import MAD, Grouping
 from anollm_pipeline.evidence.signals.signal import statistic
+from anollm_pipeline.profile.cells import LARGEST, Cells
+from anollm_pipeline.profile.counts import Counts, look_up
 
 _SCALE_ROWS = 6  # how many rows' worth of the column's spread each group's own starts with
 _DEGREES = 4  # of freedom of the residuals' Student's t

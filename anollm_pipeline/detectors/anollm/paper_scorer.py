@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from anollm_pipeline.detectors.anollm.scorer import Evidence, Scorer, TrainingData
 from anollm_pipeline.detectors.base import Trained
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.device import inference, pick_device, seeded
+from anollm_pipeline.model.expectation import Expectation
 from anollm_pipeline.model.hub import Pretrained
 from anollm_pipeline.model.lora import tuning
 from anollm_pipeline.model.orders import scoring_orders
 from anollm_pipeline.model.paper.language_model import LanguageModel
 from anollm_pipeline.model.paper.tokens import RowTokens, Sentence
-from anollm_pipeline.model.scorer import Evidence, Expectation, Scorer, TrainingData
 from anollm_pipeline.model.training import TrainingLoop, train
+from anollm_pipeline.profile.bins import Binner
+from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.progress import track
 from anollm_pipeline.settings import PRESETS, ModelSettings, Settings
 

@@ -14,10 +14,8 @@ from pydantic import BaseModel
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.columns.text import fold
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.drifting import drifting_columns
-from anollm_pipeline.evidence.wording import cut
-from anollm_pipeline.model.number_bins import NumberBins
+from anollm_pipeline.profile.number_bins import NumberBins
+from anollm_pipeline.profile.wording import cut
 from anollm_pipeline.settings import ModelSettings, Role
 
 Kind = Literal["number", "category", "text", "weekday", "part_of_day", "gap", "verbatim"]
@@ -78,10 +76,9 @@ class Binner(BaseModel, frozen=True):
         max_characters = settings.max_text_tokens * _CHARACTERS_PER_TOKEN
         fields: dict[str, Field] = {}
         as_published = settings.preset == "paper"
-        drifting = {} if as_published else drifting_columns(Cells(rows), roles)
-        for field in _fields(rows, {n: role for n, role in roles.items() if n not in drifting}, as_published):
+        for field in _fields(rows, roles, as_published):
             name = field.name
-            while name in fields or (name != field.column and name in roles):
+            while name in fields or (name != field.column and name in rows.values):
                 name += "'"
             fields[name] = _fitted(field.model_copy(update={"name": name}), rows, settings, max_characters)
         if not fields:

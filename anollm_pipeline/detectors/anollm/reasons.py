@@ -4,18 +4,19 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.text import fold
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.reasons import MOST_PARTS, PART_TYPES
-from anollm_pipeline.model.bins import Field
-from anollm_pipeline.model.scorer import Evidence, Expectation
-from anollm_pipeline.model.wording import (
+from anollm_pipeline.detectors.anollm.scorer import Evidence
+from anollm_pipeline.detectors.anollm.wording import (
     describe_labels,
     describe_ranges,
     describe_usual_times,
     describe_values,
     expected_ends,
 )
+from anollm_pipeline.evidence.reasons import MOST_PARTS, PART_TYPES
+from anollm_pipeline.model.expectation import Expectation
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.bins import Field
+from anollm_pipeline.profile.cells import Cells
 
 _LEAST_SHARE = 0.25  # of the first column's contribution, for another to be named
 _LEAST_VAGUE_SHARE = 0.6  # the same, where the sentence could offer no firm value in its place

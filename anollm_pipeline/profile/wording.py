@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anollm_pipeline.columns.text import TEXT, to_pandas
-from anollm_pipeline.evidence.cells import Cells
+from anollm_pipeline.profile.cells import Cells
 
 CUT_MARK = " […]"
 _SHOWN_CHARACTERS = 120

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from anollm_pipeline.evidence.cells import LARGEST
+from anollm_pipeline.profile.cells import LARGEST
 from anollm_pipeline.settings import Binning
 
 BIN_WIDTH = 0.1  # in standard deviations

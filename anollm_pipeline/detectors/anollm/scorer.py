@@ -13,20 +13,12 @@ import pyarrow as pa
 from anollm_pipeline.columns.text import TEXT, to_pandas
 from anollm_pipeline.columns.typed import Typed
 from anollm_pipeline.detectors.base import Trained
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.evidence.counts import Counts
-from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
+from anollm_pipeline.model.expectation import Expectation
+from anollm_pipeline.profile.bins import Binner
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.settings import ModelSettings
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """What a model expected in one field of some rows. By default it has nothing to offer."""
-
-    # Labels (None for missing), or the ends of a range as floats [rows, 2] (NaN for missing).
-    values: np.ndarray | None = None
-    is_vague: np.ndarray | bool = False  # the label is only the likeliest of many
 
 
 def no_remarks(rows: np.ndarray, fields: np.ndarray) -> pd.DataFrame:

@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from anollm_pipeline.evidence.cells import label_keys
-from anollm_pipeline.evidence.counts import joined, look_up
+from anollm_pipeline.profile.cells import label_keys
+from anollm_pipeline.profile.counts import joined, look_up
 
 _BLANK = label_keys([None])[0]
 _NOVELTY = 0.5  # rows' worth of new partners, for each one that a value has met

@@ -12,24 +12,25 @@ import pandas as pd
 import torch
 
 from anollm_pipeline.columns.typed import Typed
+from anollm_pipeline.detectors.anollm.scorer import Evidence, Scorer, TrainingData, no_remarks
 from anollm_pipeline.detectors.base import Trained
-from anollm_pipeline.evidence.cells import Cells, evenly_spaced
 from anollm_pipeline.evidence.combiner import Combiner
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.fitting import Fitting
 from anollm_pipeline.evidence.signals.format_1 import read_format_1_signals
 from anollm_pipeline.evidence.signals.signal import EncodedRows
 from anollm_pipeline.evidence.storage import load_combiner, save_combiner
-from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
+from anollm_pipeline.model.expectation import Expectation
 from anollm_pipeline.model.network.names import NameVectors
 from anollm_pipeline.model.network.predictor import Predictor
 from anollm_pipeline.model.network.text_fields import TextFields
 from anollm_pipeline.model.network.topics import Texts
 from anollm_pipeline.model.network.vocabulary import Encoded
-from anollm_pipeline.model.number_bins import BIN_WIDTH
-from anollm_pipeline.model.scorer import Evidence, Expectation, Scorer, TrainingData, no_remarks
 from anollm_pipeline.model.threads import in_threads
+from anollm_pipeline.profile.bins import Binner
+from anollm_pipeline.profile.cells import Cells, evenly_spaced
+from anollm_pipeline.profile.counts import Counts
+from anollm_pipeline.profile.number_bins import BIN_WIDTH
 from anollm_pipeline.settings import ModelSettings
 
 _MAX_TEXTS = 20_000  # distinct ones in training, since embedding them is by far the dearest step

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence import wording
-from anollm_pipeline.evidence.cells import Cells
-from anollm_pipeline.model.bins import Field
+from anollm_pipeline.profile import wording
+from anollm_pipeline.profile.bins import Field
+from anollm_pipeline.profile.cells import Cells
 
 
 def describe_values(field: Field, rows: Cells, positions: np.ndarray) -> pd.Series:

@@ -14,18 +14,19 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Schema, Typed
+from anollm_pipeline.detectors.anollm.binning import fit_binner
+from anollm_pipeline.detectors.anollm.reasons import top_parts
+from anollm_pipeline.detectors.anollm.scorer import Evidence, Scorer, TrainingData
 from anollm_pipeline.detectors.base import Detector, Rows, Trained, index_of
 from anollm_pipeline.detectors.split import ANOMALY
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.evidence.cells import Cells
 from anollm_pipeline.evidence.combiner import FAILED_CHECK
-from anollm_pipeline.evidence.counts import Counts
 from anollm_pipeline.evidence.reasons import no_parts
-from anollm_pipeline.model.bins import Binner
 from anollm_pipeline.model.checkpoint import Checkpoint
-from anollm_pipeline.model.reasons import top_parts
-from anollm_pipeline.model.scorer import Evidence, Scorer, TrainingData
 from anollm_pipeline.model.threads import in_threads
+from anollm_pipeline.profile.bins import Binner
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.settings import Preset, Role
 
 _BLOCK_CELLS = 120_000  # scored at a time, which bounds memory
@@ -99,7 +100,7 @@ class AnoLLM(Detector):
         return model
 
     def _train(self, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Trained:
-        binner = Binner.fit(rows.take(labels != ANOMALY), self.schema_.features, self.settings)
+        binner = fit_binner(self.schema_, rows.take(labels != ANOMALY), self.settings)
         return self._train_binned(rows, binner, binner.transform(rows), labels, held_out, None)
 
     def _train_binned(
@@ -193,10 +194,10 @@ class AnoLLM(Detector):
             )
         # Imported here because the paper's scorer needs transformers, which takes seconds to load.
         if self.settings.preset == "paper":
-            from anollm_pipeline.model.paper.scorer import PaperScorer
+            from anollm_pipeline.detectors.anollm.paper_scorer import PaperScorer
 
             return PaperScorer
-        from anollm_pipeline.model.network.scorer import NetworkScorer
+        from anollm_pipeline.detectors.anollm.network_scorer import NetworkScorer
 
         return NetworkScorer
 

@@ -1,0 +1,1 @@
+"""The default detector: a fine-tuned language model, with the evidence around it."""
