@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.detectors.anollm import detector as anollm
+from anollm_pipeline.detectors.anollm import network_scorer as scorer
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.model.network import scorer
 from tests.model.expenses import NORMAL, expenses, fuel, quick
 
 
