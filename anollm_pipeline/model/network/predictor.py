@@ -21,12 +21,13 @@ from anollm_pipeline.model.network.cell_network import RANK, CellNetwork
 from anollm_pipeline.model.network.low_rank import low_rank_tuning
 from anollm_pipeline.model.network.narrowing import narrow, narrow_shape
 from anollm_pipeline.model.network.prefixes import Prefixes, sorted_passes
-from anollm_pipeline.model.network.vocabulary import OTHER, Encoded, Vocabulary
+from anollm_pipeline.model.network.vocabulary import Encoded, Vocabulary
 from anollm_pipeline.model.orders import scoring_orders
 from anollm_pipeline.model.sentences import predicate, subject
 from anollm_pipeline.model.training import Curve, TrainingLoop, train
 from anollm_pipeline.profile.bins import Binner
 from anollm_pipeline.profile.cells import evenly_spaced
+from anollm_pipeline.profile.outcomes import OTHER
 from anollm_pipeline.settings import ModelSettings, Settings
 
 _SMALL = Shape(layers=1, width=64, heads=2, head_width=32, inner_width=96)
