@@ -1,18 +1,21 @@
-PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: install demo test lint ui check-install
 
-install: .venv/.installed
+install: .venv/.dev
 
-# With -qq, pip prints errors alone.
-.venv/.installed: pyproject.toml constraints.txt
-	@echo "Installing into .venv. With PyTorch, that takes a few minutes."
-	@$(PYTHON) -m venv .venv
-	@$(BIN)/python -m pip install -qq --constraint constraints.txt --editable ".[dev]"
+# The demo and the UI do without the extras and the developers' tools.
+.venv/.package: pyproject.toml .python-version
+	@echo "Installing into .venv."
+	@scripts/install.sh .venv --editable .
 	@touch $@
 
-demo: install
+.venv/.dev: pyproject.toml .python-version
+	@echo "Installing into .venv, with the developers' tools."
+	@scripts/install.sh .venv --editable ".[dev]"
+	@touch .venv/.package $@
+
+demo: .venv/.package
 	$(BIN)/anollm demo
 
 test: install
@@ -24,8 +27,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-ui: install
+ui: .venv/.package
 	$(BIN)/anollm ui
 
 check-install:
-	$(PYTHON) scripts/check_install.py
+	@python=$$(scripts/find_python.sh) && "$$python" scripts/check_install.py

@@ -1,7 +1,7 @@
 """Installs the package from a wheel and from a git URL, and tries `anollm demo` and `anollm ui` in each.
 
 Each gets a new environment outside the checkout. The wheel holds the working tree, and the git URL its last
-commit. It needs only Python's standard library, git and the package index.
+commit. Both must bring every file of the package. It needs only Python's standard library, git and the package index.
 """
 
 import argparse
@@ -27,11 +27,11 @@ class Environment:
     def __init__(self, folder: Path) -> None:
         self.bin, self.project = folder / "venv" / "bin", folder / "project"
         self.project.mkdir(parents=True)
-        subprocess.run([sys.executable, "-m", "venv", self.bin.parent], check=True)
 
-    def pip(self, *arguments: str | Path) -> None:
-        options = ["-qq", "--constraint", _ROOT / "constraints.txt"]
-        subprocess.run([self.bin / "pip", *arguments, *options], cwd=self.project, check=True)
+    def install(self, requirement: str | Path) -> None:
+        command = [_ROOT / "scripts" / "install.sh", self.bin.parent, requirement]
+        if code := subprocess.run(command, check=False).returncode:
+            sys.exit(code)  # it has said why
 
     def expect(self, text: str, *arguments: str, code: int = 0) -> None:
         """Run `anollm`, and stop unless it exits with `code` and prints `text`."""
@@ -41,6 +41,15 @@ class Environment:
         said = done.stdout + done.stderr
         if done.returncode != code or text not in said or "Traceback" in said:
             sys.exit(f"anollm {' '.join(arguments)} exited with {done.returncode}:\n{said}")
+
+
+def check_files(environment: Environment) -> None:
+    """Templates, styles and data are needed as much as the modules."""
+    [installed] = environment.bin.parent.glob("lib/python*/site-packages")
+    listing = ["git", "ls-tree", "-r", "--name-only", "HEAD", "anollm_pipeline"]
+    names = subprocess.run(listing, cwd=_ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
+    if missing := [name for name in names if (_ROOT / name).exists() and not (installed / name).exists()]:
+        sys.exit(f"The installed package lacks {', '.join(missing)}.")
 
 
 def check_ui(environment: Environment) -> None:
@@ -86,9 +95,12 @@ def check(way: str, folder: Path) -> None:
     environment = Environment(folder)
     source: str | Path = f"git+{_ROOT.as_uri()}"
     if way == "wheel":
-        environment.pip("wheel", "--no-deps", "--wheel-dir", folder, _ROOT)
+        environment.install("pip")
+        build = [environment.bin / "pip", "wheel", "-qq", "--no-deps", "--wheel-dir", folder, _ROOT]
+        subprocess.run(build, check=True)
         [source] = folder.glob("*.whl")
-    environment.pip("install", "--no-compile", source)
+    environment.install(source)
+    check_files(environment)
     environment.expect("planted faults:", "demo")
     check_ui(environment)
     check_extras(environment)
