@@ -29,11 +29,11 @@ def connect(spill: Path | None = None) -> Connection:
 
 def reader() -> Connection:
     """For queries that create only TEMP tables. One database is shared, as starting it outlasts most reads."""
-    return _shared(os.getpid()).cursor()
+    return _shared().cursor()
 
 
 @cache
-def _shared(process: int) -> Connection:
+def _shared() -> Connection:
     return connect()
 
 

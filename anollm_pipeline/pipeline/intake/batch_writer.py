@@ -3,12 +3,11 @@
 import logging
 import shutil
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake import history
-from anollm_pipeline.pipeline.intake.isolation import Isolated, blamed_on_file
+from anollm_pipeline.pipeline.intake.isolation import blamed_on_file
 from anollm_pipeline.pipeline.intake.raw import Reading, write_raw
 from anollm_pipeline.pipeline.intake.unchanged import leave_out_unchanged
 from anollm_pipeline.store import headers, sql, versions
@@ -28,11 +27,7 @@ class BatchWriter:
 
     def __init__(self, table: Table, batches: list[Batch], db: sql.Connection) -> None:
         self._table, self._batches, self._db = table, batches, db
-        self._write_raw = Isolated(partial(write_raw, table))
         self._look_at_table()
-
-    def close(self) -> None:
-        self._write_raw.close()
 
     def store(self, batch: Batch, file: Path, before_commit: Callable[[Path], None]) -> Batch | None:
         """Store the file's rows, or else hold it. Returns None if a batch that was held still is.
@@ -90,7 +85,8 @@ class BatchWriter:
 
     def _read(self, batch: Batch, file: Path, folder: Path, reading: Reading) -> Batch:
         dropped = history.dropped_records(batch, self._batches)
-        batch = self._write_raw(batch, file, folder, reading, dropped, size=batch.size)
+        with blamed_on_file():
+            batch = write_raw(self._table, batch, file, folder, reading, dropped)
         first = next((b for b in self._batches if b.source == "normal" and b.stored), batch)
         known = [*reading.roles, *(batch if first.id == batch.replaces else first).columns]
         new_columns = [name for name in headers.spelled(batch.columns, known, {}) if name not in known]

@@ -3,7 +3,6 @@
 import logging
 import re
 import time
-from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake import history
+from anollm_pipeline.pipeline.intake.isolation import reader
 from anollm_pipeline.sources import feeds
 from anollm_pipeline.sources.existing_keys import fetch_keys
 from anollm_pipeline.sources.known_keys import copy_keys
@@ -32,8 +32,8 @@ def ingest(table: Table) -> list[Batch]:
     A feed that fails stops no other. Its error is raised once they have been taken in, unless there are batches
     that can be scored: then the run goes on, and the error is a lasting problem.
     """
-    with table.work.scratch() as scratch, sql.connect(spill=scratch) as db, ExitStack() as closing:
-        intake = _Intake(table, db, closing)
+    with table.work.scratch() as scratch, sql.connect(spill=scratch) as db:
+        intake = _Intake(table, db)
         intake.retry_held()
         intake.take_new()
     if intake.failures and not Seen.of(table).failures:
@@ -42,8 +42,8 @@ def ingest(table: Table) -> list[Batch]:
 
 
 class _Intake:
-    def __init__(self, table: Table, db: sql.Connection, closing: ExitStack) -> None:
-        self.table, self.db, self.closing = table, db, closing
+    def __init__(self, table: Table, db: sql.Connection) -> None:
+        self.table, self.db = table, db
         self.batches, self.seen = table.batches(), Seen.of(table)
         self.read_with = headers.reading_settings(table.settings)
         self.taken: list[Batch | None] = []
@@ -52,12 +52,11 @@ class _Intake:
 
     @cached_property
     def writer(self) -> BatchWriter:
+        reader.start()
         # It loads pandas, which an idle run does without.
         from anollm_pipeline.pipeline.intake.batch_writer import BatchWriter
 
-        writer = BatchWriter(self.table, self.batches, self.db)
-        self.closing.callback(writer.close)
-        return writer
+        return BatchWriter(self.table, self.batches, self.db)
 
     def retry_held(self) -> None:
         """From the warehouse's own copy, since the landed file may have been overwritten since."""

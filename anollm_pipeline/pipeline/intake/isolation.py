@@ -1,20 +1,35 @@
-"""Reads files in another process, so that whatever a file does to its reader holds that file alone."""
+"""Reads files in another process, so that whatever a file does to its reader holds that file alone.
 
-import multiprocessing
-import signal
+That process is a new interpreter, since a process with threads cannot safely fork. It serves until this one ends,
+or until a file kills it. Each file gets a pipe of its own, through which its chunks come as they are asked for.
+"""
+
+import atexit
+import os
+import socket
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
+from pathlib import Path
+from threading import Lock, Thread
+from typing import TYPE_CHECKING, Any
 
-import duckdb
-
+from anollm_pipeline import files
 from anollm_pipeline.errors import UserError
+
+if TYPE_CHECKING:
+    from anollm_pipeline.files import Content, ReadOptions
 
 # A reader that is this slow is stuck: the slowest format, a packed workbook, goes many times as fast.
 _LEAST_SECONDS = 300
 _MOST_SECONDS = 12 * 3600
 _LEAST_BYTES_A_SECOND = 50_000
+
+_PROGRAM = f"from {__name__} import serve; serve()"
 
 
 @contextmanager
@@ -23,6 +38,8 @@ def blamed_on_file() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        import duckdb  # the reading process does without it
+
         of_the_machine = isinstance(error, duckdb.IOException) or getattr(error, "errno", None) is not None
         if of_the_machine or isinstance(error, UserError) or str(error) == "Query interrupted":
             raise
@@ -31,61 +48,103 @@ def blamed_on_file() -> Iterator[None]:
         ) from None
 
 
-class Isolated[Result]:
-    """A function that runs in a process of its own. That is replaced after any fault, and ends with `close`."""
+class _Reader:
+    def __init__(self) -> None:
+        self._child: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._lock = Lock()
+        atexit.register(self.stop)
 
-    def __init__(self, function: Callable[..., Result]) -> None:
-        self._function = function
-        self._child: tuple[BaseProcess, Connection] | None = None
+    def start(self) -> socket.socket:
+        """Returns at once, so a caller can do other work while the process imports the readers."""
+        if self._child is None or self._child[0].poll() is not None:
+            self.stop()
+            ours, theirs = socket.socketpair()
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _PROGRAM],
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,  # a library's last words may quote a cell
+                    start_new_session=True,  # Ctrl+C is for this process alone
+                )
+            self._child = process, ours
+        return self._child[1]
 
-    def __call__(self, *arguments: object, size: int) -> Result:
-        """The file's `size` sets the time limit."""
-        _, pipe = self._child = self._child or self._start()
+    def stop(self) -> None:
+        if self._child:
+            (process, control), self._child = self._child, None
+            control.close()
+            process.kill()
+            process.wait()
+
+    def read_file(self, path: Path, options: ReadOptions, name: str) -> Content:
+        """As `files.read_file` does."""
+        answers = self._answers(path, options, name)
+        return replace(next(answers), chunks=answers)
+
+    def _answers(self, path: Path, options: ReadOptions, name: str) -> Iterator[Any]:
+        patience = min(_LEAST_SECONDS + path.stat().st_size / _LEAST_BYTES_A_SECOND, _MOST_SECONDS)
+        pipe, theirs = Pipe()
+        with pipe:
+            with self._watched(), self._lock, theirs:
+                pipe.send((path.absolute(), options, name))
+                control = self.start()
+                socket.send_fds(control, [b"?"], [theirs.fileno()])
+                control.recv(1)  # macOS loses a descriptor that is closed before it has arrived
+            while True:
+                with self._watched():
+                    if not pipe.poll(patience):
+                        raise TimeoutError
+                    answer = pipe.recv()
+                if answer is None:
+                    return
+                if isinstance(answer, Exception):
+                    raise answer
+                yield answer
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
         try:
-            pipe.send(arguments)
-            if not pipe.poll(min(_LEAST_SECONDS + size / _LEAST_BYTES_A_SECOND, _MOST_SECONDS)):
+            yield
+        except BaseException as error:
+            self.stop()
+            if isinstance(error, TimeoutError):
                 raise UserError(
                     "Reading it took too long, and was stopped. Export it again, or in another format."
-                )
-            outcome = pipe.recv()
-        except EOFError, ConnectionError:
-            outcome = UserError(
-                "The process that read it died, as when a file needs more memory than the machine has. "
-                "Split the file, or export it in another format."
-            )
-        except BaseException as error:
-            outcome = error
-        if isinstance(outcome, BaseException):
-            self.close()
-            raise outcome
-        return outcome
+                ) from None
+            # A message that is cut short gives an OSError with no number.
+            if isinstance(error, EOFError | ConnectionError) or getattr(error, "errno", 0) is None:
+                raise UserError(
+                    "The process that read it died, as when a file needs more memory than the machine has. "
+                    "Split the file, or export it in another format."
+                ) from None
+            raise
 
-    def close(self) -> None:
-        if self._child:
-            (process, pipe), self._child = self._child, None
-            pipe.close()
-            process.kill()
-            process.join()
 
-    def _start(self) -> tuple[BaseProcess, Connection]:
-        """Forked, since importing the readers afresh would take a second."""
-        context = multiprocessing.get_context("fork")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=self._serve, args=(theirs, ours))
-        process.start()
-        theirs.close()
-        return process, ours
+reader = _Reader()
 
-    def _serve(self, pipe: Connection, parents_end: Connection) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl+C, and ends this process
-        parents_end.close()
-        with suppress(EOFError, ConnectionError):  # the parent was killed
-            while True:
-                pipe.send(self._outcome(pipe.recv()))
 
-    def _outcome(self, arguments: tuple[object, ...]) -> object:
+def serve() -> None:
+    """The other process. It ends with its parent, even if that is killed while a file is being read."""
+    read_file, control = files.read_file, socket.socket(fileno=0)
+    with suppress(ConnectionError):
+        while pipes := socket.recv_fds(control, 1, 1)[1]:
+            Thread(target=_send, args=(read_file, Connection(pipes[0]))).start()
+            control.send(b"!")
+    os._exit(0)
+
+
+def _send(read_file: Callable[..., Content], pipe: Connection) -> None:
+    """The file's facts, its chunks, and then None or an error. The parent may close the pipe before that."""
+    with pipe, suppress(ConnectionError):
+        path, options, name = pipe.recv()
         try:
             with blamed_on_file():
-                return self._function(*arguments)
+                content = read_file(path, options, name=name)
+                pipe.send(replace(content, chunks=iter(())))
+                for chunk in content.chunks:
+                    pipe.send(chunk)
+            pipe.send(None)
         except Exception as error:
-            return error
+            pipe.send(error)

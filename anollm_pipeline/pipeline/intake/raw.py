@@ -14,7 +14,8 @@ import pyarrow as pa
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.columns.schema import NOT_LEARNED
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.files import Chunk, Content, ReadOptions, Reject, read_file
+from anollm_pipeline.files import Chunk, Content, ReadOptions, Reject
+from anollm_pipeline.pipeline.intake.isolation import reader
 from anollm_pipeline.pipeline.intake.row_ids import RowNamer
 from anollm_pipeline.pipeline.prefetch import prefetch
 from anollm_pipeline.settings import Role
@@ -125,10 +126,10 @@ def rechunked(pieces: Iterable[pa.Table], columns: int) -> Iterator[pa.Table]:
 def _open(file: Path, name: str, options: ReadOptions, is_again: bool) -> Content:
     if is_again and options.encoding:  # an encoding that is set for one file must not garble the Unicode ones
         with suppress(UserError):
-            content = read_file(file, options.model_copy(update={"encoding": None}), name=name)
+            content = reader.read_file(file, options.model_copy(update={"encoding": None}), name)
             if (content.encoding or "").startswith("utf"):
                 return content
-    return read_file(file, options, name=name)
+    return reader.read_file(file, options, name)
 
 
 def _dropped_lines(chunk: Chunk, before: int, dropped: list[range]) -> np.ndarray:
