@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 from functools import cache
 
 
@@ -9,4 +10,10 @@ from functools import cache
 def collect_less_often() -> None:
     """By default the collector goes through those objects again and again, which takes a third of a small night."""
     gc.set_threshold(30_000, 10, 100)
-    atexit.register(gc.freeze)  # the system frees them at once
+    atexit.register(_leave_to_the_system)
+
+
+def _leave_to_the_system() -> None:
+    """It frees them at once. Extensions such as Triton would then list them as leaks, on the standard error."""
+    gc.freeze()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
