@@ -45,7 +45,7 @@ class Resemblance(Signal):
 
         classes = [_features(rows.sample(_KEPT_ROWS)) for rows in (training, anomalies)]
         features, y = sparse.vstack(classes, "csr"), np.repeat([0, 1], [part.shape[0] for part in classes])
-        regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=1000)
+        regression = LogisticRegression(alpha=10, class_weight="balanced", max_iter=1000)
         folds = StratifiedKFold(MIN_ANOMALIES, shuffle=True, random_state=seed)
         auc = cross_val_score(regression, features, y, cv=folds, scoring="roc_auc").mean()
         coefficients = regression.fit(features, y).coef_[0]

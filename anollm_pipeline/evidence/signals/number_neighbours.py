@@ -37,9 +37,8 @@ class NumberNeighbours(Signal):
         rows = normal.cells.sample(KEPT_ROWS)
         values = np.ma.masked_invalid(self._values(rows))
         # One mistyped value must not flatten its column.
-        low, high = np.quantile(
-            values.filled(np.ma.median(values, 0).filled(0)), [0.01, 0.99], axis=0, method="nearest"
-        )
+        filled = np.where(values.mask, np.ma.median(values, 0).filled(0), values.data)
+        low, high = np.quantile(filled, np.array([0.01, 0.99]), axis=0, method="nearest")
         reach = np.where(high > low, 3 * (high - low), np.inf)
         values = np.ma.masked_invalid(values.data.clip(low - reach, high + reach))
         deviations = values.std(0).filled(0)

@@ -36,7 +36,6 @@ class EncodedRows:
     # Numbers that their groups account for, which distances leave out.
     explained: frozenset[str] = frozenset()
     twins: Sequence[list[str]] = ()  # columns that say the same
-    # Not in cached properties, where Python 3.11 would let only one thread at a time work on any rows.
     _worked_out: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -51,9 +50,9 @@ class EncodedRows:
         """[rows, fields]: a number's bin (NaN for missing), or a category's outcome."""
         return self.table.targets.numpy()[self.table.cells.numpy()]
 
-    @property
+    @cached_property
     def prediction(self) -> Prediction:
-        return self.once(_predict)
+        return self.predictor.read(self.table)
 
     def once[T](self, work: Callable[..., T], *arguments: Hashable) -> T:
         """`work(rows, *arguments)`, kept so that a signal's remarks need not measure again."""
@@ -85,16 +84,12 @@ class EncodedRows:
             table=replace(self.table, cells=self.table.cells[rows]),
             texts={field: replace(part, codes=part.codes[rows]) for field, part in self.texts.items()},
         )
-        if (_predict,) in self._worked_out:  # running the network again would cost far more
-            taken._worked_out[_predict,] = self.prediction.take(rows)
+        if "prediction" in vars(self):  # running the network again would cost far more
+            vars(taken)["prediction"] = self.prediction.take(rows)
         return taken
 
     def sample(self, most: int) -> Self:
         return self if len(self) <= most else self.take(evenly_spaced(len(self), most))
-
-
-def _predict(rows: EncodedRows) -> Prediction:
-    return rows.predictor.read(rows.table)
 
 
 @dataclass(frozen=True, eq=False)

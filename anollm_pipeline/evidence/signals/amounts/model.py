@@ -58,7 +58,7 @@ class AmountModel:
             Counts.of(self._statistic(grouping), grouping.keys_of(rows)[usable], second, sums)
             for grouping in self.groupings
             if grouping.part is None
-            for second, sums in enumerate([1, steps[usable]])
+            for second, sums in enumerate([np.ones(usable.sum(), int), steps[usable]])
         ]
 
     def grouped_by(self, grouping: Grouping, rows: Cells) -> Self:
