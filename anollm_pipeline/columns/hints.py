@@ -20,11 +20,12 @@ _CODES = _IDS | _set(
 _PARTIES = _set(
     "merchant vendor supplier payee payer customer client employee user company employer store shop "
     "branch department dept centre center card product location city country region address name brand "
-    "manufacturer counterparty beneficiary"
+    "manufacturer counterparty beneficiary buyer seller cardholder member patient facility provider"
 )
+_LASTING = _set("zip zipcode postcode postal account acct iban sku phone email device")
 _EVENTS = _set(
     "order invoice transaction trans txn tx doc document receipt voucher journal entry ticket request "
-    "session event trip claim booking shipment payment expense record row batch run load trace"
+    "session event trip claim booking shipment payment expense record row batch run load trace case"
 )
 _MEASURES = _set(
     "amount amt price cost total sum value qty quantity count balance salary wage pay income revenue sales "
@@ -48,6 +49,7 @@ class Hints:
     measure: bool  # total_amount, number of cars
     code: bool  # VendorID, zip, payment_type
     party: bool  # merchant, store
+    lasting: bool  # what is there to be used again: customer_id, card_no, zip
     event: bool  # invoice
     event_id: bool  # invoice_no, batch_id
     free_text: bool  # memo
@@ -73,6 +75,7 @@ class Hints:
             measure=measure,
             code=code,
             party=last in _PARTIES,
+            lasting=parts[-2 if last in _IDS and len(parts) > 1 else -1] in _PARTIES | _LASTING,
             event=event,
             event_id=last in _IDS - {"code", "cd"} and len(parts) > 1 and parts[-2] in _EVENTS,
             free_text=last in _FREE_TEXT,

@@ -65,9 +65,8 @@ class _Cells:
         return len(bad.unique()) <= len(good.unique()) / 5 or (readable.mean() >= 0.8 and len(bad) <= 3)
 
 
-def draft_role(name: str, cells: pa.Array, date_format: str | None = None) -> Guess:
+def draft_role(hints: Hints, cells: pa.Array, date_format: str | None = None) -> Guess:
     """The role for a column of text cells, and a clause that says why. It quotes no cell."""
-    hints = Hints.of(name)
     filled = without_blanks(cells).drop_null()
     if not len(filled):
         return "category", "it is empty, so any value will stand out"

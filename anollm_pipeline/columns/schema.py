@@ -13,6 +13,8 @@ from anollm_pipeline.columns import text
 from anollm_pipeline.columns.column import Column, Notation, is_boolean
 from anollm_pipeline.columns.debit_credit import negative_side
 from anollm_pipeline.columns.frames import named_frame
+from anollm_pipeline.columns.hints import Hints
+from anollm_pipeline.columns.keys import redrafted
 from anollm_pipeline.columns.names import letters, match_names
 from anollm_pipeline.columns.numbers import Mark
 from anollm_pipeline.columns.roles import draft_role, holds_hours
@@ -50,14 +52,17 @@ class Schema(BaseModel, frozen=True):
         Where too few cells show the decimal mark, `usual_decimal` holds. Pass None to have that refused.
         """
         roles = _checked(given, list(frame.columns))
-        columns, some = {}, {}
+        columns, every, some, hints = {}, {}, {}, {}
         for position, name in enumerate(frame.columns):
             if roles.get(name) in NOT_LEARNED:
                 columns[name] = Column(role=roles[name], why=_GIVEN)
                 continue
-            cells = text.as_text(frame[name], exact=True)
-            hint = "" if name == letters(position) else name  # an array's 238th column is "ID" by chance
-            role, why = (roles[name], _GIVEN) if name in roles else draft_role(hint, cells, date_format)
+            cells = every[name] = text.as_text(frame[name], exact=True)
+            if name in roles:
+                role, why = roles[name], _GIVEN
+            else:  # an array's 238th column is "ID" by chance
+                hints[name] = Hints.of("" if name == letters(position) else name)
+                role, why = draft_role(hints[name], cells, date_format)
             columns[name] = _settled(role, why, cells)
             some[name] = columns[name].bare(text.sample(cells, _SAMPLE_ROWS))
         amounts = {name: some[name] for name in some if columns[name].role == "number"}
@@ -66,6 +71,8 @@ class Schema(BaseModel, frozen=True):
         dates = {name: some[name] for name in some if columns[name].role == "time"}
         for name, order in notations.settle_orders(dates, date_format).items():
             columns[name] = columns[name].but(date_order=order, date_format=date_format)
+        for name, (role, why) in dict(redrafted(every, columns, hints)).items():
+            columns[name] = _settled(role, why, every[name])
         schema = cls(columns=columns)
         if not schema.features:
             reasons = "".join(f' "{name}" is left out: {column.why}.' for name, column in columns.items())

@@ -109,8 +109,9 @@ def _only_grows(rows: Cells, column: str, days: np.ndarray, parties: list[str]) 
     values = rows.numbers(column)
     for party in [None, *parties]:
         groups = rows.labels(party).codes if party else np.zeros(len(rows), dtype=int)
-        order = np.argsort(groups, kind="stable")
-        steps = np.diff(values[order])[(np.diff(groups[order]) == 0) & (np.diff(days[order]) > 0)]
+        # A day goes by its mean, or a line number would fall from each day's last row to the next one's first.
+        daily = pd.Series(values).groupby([groups, days]).mean()
+        steps = np.diff(daily)[np.diff(daily.index.codes[0]) == 0]
         ups, downs = np.sum(steps > 0), np.sum(steps < 0)
         # A counter moves at most steps. A salary that rises once a year does not.
         if max(ups, downs) >= max(_FEWEST_STEPS, _SURE * (ups + downs), len(steps) / 2):

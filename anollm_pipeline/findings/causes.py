@@ -134,7 +134,7 @@ class Causes:
 
     @cached_property
     def _amounts(self) -> np.ndarray:
-        return cells_of(self.rows, self.columns.amount).to_numpy(float)
+        return self.columns.amounts(self.rows)
 
 
 def _fault(cells: pd.Series, values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ import pandas as pd
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, joined
 from anollm_pipeline.findings.columns import FindingColumns
-from anollm_pipeline.profile.cells import LARGEST
 
 # The context keeps this many of the newest rows, so that a night's cost stops growing.
 KEPT_ROWS = 250_000
@@ -24,7 +23,7 @@ def entries_of(rows: Typed, columns: FindingColumns) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "day": values[columns.time].to_numpy("datetime64[D]") if columns.time else pd.NaT,
-            "amount": values[columns.amount].clip(-LARGEST, LARGEST) if columns.amount else np.nan,
+            "amount": columns.amounts(rows),
             "actor": actor,
             "partner": joined(blank, *partners),
             "reference": cells_of(rows, columns.reference).astype("str"),

@@ -7,6 +7,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import ReadOptions, read_file
 from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.settings import FindingSettings
+from tests.columns.test_keys import steps
 from tests.findings.purchases import history, with_invoices
 
 
@@ -81,3 +82,53 @@ def test_a_real_ledgers_reference_is_told_by_its_cells(shared_data):
     assert draft(rows).describe() == 'time = "Date", amount = "Amount", parties = ["Vendor"]'
     payables = pd.read_parquet(shared_data / "payables/history.parquet")[:40_000]
     assert draft(payables.rename(columns={"invoice": "x"}), ids="x").reference == "x"
+
+
+@pytest.mark.parametrize("name", ["buyer_id", "x"])
+def test_a_buyer_who_seldom_returns_is_a_party_and_no_reference(name):
+    buyers = [f"B{n:07}" for n in np.random.default_rng(0).integers(0, 30_000, 4000)]
+    rows = history()[["date", "merchant", "amount"]].assign(**{name: buyers})
+    for ids in (), [name]:
+        columns = draft(rows, ids)
+        assert (set(columns.parties), columns.reference) == ({name, "merchant"}, None)
+
+
+def test_a_claim_whose_steps_span_days_is_the_document_and_its_amount_counts_once():
+    rows = steps().assign(amount=lambda rows: 10.25 + 3 * rows["x"])
+    columns = draft(rows)
+    assert (columns.document, columns.per_document) == ("x", True)
+    assert not draft(rows.assign(amount=rows["amount"] + rows["step"])).per_document
+
+
+def test_the_amount_is_the_value_of_the_row_and_not_its_unit_price():
+    rows = history().rename(columns={"amount": "price"}).assign(x=np.arange(4000) % 4 * 100 + 100)
+    assert draft(rows.assign(y=(rows["price"] * rows["x"]).round(2))).amount == "y"
+    assert draft(rows).amount == "price"
+
+
+@pytest.mark.parametrize(("blank", "sign"), [(np.nan, 1), (0.0, 1), (np.nan, -1)])
+def test_debit_and_credit_are_one_signed_amount(blank, sign):
+    rows = history()
+    amounts, is_credit = rows.pop("amount").abs(), np.arange(4000) % 4 > 0
+    rows = rows.assign(Cr=(sign * amounts).where(is_credit, blank), Dr=amounts.where(~is_credit, blank))
+    columns = draft(rows)
+    assert (columns.amount, columns.credit) == ("Dr", "Cr")
+    signed = columns.amounts(Schema.draft(rows).apply(rows))
+    np.testing.assert_array_equal(signed, np.where(is_credit, -amounts, amounts))
+    assert draft(rows.rename(columns={"Cr": "card sales", "Dr": "cash sales"})).credit is None
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("business/stolen_cards/history", {"parties": ("CUSTOMER_ID", "TERMINAL_ID"), "document": None}),
+        ("business/travel_claims/history", {"document": "case", "amount": "Amount", "per_document": True}),
+        ("business/sap_orders", {"amount": "NETWR", "reference": None}),
+        ("business/sap_receipts", {"amount": "DMBTR", "reference": None}),
+        ("business/sap_inventory", {"amount": "DMBTR"}),
+        ("journal/history", {"amount": "debit", "credit": "credit", "document": "entry"}),
+    ],
+)
+def test_other_systems_tables(shared_data, name, expected):
+    rows = pd.read_parquet(shared_data / f"{name}.parquet").drop(columns="is_anomaly", errors="ignore")
+    assert draft(rows[: len(rows) // 2]).model_dump(include=set(expected)) == expected

@@ -7,6 +7,7 @@ import re
 
 import pandas as pd
 
+from anollm_pipeline.columns.hints import Hints
 from anollm_pipeline.columns.names import match_names
 from anollm_pipeline.columns.roles import draft_role
 from anollm_pipeline.columns.text import as_text
@@ -43,4 +44,4 @@ def _separates(name: str, normal: pd.DataFrame, incoming: pd.DataFrame | None) -
 
 
 def _role(name: str, frame: pd.DataFrame) -> str:
-    return draft_role(name, as_text(frame[name]))[0]
+    return draft_role(Hints.of(name), as_text(frame[name]))[0]
