@@ -84,21 +84,36 @@ def holds_hours(cells: pa.Array) -> bool:
     )
 
 
+def lacks_years(cells: pa.Array, is_named: bool) -> bool:
+    """Whether a column holds dates such as 02/19. Unless it `is_named` as a time, they must run as days do.
+
+    Sizes such as 3/8 lie far apart in the calendar, and a card's expiry, such as 02/27, keeps to a few "days".
+    """
+    values = _Cells(without_missing_marks(sample(cells.drop_null(), _SAMPLE)).drop_null())
+    found = times.read_days_of_year(values.all)
+    if not len(found) or not values.mostly(~np.isnat(found)):
+        return False
+    days = np.unique(found[~np.isnat(found)]).astype("datetime64[D]")
+    run_as_days = len(days) >= _ENOUGH and np.median(np.diff(days).astype(int)) <= 7
+    in_month = (days - days.astype("datetime64[M]")).astype(int)
+    return bool(is_named or values.share(r"\pL") > 0.5 or (run_as_days and np.ptp(in_month) >= _ENOUGH))
+
+
 def _as_time(cells: _Cells, hints: Hints, date_format: str | None) -> Guess | None:
     if cells.share(r"^-?\d*\.?\d*$") > 0.95:
         found = _times_in_digits(cells, hints, date_format)
         if found is None or np.isnat(found).mean() > 0.01:
             return None
     else:
+        if not date_format and lacks_years(cells.some, is_named=hints.time):
+            return "ignore", "its dates have no year, so they cannot be placed in time"
         if not date_format and cells.share(r"\d.*\D.*\d") < 0.5:
             return None
         # Versions and dotted codes, such as 1.2.10, can pass for dates with a short year.
         coded = hints.code or cells.share(r"^(\d\.\d+|\d+\.\d)\.\d\d$") > 0.2
         if coded and not hints.time and cells.share(r"\d{4}|:") < 0.5:
             return None
-        found = times.read_times(cells.some, "dmy", date_format)
-        if np.isnat(found).any():
-            found = np.where(np.isnat(found), times.read_times(cells.some, "mdy"), found)
+        found = _in_either_order(cells, date_format)
     if not cells.mostly(~np.isnat(found)):
         return None
     if hints.load or _stamped_in_bulk(found[~np.isnat(found)]):
@@ -106,10 +121,23 @@ def _as_time(cells: _Cells, hints: Hints, date_format: str | None) -> Guess | No
     return "time", "it holds dates or times"
 
 
+def _in_either_order(cells: _Cells, date_format: str | None) -> np.ndarray:
+    found = times.read_times(cells.some, "dmy", date_format)
+    return (
+        np.where(np.isnat(found), times.read_times(cells.some, "mdy"), found)
+        if np.isnat(found).any()
+        else found
+    )
+
+
 def _times_in_digits(cells: _Cells, hints: Hints, date_format: str | None) -> np.ndarray | None:
-    """20260131 speaks for itself. Unix times and a spreadsheet's day numbers need a name that says so."""
+    """20260131 and 31012026 speak for themselves. Unix times and a spreadsheet's day numbers need a telling name."""
     if hints.code or (hints.measure and not hints.date):
         return None
+    if cells.share(r"^\d{3,4}(19|20)\d\d$") > 0.95:
+        # 1012001 to 1012099 are codes, and not one day of a hundred years.
+        days = len(pc.utf8_slice_codeunits(cells.some, 0, -4).unique())
+        return _in_either_order(cells, date_format) if hints.time or days > _ENOUGH else None
     if cells.share(r"^\d{8}$|^\d{14}$") > 0.95 or (hints.time and date_format and cells.share(r"^\d{6}$")):
         return times.read_times(cells.some, None, date_format)
     if hints.date or (hints.time and cells.share(r"^1\d{9}(\d{3})?(\.\d+)?$") > 0.95):

@@ -17,7 +17,7 @@ from anollm_pipeline.columns.hints import Hints
 from anollm_pipeline.columns.keys import redrafted
 from anollm_pipeline.columns.names import letters, match_names
 from anollm_pipeline.columns.numbers import Mark
-from anollm_pipeline.columns.roles import draft_role, holds_hours
+from anollm_pipeline.columns.roles import draft_role, holds_hours, lacks_years
 from anollm_pipeline.columns.times import read_offsets
 from anollm_pipeline.columns.typed import Typed
 from anollm_pipeline.columns.units import signs_beside, unit_of
@@ -60,6 +60,11 @@ class Schema(BaseModel, frozen=True):
             cells = every[name] = text.as_text(frame[name], exact=True)
             if name in roles:
                 role, why = roles[name], _GIVEN
+                if role == "time" and not date_format and lacks_years(cells, is_named=True):
+                    raise UserError(
+                        f'Column "{name}" has dates with no year, so it cannot be a time. '
+                        'Export it with the year, or give it the role "ignore".'
+                    )
             else:  # an array's 238th column is "ID" by chance
                 hints[name] = Hints.of("" if name == letters(position) else name)
                 role, why = draft_role(hints[name], cells, date_format)

@@ -1,4 +1,4 @@
-"""Dates and times as exports write them: ISO 8601, 31/01/2026, 1/31/26 2:30 PM, 31-Jan-26, 20260131."""
+"""Dates and times as exports write them: ISO 8601, 31/01/2026, 1/31/26 2:30 PM, 31-Jan-26, 31JAN2026, 20260131."""
 
 import re
 from collections import Counter
@@ -14,7 +14,10 @@ from anollm_pipeline.columns.text import matches, to_pandas, without_missing_mar
 
 Order = Literal["dmy", "mdy", "ymd"]
 TIME = np.dtype("datetime64[us]")
-IN_NUMBERS = r"^\D*\d{1,2}[-/. ]+\d{1,2}[-/. ]+(?:\d\d|\d{4})(?:\D|$)"  # a date that needs an order
+# 31012026, of which a number type drops a leading zero. 20260131 is never so, since no month is 19 or 20.
+_COMPACT_YEAR_LAST = r"^([0-3]?\d)([0-3]\d)((?:19|20)\d\d)($|[ t])"
+# A date that needs an order.
+IN_NUMBERS = rf"^\D*\d{{1,2}}[-/. ]+\d{{1,2}}[-/. ]+(?:\d\d|\d{{4}})(?:\D|$)|{_COMPACT_YEAR_LAST}"
 COUNTED = r"^\s*\d{5,13}(?:[.,]\d+)?\s*$"  # days or seconds since some first day
 
 _NO_TIME, _EPOCH = np.datetime64("NaT", "us"), np.datetime64(0, "us")
@@ -57,6 +60,12 @@ _OFFSET = (
 )
 _TO_MINUTES = len("2026-01-31 14:30")
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)"
+_RUN_TOGETHER = r"^(\d{1,2}|\d{4})([a-zà-ÿ]{3,10})(\d{4}|\d\d)($|[t :])"  # 01MAR2026, as SAS writes it
+_NAME = r"[a-zà-ÿ]{3,10}\.?"
+_NO_YEAR = (
+    rf"^(?:{_WEEKDAY})?(\d\d?(?:st|nd|rd|th)?|{_NAME})[-/. 月]*(\d\d?(?:st|nd|rd|th)?|{_NAME})[.日]?"
+    r"(?:,? +\d\d?:\d\d.*)?$"
+)
 _YEAR_FIRST = r"^\s*\d{4}-\d\d-\d\d"
 
 
@@ -75,6 +84,17 @@ def read_times(cells: pa.Array, order: Order | None = None, date_format: str | N
     if not date_format and (values := _read_halves(cells, order)) is not None:
         return values
     return _read_distinct(cells, order, date_format)
+
+
+def read_days_of_year(cells: pa.Array) -> np.ndarray:
+    """Dates such as 02/19 and 01 MAR, as days of a leap year, in the order that reads more of them."""
+    cells = pc.utf8_lower(cells)
+    is_such = matches(cells, _NO_YEAR) & ~matches(cells, r"^\d+$|^\d+\.\d+$")
+    if not is_such.any():
+        return np.full(len(cells), _NO_TIME)
+    dated = pc.replace_substring_regex(cells, _NO_YEAR, r"\1 \2 2000")
+    readings = (np.where(is_such, _read_distinct(dated, order), _NO_TIME) for order in ("dmy", "mdy"))
+    return min(readings, key=lambda days: np.isnat(days).sum())
 
 
 def read_offsets(cells: pa.Array, values: np.ndarray) -> pd.Series:
@@ -176,6 +196,8 @@ def _read_distinct(cells: pa.Array, order: Order | None, date_format: str | None
 
 def _read_written(cells: pa.Array, order: Order | None) -> np.ndarray:
     cells = pc.replace_substring_regex(pc.utf8_lower(cells), r"\p{Zs}", " ")
+    cells = pc.replace_substring_regex(cells, _COMPACT_YEAR_LAST, r"\1/\2/\3\4")
+    cells = pc.replace_substring_regex(cells, _RUN_TOGETHER, r"\1 \2 \3\4")
     cells = pc.replace_substring_regex(cells, _COMPACT + r"[t _]?(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3 \4:\5:\6")
     cells = pc.replace_substring_regex(cells, _COMPACT + "($|[t ])", r"\1-\2-\3\4")
     cells = pc.replace_substring_regex(cells, _YEAR_LAST, r"\1 \3 \2")

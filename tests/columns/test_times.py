@@ -33,7 +33,40 @@ def test_spellings_of_one_day():
         "3 févr. 2026",
     ]
     cells += ["3. Februar 2026", "2026年2月3日", "20260203", " 2026-02-03T00:00:00Z ", "46056", "1770076800"]
+    cells += ["03FEB2026", "3feb26", "2026FEB03", "03FEB2026:00:00:00"]
     assert read(cells) == [datetime(2026, 2, 3)] * len(cells)
+
+
+@pytest.mark.parametrize("spelling", ["%d%b%Y", "%d%b%y", "%d%m%Y", "%m%d%Y", "%Y%m%d"])
+def test_dates_that_run_together_are_times(spelling):
+    days = pd.Series(pd.date_range("2026-01-05", periods=70))
+    written = days.dt.strftime(spelling).str.upper()
+    for cells in [written, written.astype(int)] if written.str.isdigit().all() else [written]:
+        rows = pd.DataFrame({"x": cells, "y": 1.5})
+        assert Schema.draft(rows[:45]).apply(rows[45:]).values["x"].tolist() == days[45:].tolist()
+
+
+@pytest.mark.parametrize("spelling", ["%m/%d", "%d/%m", "%d.%m.", "%d %b", "%d%b", "%B %d", "%a %d %b %H:%M"])
+def test_dates_with_no_year_are_left_out_and_cannot_be_the_time(spelling):
+    rows = pd.DataFrame({"x": pd.date_range("2025-12-10", periods=45).strftime(spelling), "y": 1.5})
+    column = Schema.draft(rows).columns["x"]
+    assert column.role == "ignore" and "no year" in column.why
+    with pytest.raises(UserError, match=r'"x" has dates with no year'):
+        Schema.draft(rows, {"x": "time"})
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{n}/{of}" for of in (2, 4, 8, 16) for n in range(1, of, 2)],
+        [f"{month:02}/{year}" for month in range(1, 13) for year in range(26, 32)],
+        [f"{home}-{away}" for home in range(6) for away in range(6)],
+        [f"{n}.{m:02}" for n in range(1, 29) for m in (1, 2)],
+        [str(1_012_001 + n) for n in range(60)],
+    ],
+)
+def test_sizes_expiries_scores_and_codes_are_no_dates(cells):
+    assert Schema.draft(pd.DataFrame({"x": cells * 5})).columns["x"].role in ("category", "number")
 
 
 def test_spellings_of_one_time():
