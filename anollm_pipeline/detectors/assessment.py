@@ -5,6 +5,7 @@ from typing import Self
 
 import pandas as pd
 
+from anollm_pipeline.evidence.reasons import REASON_TYPES
 from anollm_pipeline.evidence.scored import Scored
 from anollm_pipeline.findings.batch import Findings
 from anollm_pipeline.findings.calibration import Calibration
@@ -27,4 +28,4 @@ class Assessment:
             "anomaly_reason": found.rows["reason"].fillna(scored.sentences).array,
             "priority": found.rows["priority"].array,
         }
-        return cls(pd.DataFrame(columns, index=index), scored.reasons, found.frame())
+        return cls(pd.DataFrame(columns, index=index), scored.reasons[list(REASON_TYPES)], found.frame())

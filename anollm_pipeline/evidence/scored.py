@@ -12,7 +12,7 @@ class Scored:
     scores: np.ndarray
     failures: pd.DataFrame  # the failed checks, as in FAILURE_TYPES
     sentences: pd.Series  # missing where there is nothing to say, or reasons were not asked for
-    reasons: pd.DataFrame  # each row's top columns, as in REASON_TYPES
+    reasons: pd.DataFrame  # each row's top columns, as in PART_TYPES, with their `rank`
 
     @classmethod
     def interleave(cls, parts: Sequence[tuple[np.ndarray, Scored]]) -> Scored:
