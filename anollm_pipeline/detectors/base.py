@@ -49,6 +49,7 @@ class Trained:
     """What a detector's own training gives."""
 
     scores: np.ndarray  # of normal rows, each by evidence that did not include it
+    positions: np.ndarray  # of those rows, among the rows that it was given
     training_rows: int
     loss_curve: list[tuple[int, float, float]] = field(default_factory=list)
 
@@ -64,6 +65,7 @@ class Detector(Estimator, ABC):
 
     @property
     def threshold_(self) -> float:
+        """The score that `alert_rate` of normal rows pass. Findings ask less of a large amount, and more of a small."""
         return self.calibration_.threshold(self.settings.alert_rate)
 
     @property
@@ -139,7 +141,8 @@ class Detector(Estimator, ABC):
         self.checklist_, self.suspects_ = prepared.checklist, prepared.suspects
         self.finding_columns_, self.history_ = prepared.finding_columns, prepared.history
         trained = train(prepared.kept)
-        self.calibration_ = Calibration.fit(trained.scores)
+        amounts = self.finding_columns_.amounts(rows)[prepared.kept][trained.positions]
+        self.calibration_ = Calibration.fit(trained.scores, amounts)
         self.report_ = Report(
             training_rows=trained.training_rows,
             held_out_rows=int(np.sum(held_out & prepared.kept & (labels != ANOMALY))),

@@ -32,8 +32,8 @@ class Fitting:
     uses_context: bool
     seed: int
 
-    def run(self) -> tuple[Combiner, np.ndarray]:
-        """The combiner, and the scores that calibrate it."""
+    def run(self) -> tuple[Combiner, np.ndarray, np.ndarray]:
+        """The combiner, the scores that calibrate it, and the positions of their rows in `normal`."""
         training, held_out = self.normal.take(~self.is_held_out), self.normal.take(self.is_held_out)
         amounts = Amounts.fit(training, held_out)
         explained = frozenset(name for signal in amounts for name in signal.explained)
@@ -56,7 +56,12 @@ class Fitting:
             trial_signals=combiner.signals,
             twins=twins,
         )
-        return final, combiner.total(combiner.weigh(evidence)).sum(1)
+        scores = combiner.total(combiner.weigh(evidence)).sum(1)
+        return final, scores, np.argsort(self._folds, kind="stable")[: len(scores)]
+
+    @property
+    def _folds(self) -> np.ndarray:
+        return np.where(self.is_held_out, -1, np.arange(len(self.normal)) % _FOLDS)
 
     def _evidence(self, signals: list[Signal], rows: EncodedRows) -> list[np.ndarray]:
         """As if the rows were a night's batch."""
@@ -67,7 +72,7 @@ class Fitting:
 
     def _cross_fitted(self, signals: list[Signal], held_out: list[np.ndarray]) -> list[np.ndarray]:
         """The held-out rows' evidence, then that of each fold of the training rows by signals refitted without it."""
-        folds = np.where(self.is_held_out, -1, np.arange(len(self.normal)) % _FOLDS)
+        folds = self._folds
         parts = [
             self._evidence(
                 [s.refit(self.normal.take(folds != fold)) for s in signals], self.normal.take(folds == fold)

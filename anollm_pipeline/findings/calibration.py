@@ -1,4 +1,9 @@
-"""The scores of normal rows that a model did not learn from, and the threshold that they give for any alert rate."""
+"""The scores of normal rows that a model did not learn from, and the threshold that they give for any alert rate.
+
+A reviewer's time is better spent on a doubtful large payment than on an odd refund of three cents. So, as in weighted
+hypothesis testing, a row with w times the weight gets w times the share of the alerts. The tail of the scores is about
+exponential, which makes that a lift of spread × log(w). Lifted scores have their own threshold, from the same rows.
+"""
 
 from functools import cached_property
 from typing import Self
@@ -6,19 +11,45 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
+from anollm_pipeline.findings.entries import typical_amount
+from anollm_pipeline.findings.priority import log_stake
+
 _LEVELS = np.linspace(0, 100, 1001)
 _TAIL_SHARE, _TAIL_ROWS = 0.1, 15  # the tail is at least this much of the scores, and at most half
 _WILD = 25  # times the tail's median. One score beyond it is taken for a fault
 _HIGH = 6  # times the same. No score counts for more in the fit, so that faults in the history lift it little
 _EVEN = 2  # rows above the threshold at which counting them is trusted as much as the fitted tail
+# The most that one row's weight may be, in another's. So the rent is no finding merely for being large, and a small
+# row never needs over four spreads more than it would with no weights.
+_HEAVIEST = 50
 
 
 class Calibration(BaseModel, frozen=True):
     scores: list[float]  # ascending
+    typical_amount: float | None = None  # None where all rows weigh the same
+    log_stakes: list[float] = []  # of the same rows, in the same order
 
     @classmethod
-    def fit(cls, scores: np.ndarray) -> Self:
-        return cls(scores=np.sort(scores).tolist())
+    def fit(cls, scores: np.ndarray, amounts: np.ndarray | None = None) -> Self:
+        """`amounts` are the same rows', if the table has any."""
+        order = np.argsort(scores, kind="stable")
+        if amounts is None or np.isnan(amounts).all():
+            return cls(scores=scores[order].tolist())
+        typical = typical_amount(amounts)
+        stakes = log_stake(amounts[order], typical).round(3)
+        return cls(scores=scores[order].tolist(), typical_amount=typical, log_stakes=stakes.tolist())
+
+    def lifts(self, amounts: np.ndarray) -> np.ndarray:
+        """What is added to the scores of rows with these amounts, before they meet the threshold of `lifted`."""
+        if self.typical_amount is None:
+            return np.zeros(len(amounts))
+        return self._lifts(log_stake(amounts, self.typical_amount))
+
+    @cached_property
+    def lifted(self) -> Calibration:
+        """Of the same rows' scores with their lifts."""
+        scores = self._scores + (self._lifts(np.array(self.log_stakes)) if self.log_stakes else 0)
+        return Calibration.fit(scores)
 
     def threshold(self, alert_rate: float) -> float:
         """A few hundred rows cannot show where the top half percent begins, so an exponential tail is fitted.
@@ -56,6 +87,10 @@ class Calibration(BaseModel, frozen=True):
     @cached_property
     def _scores(self) -> np.ndarray:
         return np.array(self.scores)
+
+    def _lifts(self, log_stakes: np.ndarray) -> np.ndarray:
+        """A row with the typical amount has none."""
+        return self.spread * (np.minimum(log_stakes, np.log(_HEAVIEST)) - log_stake(1, 1))
 
     def _tail(self, least_share: float) -> tuple[float, int, float]:
         """Where the tail starts, its rows, and their mean height above the start."""

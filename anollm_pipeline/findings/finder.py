@@ -6,7 +6,7 @@
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -38,7 +38,12 @@ class Finder:
 
     @cached_property
     def threshold(self) -> float:
-        return self.calibration.threshold(self.settings.alert_rate)
+        """For scores that are `lifted`, as all are in marks, tails and findings."""
+        return self.calibration.lifted.threshold(self.settings.alert_rate)
+
+    def lifted(self, rows: Typed, scored: Scored) -> Scored:
+        """With each score raised by the money that its row has at stake."""
+        return replace(scored, scores=scored.scores + self.calibration.lifts(self.columns.amounts(rows)))
 
     @property
     def finds_schemes(self) -> bool:
@@ -66,7 +71,8 @@ class Finder:
         rules = self.settings.rules
         hits = apply_rules(rules, rule_table(rows, table)) if rules else []
         departures = Departures.of(rows, events, self.baseline)
-        return mark_rows(rows, scored, score, self.threshold, self.columns, self.categories, departures, hits)
+        scored, again = self.lifted(rows, scored), lambda some: self.lifted(some, score(some))
+        return mark_rows(rows, scored, again, self.threshold, self.columns, self.categories, departures, hits)
 
     def refitted(self, earlier: Iterable[Tail]) -> float:
         """The threshold for the batch that follows these, which are newest first."""
@@ -86,10 +92,8 @@ class Finder:
         typical = typical_amount((batch["amount"] if known is None else known).to_numpy())
         bar = self.threshold if threshold is None else threshold
         if self.settings.context and self.columns.time:
-            bar = max(
-                bar,
-                stretched(self.threshold, self.calibration, marked.ordinary_scores, self.settings.alert_rate),
-            )
+            scores, rate = marked.ordinary_scores, self.settings.alert_rate
+            bar = max(bar, stretched(self.threshold, self.calibration, scores, rate))
         found = list(group_marks(marked, batch, events, bar, self.calibration.spread, typical, self.columns))
         if self.finds_schemes:
             found += find_schemes(batch, past, self.columns, self.settings, typical)

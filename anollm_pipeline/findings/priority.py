@@ -17,9 +17,13 @@ def priority(excess: ArrayLike, stake: ArrayLike, typical_amount: float) -> np.n
     bar has 21 and a certain one has 47. A thousand times the amount makes them 68 and 78.
     """
     evidence = _SUREST * np.tanh(np.log1p(np.maximum(excess, 0)) / _SUREST)
+    return 100 * -np.expm1(-(1 + evidence + log_stake(stake, typical_amount)) / _SCALE)
+
+
+def log_stake(stake: ArrayLike, typical_amount: float) -> np.ndarray:
+    """log(1 + the stake in typical amounts). The 1 is what a wrong row costs even with no money on it."""
     ratio = np.abs(stake) / typical_amount
-    money = np.log1p(np.where(np.isnan(ratio), _UNKNOWN, ratio))
-    return 100 * -np.expm1(-(1 + evidence + money) / _SCALE)
+    return np.log1p(np.where(np.isnan(ratio), _UNKNOWN, ratio))
 
 
 def merely_unusual(amounts: np.ndarray) -> float:

@@ -53,11 +53,11 @@ def stretched(calibrated: float, calibration: Calibration, scores: np.ndarray, a
     """The threshold for a large batch whose ordinary rows score more widely than those that calibrated the model.
 
     It goes by the body of the scores and not by their top. Scores beyond the highest lift are left out first, so a
-    flood of plain faults has no effect.
+    flood of plain faults has no effect. `scores` are lifted by their stakes.
     """
     highest = calibrated + _MOST_LIFT * calibration.spread
     scores = scores[scores <= highest]
-    middle, high = np.quantile(calibration.scores, _BODY)
+    middle, high = np.quantile(calibration.lifted.scores, _BODY)
     if alert_rate * len(scores) < _ALERTS or high <= middle or (scores > calibrated).mean() < 2 * alert_rate:
         return calibrated
     own_middle, own_high = np.quantile(scores, _BODY)

@@ -36,10 +36,11 @@ def cross_fitted(settings: ModelSettings, schema: Schema, rows: Typed, labels: n
         parts.append((np.flatnonzero(fold == side), detector.score_typed(half, detector.context_of(half))))
     scored = Scored.interleave(parts)
     scored = replace(scored, scores=on_one_scale(scored.scores, fold))
-    # Every row was held out from the model that scored it, so all of them calibrate one threshold.
-    calibration = Calibration.fit(scored.scores[labels == NORMAL])
     # With no history there is no change from it, and the parties' habits are those of the file itself.
     columns = FindingColumns.draft(schema, rows, settings, detector.checklist_.drifting)
+    # Every row was held out from the model that scored it, so all of them calibrate one threshold.
+    is_normal = labels == NORMAL
+    calibration = Calibration.fit(scored.scores[is_normal], columns.amounts(rows)[is_normal])
     finder = replace(detector.finder, columns=columns, baseline=None, calibration=calibration)
     marked = finder.mark(rows, scored, detector.score_typed, events=[])
     return Assessment.of(scored, finder.findings(marked, entries_of(rows, columns), None, []), calibration)

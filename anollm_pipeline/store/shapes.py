@@ -103,4 +103,6 @@ SCORED_FILES: dict[str, Shape] = {
 }
 
 # A user's column cannot have one of these names, which lie beside it in a file or a view.
-OWN_NAMES = frozenset({*TYPED, *BINNED, *SCORES, "_cause", "_finding", "_priority", "_sentence", "_cleared"})
+OWN_NAMES = frozenset(
+    {*TYPED, *BINNED, *SCORES, "_cause", "_finding", "_priority", "_sentence", "_cleared", "_lifted"}
+)

@@ -169,7 +169,7 @@ def test_clearing_a_change_leaves_its_odd_rows_and_holds_for_the_next_batch(card
     rows, next_odd = renamed(1)
     night(cards, 1, rows=rows)
     left = queued(cards) & set(rows["id"][rows["department"] == "Adult Care"])
-    assert next_odd in left and len(left) <= 2
+    assert next_odd in left and len(left) <= 3  # by chance, one is an odd amount and one in a burst
     assert cards.sql(
         "SELECT state, verdict_of FROM spend.findings WHERE kind = 'change' ORDER BY _batch"
     ) == [

@@ -70,8 +70,8 @@ class NetworkScorer(Scorer):
 
         anomalies = encode(data.rows.take(_thinned(binner, data.cells, data.anomalies)))
         fitting = Fitting(rows, is_held_out, anomalies, encode, data.uses_context, settings.random_state)
-        combiner, scores = fitting.run()
-        return replace(scorer, combiner=combiner), Trained(scores, len(training), curve)
+        combiner, scores, scored = fitting.run()
+        return replace(scorer, combiner=combiner), Trained(scores, normal[scored], len(training), curve)
 
     @classmethod
     def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self:

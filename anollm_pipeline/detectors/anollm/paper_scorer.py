@@ -53,8 +53,10 @@ class PaperScorer(Scorer):
             scorer = cls(binner, settings, model, base_model, scoring_orders(len(binner.fields), settings))
             with tuning(model.network, settings):
                 curve = train(scorer._training_loop(data), settings, checkpoint)
-        spaced = data.cells.iloc[data.held_out[:: -(-len(data.held_out) // _CALIBRATION_ROWS)]]
-        return scorer, Trained(scorer._losses(spaced).sum(1), len(data.training), curve)
+        spaced = data.held_out[:: -(-len(data.held_out) // _CALIBRATION_ROWS)]
+        return scorer, Trained(
+            scorer._losses(data.cells.iloc[spaced]).sum(1), spaced, len(data.training), curve
+        )
 
     @classmethod
     def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self:

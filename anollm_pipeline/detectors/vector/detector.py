@@ -53,7 +53,7 @@ class VectorDetector(Detector):
         learned = np.concatenate([normal, anomalies])
         vectors = self._vectors(rows.take(np.concatenate([learned, np.flatnonzero(held_out)])))
         self.estimator_ = fit_estimator(settings, vectors[: len(learned)], is_anomaly[learned])
-        return Trained(self._estimate(vectors[len(learned) :]), training_rows=len(normal))
+        return Trained(self._estimate(vectors[len(learned) :]), np.flatnonzero(held_out), len(normal))
 
     def _training_rows(self, is_anomaly: np.ndarray, held_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The positions of the normal rows and of the anomalies that this detector learns from."""

@@ -165,7 +165,7 @@ class BatchScorer:
                 places = found.flagged.index.get_indexer(positions)
                 rows = _flagged(scores, of_flags.take(pa.array(places, mask=places < 0)))
                 write(parquet.table(self._columns | shapes.SCORES, rows, len(scores)))
-                bars += np.bincount(np.searchsorted(edges[1:], scores["anomaly_score"]), minlength=len(bars))
+                bars += np.bincount(np.searchsorted(edges[1:], scores["_lifted"]), minlength=len(bars))
                 causes.update(rows["_cause_column"].drop_null().to_pylist())
         return bars, causes, int(is_unlike.sum())
 

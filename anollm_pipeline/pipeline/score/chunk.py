@@ -90,6 +90,7 @@ def score_rows(task: Task, detector: Detector, rows: Typed, stored: pa.Table, ra
     leading = reasons[reasons["rank"] == 1].set_index("row").reindex(np.arange(len(stored)))
     scores = parquet.columns_of(stored) | {
         "anomaly_score": scored.scores,
+        "_lifted": finder.lifted(rows, scored).scores,  # for the histogram. It is not stored
         "anomaly_percentile": detector.calibration_.percentile(scored.scores),
         "anomaly_reason": scored.sentences,
         "_model": task.model,
@@ -99,7 +100,7 @@ def score_rows(task: Task, detector: Detector, rows: Typed, stored: pa.Table, ra
     }
     origins = parquet.columns_of(stored.select(["_row_id", "_seq"]).take(reasons["row"].to_numpy()))
     return Result(
-        parquet.table(shape | shapes.SCORES, scores, len(stored)),
+        parquet.table(shape | shapes.SCORES | {"_lifted": "DOUBLE"}, scores, len(stored)),
         parquet.table(shapes.REASONS, dict(reasons.items()) | origins | {"_model": task.model}, len(reasons)),
         marked,
         entries_of(rows.take(wanted), finder.columns).set_axis(wanted),
