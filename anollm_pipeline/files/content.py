@@ -1,5 +1,6 @@
 """What the reader gives for a file of any format."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
@@ -15,6 +16,8 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.limits import MAX_CELL_BYTES, check_width
 
 CHUNK_CELLS = 1_000_000
+
+log = logging.getLogger(__name__)
 
 
 class Reject(NamedTuple):
@@ -42,6 +45,7 @@ class Content:
     usual_decimal: Literal["."] | None = "."  # for `Schema.draft`; None if semicolons leave the mark in doubt
     encoding: str | None = None  # in which a text file was read
     sheet: str | None = None  # from which a workbook was read
+    other_sheets: Sequence[str] = ()  # that hold something, and were taken for covers or notes
 
     @classmethod
     def of(cls, headers: Sequence[str | None], chunks: Iterable[Chunk], **facts: Any) -> Self:
@@ -62,6 +66,13 @@ class Content:
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([(name, TEXT) for name in self.columns])
+
+    def report_sheets(self, file: str) -> None:
+        for other in self.other_sheets:
+            message = (
+                '%s: read the sheet "%s", and left out "%s", which seems to be a note. Set sheet to choose.'
+            )
+            log.warning(message, file, self.sheet, other)
 
     def collect(self) -> tuple[pd.DataFrame, np.ndarray, list[Reject]]:
         """All the rows in memory, their lines, and the rejects."""

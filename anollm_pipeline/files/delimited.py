@@ -25,7 +25,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Content:
         raise UserError('it is corrupt, or is no text. If it is UTF-16, set encoding to "utf-16-le".')
     dialect, head = find_dialect(lambda: blocks(path, encoding, 1 << 16), start, options)
     grid = Grid(head, options.header_row, dialect.separator)
-    chunks = grid.only_rows(_chunks(records(blocks(path, encoding), dialect), grid))
+    chunks = grid.only_rows(_chunks(records(lambda: blocks(path, encoding), dialect), grid))
     usual = None if dialect.separator == ";" else "."
     return Content.of(grid.names, chunks, usual_decimal=usual, encoding=encoding)
 

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -12,10 +11,8 @@ from anollm_pipeline.files.header import HEAD, find_header, looks_like_data
 from anollm_pipeline.files.limits import MAX_COLUMNS, check_width
 from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.parsing import parse, parse_padded
-from anollm_pipeline.files.quoting import Dialect, records
+from anollm_pipeline.files.quoting import Dialect, Text, records
 from anollm_pipeline.files.records import Record, filled, value_columns
-
-Text = Callable[[], Iterable[str]]  # gives the blocks afresh
 
 _SEPARATORS = "\t;|,"  # the earlier wins a tie, since cells hold commas far more often than tabs
 _ONE_COLUMN = "\x1f"
@@ -45,7 +42,7 @@ def find_dialect(text: Text, start: str, options: ReadOptions) -> tuple[Dialect,
 def _head(text: Text, dialect: Dialect, header_row: int | None) -> list[Record]:
     head: list[Record] = []
     wanted = HEAD + (header_row or 0)
-    for stretch in records(text(), dialect):
+    for stretch in records(text, dialect):
         rows = np.flatnonzero(~matches(stretch.written, f"^{_DECLARED}$"))[: wanted - len(head)]
         regular = stretch.regular.take(rows)
         likely = regular[-1].as_py().count(dialect.separator) + 1 if len(rows) else 1

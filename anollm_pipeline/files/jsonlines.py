@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from anollm_pipeline.columns.text import TEXT, spell
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import decoding
 from anollm_pipeline.files.content import CHUNK_CELLS, Chunk, Content, Reject, by_position
-from anollm_pipeline.files.limits import MAX_LINE, check_width
+from anollm_pipeline.files.limits import MAX_DEPTH, MAX_LINE, TOO_DEEP, check_width
 from anollm_pipeline.files.options import ReadOptions
 
 Rows = dict[int, dict[str, Any]]  # by line, or by place in the array
@@ -25,6 +25,9 @@ Rows = dict[int, dict[str, Any]]  # by line, or by place in the array
 _BROKEN = "it is not a JSON object with one value for each key"
 _EXPORT_AGAIN = "Export it again as JSON Lines, with one row on each line."
 _NEXT = re.compile(r"[^\s,]|\Z")  # the start of an array's next element
+_NO_BRACKETS = re.compile(
+    r'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++'
+)  # a string, even one that is cut short, or other text
 
 
 def read_json(path: Path, options: ReadOptions) -> Content:
@@ -60,15 +63,25 @@ def _stretches(path: Path, encoding: str) -> Iterator[tuple[Rows, list[Reject]]]
         rows, rejects = {}, []
         for line in lines:
             number += 1
+            if len(line) > MAX_DEPTH:
+                _check_depth(line)
             try:
                 row = _DECODER.decode(line)
-            except ValueError, RecursionError:
+            except ValueError:
                 row = None
             if isinstance(row, dict):
                 rows[number] = row
             elif not line.isspace():
                 rejects.append(Reject(number, _BROKEN, line.rstrip("\n")))
         yield rows, rejects
+
+
+def _check_depth(line: str) -> None:
+    """Python's own limit is the size of the stack, which differs between machines and threads."""
+    if line.count("[") + line.count("{") > MAX_DEPTH:
+        steps = (1 if bracket in "[{" else -1 for bracket in _NO_BRACKETS.sub("", line))
+        if any(depth > MAX_DEPTH for depth in accumulate(steps)):
+            raise UserError(TOO_DEEP)
 
 
 def _elements(text: str, blocks: Iterator[str]) -> Iterator[list[str]]:

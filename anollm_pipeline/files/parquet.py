@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from anollm_pipeline.columns.text import as_text
-from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.content import CHUNK_CELLS, Chunk, Content, by_position
-from anollm_pipeline.files.limits import MAX_LINE
 from anollm_pipeline.files.options import ReadOptions
+from anollm_pipeline.files.parquet_sizes import rows_per_batch
 
 _ROW_NUMBERS = "__index_level_"  # how pandas stores those of a filtered frame
 
@@ -52,13 +51,7 @@ def _as_written(parquet: pq.ParquetFile, rows: pa.Table, before: int) -> pa.Tabl
 def _chunks(path: Path) -> Iterator[Chunk]:
     with path.open("rb") as file:
         parquet, before = _open(file), 0
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        row_bytes = max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=1)
-        if row_bytes > MAX_LINE:
-            raise UserError(f"its rows have over {MAX_LINE:,} bytes each, which is the limit. Shorten them.")
-        # A long text that many rows share is stored once, so only unpacked rows show its cost.
-        row_bytes = max(row_bytes, next(parquet.iter_batches(16), pa.array([])).nbytes / 16, 1)
-        size = int(min(CHUNK_CELLS / len(parquet.schema_arrow), 100_000, 1 + 4 * MAX_LINE / row_bytes))
+        size = rows_per_batch(file, min(CHUNK_CELLS // len(parquet.schema_arrow), 100_000))
         for batch in parquet.iter_batches(size, use_threads=False):
             columns = _as_written(parquet, pa.table(batch), before).columns
             lines = np.arange(len(batch), dtype=np.int64) + before + 1

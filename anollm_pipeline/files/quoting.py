@@ -4,7 +4,8 @@ Arrow's parser cannot number lines, and lets a stray quote swallow the lines aft
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,8 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from anollm_pipeline.columns.text import TEXT, matches
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.decoding import check_last_line
 from anollm_pipeline.files.limits import MAX_CELL_BYTES
+
+type Text = Callable[[], Iterable[str]]  # gives the blocks afresh
 
 _INSIDE = r'(?:[^"]|"")*'  # a quoted cell's text
 
@@ -45,18 +49,19 @@ class Records(NamedTuple):
     regular: pa.Array  # as RFC 4180 would have them, but for the separator
 
 
-def records(blocks: Iterable[str], dialect: Dialect) -> Iterator[Records]:
-    waiting, first = "", 1
+def records(blocks: Text, dialect: Dialect) -> Iterator[Records]:
+    waiting, first, ahead = "", 1, _Lookahead(blocks, dialect)
     blank = r'(?:[\s\p{Z}]*|"[\s\p{Z}]*")'
-    for block in chain(blocks, [""]):
+    for number, block in enumerate(chain(blocks(), [""])):
         check_last_line(block)
         if not (text := waiting + block):
             return
-        lines = pc.split_pattern(pa.array([text.removesuffix("\n")], TEXT), "\n").flatten()
+        written = lines = _lines(text)
         bounds, stray = np.arange(len(lines) + 1), np.zeros(len(lines), bool)
-        written = lines
         if '"' in text:
-            bounds, stray = _bounds(lines, dialect, more_follows=bool(block))
+            bounds, stray = _bounds(
+                lines, dialect, first, partial(ahead.closes_after, number) if block else None
+            )
             written = pc.binary_join(pa.LargeListArray.from_arrays(bounds, lines), pa.scalar("\n", TEXT))
         regular = _regular(written, stray, dialect)
         kept = ~matches(regular, f"^{blank}(?:{dialect.mark}{blank})*$")
@@ -64,24 +69,62 @@ def records(blocks: Iterable[str], dialect: Dialect) -> Iterator[Records]:
         waiting, first = "".join(f"{line}\n" for line in lines[bounds[-1] :].to_pylist()), first + bounds[-1]
 
 
-def _bounds(lines: pa.Array, dialect: Dialect, more_follows: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each record's first line and the last one's end, and a mask of the records that have a stray quote."""
+class _Lookahead:
+    """A second reading of the file, which goes only as far as it is asked to and keeps nothing."""
+
+    def __init__(self, blocks: Text, dialect: Dialect) -> None:
+        self._blocks, self._dialect = enumerate(blocks()), dialect
+        self._reached, self._closes = -1, False
+
+    def closes_after(self, number: int) -> bool:
+        """Whether a quoted cell that is open at the end of this block is closed, or its quote was a stray."""
+        if self._reached <= number:
+            self._closes = False
+            for reached, block in self._blocks:
+                self._reached = reached
+                if reached > number and '"' in block:
+                    stops, closes = _cell_ends(_lines(block), self._dialect)
+                    if len(stops) > 1:
+                        self._closes = closes[stops[0]]
+                        break
+        return self._closes
+
+
+def _lines(text: str) -> pa.Array:
+    return pc.split_pattern(pa.array([text.removesuffix("\n")], TEXT), "\n").flatten()
+
+
+def _cell_ends(lines: pa.Array, dialect: Dialect) -> tuple[np.ndarray, np.ndarray]:
+    """The lines that a quoted cell cannot go on beyond, with the end as the last. And a mask of those that close it."""
+    going_on = pc.utf8_replace_slice(lines, 0, 0, '"')  # each line as the rest of a quoted cell
+    stops = np.flatnonzero(np.append(~matches(going_on, dialect.pattern(left_open=True)), True))
+    return stops, matches(going_on, dialect.pattern())
+
+
+def _bounds(
+    lines: pa.Array, dialect: Dialect, first_number: int, closes_later: Callable[[], bool] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each record's first line and the last one's end, and a mask of the records that have a stray quote.
+
+    `closes_later` is None at the end of the file.
+    """
     is_start, stray = np.ones(len(lines) + 1, bool), ~matches(lines, dialect.pattern())
     if stray.any():
-        opens = matches(lines, dialect.pattern(left_open=True))
-        going_on = pc.utf8_replace_slice(lines, 0, 0, '"')  # each line as the rest of a quoted cell
-        closes = np.append(matches(going_on, dialect.pattern()), False)
-        stops = np.flatnonzero(np.append(~matches(going_on, dialect.pattern(left_open=True)), True))
+        stops, closes = _cell_ends(lines, dialect)
         ends = np.cumsum(pc.binary_length(lines).to_numpy() + 1)
-        firsts = np.flatnonzero(opens)
+        firsts = np.flatnonzero(matches(lines, dialect.pattern(left_open=True)))
         for first, last in zip(firsts, stops[np.searchsorted(stops, firsts, "right")], strict=True):
-            if not is_start[first] or ends[last - 1] - ends[first] > MAX_CELL_BYTES:
+            if not is_start[first]:
                 continue
-            if closes[last]:
+            closed = last < len(lines) and closes[last]
+            if ends[last - 1] - ends[first] > MAX_CELL_BYTES:
+                if closed or (last == len(lines) and closes_later and closes_later()):
+                    raise UserError(
+                        f"line {first_number + first} opens a quote that closes over {MAX_CELL_BYTES:,} bytes "
+                        "later, which is the limit for a cell. Shorten the cell, or remove the quote."
+                    )
+            elif closed or (last == len(lines) and closes_later):  # the second waits for the next block
                 is_start[first + 1 : last + 1] = stray[first] = False
-            elif last == len(lines) and more_follows:  # the quote may close in the next block
-                is_start[first + 1 :] = False
-                break
     bounds = np.flatnonzero(is_start)
     return bounds, stray[bounds[:-1]]
 

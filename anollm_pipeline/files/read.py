@@ -19,6 +19,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.content import Chunk, Content, Reject
 from anollm_pipeline.files.delimited import read_delimited
 from anollm_pipeline.files.jsonlines import read_json
+from anollm_pipeline.files.limits import TOO_DEEP
 from anollm_pipeline.files.options import ReadOptions
 from anollm_pipeline.files.parquet import read_parquet
 from anollm_pipeline.files.workbook import read_workbook, workbook_heads
@@ -53,6 +54,7 @@ def read_file(path: str | Path, options: ReadOptions = _DEFAULTS, *, name: str |
     name = name or Path(path).name
     with _explained(name):
         content = _reader(Path(path))(Path(path), options)
+    content.report_sheets(name)
 
     def chunks() -> Iterator[Chunk]:
         with _explained(name):
@@ -109,7 +111,9 @@ def _explained(name: str) -> Iterator[None]:
     except PasswordError:
         cause = "it is protected by a password. Save it without one."
     except RecursionError:
-        cause = "its JSON is nested too deeply. Export it again with plain values."
+        cause = TOO_DEEP
+    except MemoryError:
+        cause = "it needs more memory than the machine has. Split the file, or shorten its cells."
     except (*_FAULTS, pa.ArrowException, CalamineError) as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise  # a fault of the machine, not of the file

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import timedelta
 
 from anollm_pipeline.columns.numbers import CURRENCY_WORDS
 
@@ -18,6 +19,12 @@ _VALUE = re.compile(
 def is_value(cell: str | None) -> bool:
     """Whether a cell looks like a number, a date or a time, as a column's name seldom does."""
     return cell is not None and len(cell) < 50 and _VALUE.fullmatch(cell) is not None
+
+
+def in_hours(duration: timedelta) -> str:
+    """As a sheet shows it, and as it would be saved in CSV."""
+    minutes, seconds = divmod(round(abs(duration).total_seconds()), 60)
+    return f"{'-' * (duration.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
 def filled(cells: Cells) -> list[str]:

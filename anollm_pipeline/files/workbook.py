@@ -22,7 +22,7 @@ from anollm_pipeline.files.header import HEAD
 from anollm_pipeline.files.limits import check_sheet, check_width
 from anollm_pipeline.files.ods import Merged
 from anollm_pipeline.files.options import ReadOptions
-from anollm_pipeline.files.records import Record, filled
+from anollm_pipeline.files.records import Record, filled, in_hours
 from anollm_pipeline.files.xls import padded_cells
 from anollm_pipeline.files.zipped import UNCALCULATED, mend
 
@@ -31,16 +31,19 @@ _NOTES = 10  # a sheet of no more rows than this may be a cover or a note
 
 def read_workbook(path: Path, options: ReadOptions) -> Content:
     with _opened(path) as (book, moved, in_ods):
-        sheet = _choose(book, options.sheet, load_merged=not in_ods)
+        sheet, others = _choose(book, options.sheet, load_merged=not in_ods)
         merged = in_ods[book.sheet_names.index(sheet.name)] if in_ods else sheet.merged_cell_ranges
     check_width(sheet.width)
     check_sheet(sheet.height, sheet.width)
     records = _records(sheet, merged, moved, padded_cells(path, sheet.name))
     head = list(islice(records, HEAD + (options.header_row or 0)))
     grid = Grid(head, options.header_row)
-    return Content.of(
-        grid.names, map(_calculated, grid.only_rows(_chunks(chain(head, records), grid))), sheet=sheet.name
-    )
+    if tables := [other.name for other in others if _is_table(other, sheet, grid)]:
+        raise UserError(
+            f"it has tables on several sheets. Set sheet to one of {_listed([sheet.name, *tables])}."
+        )
+    chunks = map(_calculated, grid.only_rows(_chunks(chain(head, records), grid)))
+    return Content.of(grid.names, chunks, sheet=sheet.name, other_sheets=[other.name for other in others])
 
 
 def workbook_heads(path: Path) -> dict[str, list[str]]:
@@ -67,7 +70,10 @@ def _opened(path: Path) -> Iterator[tuple[calamine.CalamineWorkbook, dict[int, i
             yield book, moved, in_ods
 
 
-def _choose(book: calamine.CalamineWorkbook, wanted: str | int | None, load_merged: bool) -> Sheet:
+def _choose(
+    book: calamine.CalamineWorkbook, wanted: str | int | None, load_merged: bool
+) -> tuple[Sheet, list[Sheet]]:
+    """The wanted sheet. Or else the largest, and the other visible ones that are not empty."""
     names, visible = book.sheet_names, (calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible)
     chosen = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == visible]
     if wanted is not None:
@@ -78,12 +84,15 @@ def _choose(book: calamine.CalamineWorkbook, wanted: str | int | None, load_merg
         raise UserError(f"it has no {missing}. Set sheet to one of {_listed(names)}.")
     sheets = [book.get_sheet_by_name(name, load_merged_cells=load_merged) for name in chosen]
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-    tables = [
-        s.name for s in sheets if s.height > (1 if s.width >= largest.width else _NOTES) or s is largest
-    ]
-    if len(tables) > 1:
-        raise UserError(f"it has tables on several sheets. Set sheet to one of {_listed(tables)}.")
-    return largest
+    return largest, [sheet for sheet in sheets if sheet.height and sheet is not largest]
+
+
+def _is_table(other: Sheet, largest: Sheet, grid: Grid) -> bool:
+    """By its size, or because it has rows under two or more of the largest one's headers."""
+    if other.height > (1 if other.width >= largest.width else _NOTES):
+        return True
+    names, lines = filled(grid.header), (list(map(_text, row)) for row in other.to_python()[:-1])
+    return any(len(match_names(names, filled(cells))) > 1 for cells in lines)
 
 
 def _records(
@@ -104,9 +113,8 @@ def _records(
 
 
 def _text(cell: Any) -> str | None:
-    if isinstance(cell, timedelta):  # as the sheet shows it, and as it would be saved in CSV
-        minutes, seconds = divmod(round(abs(cell).total_seconds()), 60)
-        return f"{'-' * (cell.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    if isinstance(cell, timedelta):
+        return in_hours(cell)
     return cell.value if isinstance(cell, calamine.CellError) else spell(cell, exact=True)
 
 

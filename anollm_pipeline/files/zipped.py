@@ -6,6 +6,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from anollm_pipeline.columns.names import letters
 from anollm_pipeline.files import ods, xlsb
 from anollm_pipeline.files.limits import check_sheet, check_unpacked
 from anollm_pipeline.files.padding import padded_code, padding_of
@@ -14,6 +15,8 @@ UNCALCULATED = "=(0?)"  # stands for a formula with no stored value, and passes 
 
 _GAP = 1000  # more empty rows than this are taken out, since calamine gives each of their cells its memory
 _FILLED = re.compile(rb'(<(?:\w+:)?c [^>]*?\br=")([A-Z]+)(\d+)("[^>/]*>)(?!</)')
+_OPENING = re.compile(rb"<(?:\w+:)?(row|c)(?=[\s/>])([^>]*)")
+_UNPLACED = re.compile(rb'c(?=[\s/>])(?<=[<:]c)(?![^>]*\br=")(?=[^<>]*>)')
 _CELL = rb'<(?P<ns>(?:\w+:)?)c (?=[^>]*?\b(?P<place>r="\w+"))'
 _FORMULA = rb"<(?P=ns)f\b[^>]*(?:/>|>[^<]*</(?P=ns)f>)\s*"
 _AS_TEXT = rb'<\g<ns>c \g<place> t="str"><\g<ns>v>%s</\g<ns>v></\g<ns>c>'
@@ -24,13 +27,15 @@ def mend(book: IO[bytes], copy: IO[bytes]) -> tuple[dict[int, int], list[ods.Mer
     with ZipFile(book) as source:
         check_unpacked(sum(part.file_size for part in source.infolist()))
         parts = {part.filename: source.open(part).read(part.file_size + 1) for part in source.infolist()}
-    if content := parts.get("content.xml"):
-        parts["content.xml"] = ods.as_shown(content, UNCALCULATED.encode())
+    merged = ods.merged_cells(parts.get("content.xml", b""))
+    if merged:
+        parts["content.xml"] = ods.as_shown(parts["content.xml"], UNCALCULATED.encode())
     if styles := xlsb.padded_styles(parts.get("xl/styles.bin", b"")):
         binary = [name for name in parts if re.search(r"(?i)worksheets/(?!binaryIndex)[^/]+\.bin$", name)]
         parts |= {name: xlsb.as_shown(parts[name], styles) for name in binary}
-    merged = ods.merged_cells(parts.get("content.xml", b""))
-    sheets = {name: _extent(parts[name]) for name in parts if re.search(r"(?i)worksheets/[^/]+\.xml$", name)}
+    placed = {name: _placed(parts[name]) for name in parts if re.search(r"(?i)worksheets/[^/]+\.xml$", name)}
+    parts |= placed
+    sheets = {name: _extent(parts[name]) for name in placed}
     rows = sorted({0}.union(*(used for used, _ in sheets.values())))
     steps = np.diff(rows, prepend=0)
     new = dict(zip(rows, np.where(steps > _GAP, 2, steps).cumsum().tolist(), strict=True))
@@ -54,13 +59,38 @@ def mend(book: IO[bytes], copy: IO[bytes]) -> tuple[dict[int, int], list[ods.Mer
     return {new[row]: row for row in rows if new[row] != row}, merged
 
 
+def _placed(sheet: bytes) -> bytes:
+    """With its place in each cell. That is optional in a file: a row or a cell without one follows the last."""
+    row = column = 0
+
+    def place(tag: re.Match[bytes]) -> bytes:
+        nonlocal row, column
+        given = re.search(rb'\br="([A-Z]*)(\d+)', tag[2])
+        if tag[1] == b"row":
+            row, column = int(given[2]) if given else row + 1, 0
+            return tag[0]
+        column = _column_number(given[1]) if given else column + 1
+        return (
+            tag[0]
+            if given
+            else b'%s r="%s%d"%s'
+            % (sheet[tag.start() : tag.end(1)], letters(column - 1).encode(), row, tag[2])
+        )
+
+    return _OPENING.sub(place, sheet) if _UNPLACED.search(sheet) else sheet
+
+
+def _column_number(name: bytes) -> int:
+    return sum((letter - 64) * 26**i for i, letter in enumerate(name[::-1]))
+
+
 def _extent(sheet: bytes) -> tuple[set[int], int]:
     """The rows that hold a cell, and the number of the last column that does."""
     rows, columns = set(), set()
     for cell in _FILLED.finditer(sheet):
         rows.add(int(cell[3]))
         columns.add(cell[2])
-    return rows, max((sum((c - 64) * 26**i for i, c in enumerate(name[::-1])) for name in columns), default=0)
+    return rows, max(map(_column_number, columns), default=0)
 
 
 def _padded_styles(styles: bytes) -> dict[bytes, str]:

@@ -30,6 +30,16 @@ def test_a_table_inside_one_object_is_not_taken_for_one_row(read, text):
         read(text, "rows.json")
 
 
+@pytest.mark.parametrize("frame", ['{"n": 1}\n{"n": %s}\n', '[{"n": 1}, {"n": %s}]'])
+def test_the_limit_on_nesting_is_the_same_whatever_the_stack(read, frame):
+    deepest, text = "[" * 999 + "]" * 999, '\\"[' * 5000
+    for cell, expected in (deepest, deepest), (f'"{text}"', '"[' * 5000):
+        assert read(frame % cell, "a.json")[0]["n"].tolist() == ["1", expected]
+    for depth in 1000, 200_000:
+        with pytest.raises(UserError, match="nested over 1,000 levels"):
+            read(frame % ("[" * depth + "]" * depth), "a.json")
+
+
 def test_a_broken_array_names_its_line(read):
     with pytest.raises(UserError, match="breaks on line 3"):
         read('[\n{"n": 1},\n{"n": two}\n]', "rows.json")

@@ -67,11 +67,21 @@ def endless_line(path):
         file.truncate(5 * 10**9)
 
 
-def long_shared_cell(path):
-    cells = pa.DictionaryArray.from_arrays(pa.array([0] * 2000), pa.array(["x" * 500_000]))
-    pq.write_table(pa.table({"memo": cells}), path, store_schema=False)
+def repeated(codes, size=900_000):
+    """Code 1 stands for a long text, which Parquet stores once."""
+    return pa.DictionaryArray.from_arrays(pa.array(codes, pa.int32()), ["short", "x" * size])
 
 
+def parquet(*columns, **options):
+    table = pa.table(list(columns), [f"c{i}" for i in range(len(columns))])
+    return lambda path: pq.write_table(table, path, store_schema=False, compression="zstd", **options)
+
+
+def last_row_holds(values, make):
+    return make([0] * 1000 + [len(values)], *[values] * (2 if make == pa.MapArray.from_arrays else 1))
+
+
+ROW = "a row of over 16,000,000 bytes"
 LARGE = {
     "bomb.xlsx": (lambda path: zip_bomb(workbook(path, rows=[NAMES])), "unpacks to over 500,000,000 bytes"),
     "bomb.ods": (lambda path: zip_bomb(ods(path, "")), "unpacks to over 500,000,000 bytes"),
@@ -87,15 +97,21 @@ LARGE = {
     ),
     "deep.json": (
         lambda path: path.write_text("[" * 100_000 + "]" * 100_000),
-        "no line of it is a JSON object",
+        "nested over",
     ),
-    "inside.json": (lambda path: path.write_text('[{"a":' * 100_000), "nested too deeply"),
-    "deep.jsonl": (lambda path: path.write_text('{"a": 1}\n' + '{"a":' * 100_000), "1 rows, rejects [2]"),
-    "row.parquet": (
-        lambda path: pq.write_table(pa.table({"a": ["x" * 10**8]}), path),
-        "over 16,000,000 bytes",
+    "inside.json": (lambda path: path.write_text('[{"a":' * 100_000), "nested over"),
+    "deep.jsonl": (lambda path: path.write_text('{"a": 1}\n' + '{"a":' * 100_000), "nested over"),
+    "row.parquet": (lambda path: pq.write_table(pa.table({"a": ["x" * 10**8]}), path), ROW),
+    "shared.parquet": (parquet(repeated([1] * 2000, 500_000)), "2000 rows"),
+    "shared-late.parquet": (parquet(repeated([0] * 100 + [1] * 2000, 500_000)), "2100 rows"),
+    "columns.parquet": (parquet(*[repeated([1] * 2000)] * 20), ROW),
+    "columns-late.parquet": (parquet(*[repeated([None] * 5000 + [1] * 1000)] * 20, row_group_size=4000), ROW),
+    "list.parquet": (parquet(last_row_holds(repeated([1] * 2000), pa.ListArray.from_arrays)), ROW),
+    "map.parquet": (parquet(last_row_holds(repeated([1] * 2000), pa.MapArray.from_arrays)), ROW),
+    "struct.parquet": (
+        parquet(pa.table([repeated([0] + [1] * 99)] * 20, list(map(str, range(20)))).to_struct_array()),
+        ROW,
     ),
-    "shared.parquet": (long_shared_cell, "2000 rows"),
 }
 
 

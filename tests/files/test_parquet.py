@@ -4,6 +4,7 @@ from decimal import Decimal
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from anollm_pipeline.files import read_frame
 
@@ -23,6 +24,23 @@ def test_parquet_types(tmp_path):
     assert read_frame(tmp_path / "a.parquet").fillna("-").to_numpy().tolist() == [
         ["1234567890123456789", "10.5", "0.1", "2026-01-02", "1970-01-01 01:00:00+01:00", "a", '["é"]', "-"],
         ["-", "100", "-", "-", "1970-01-01 01:00:01.500000+01:00", "-", "-", "-"],
+    ]
+
+
+@pytest.mark.parametrize("encoding", [None, "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_text_is_read_in_any_encoding_and_nesting(tmp_path, encoding):
+    cells = {
+        "text": pa.array(["a", None]),
+        "json": pa.array(["1", None], pa.json_()),
+        "map": pa.array([[("a", "b")], None], pa.map_(pa.string(), pa.string())),
+        "pairs": pa.array([[{"a": "b", "n": 1}], None]),
+        "fixed": pa.array([["a"], ["b"]], pa.list_(pa.string(), 1)),
+    }
+    options = {"use_dictionary": False, "column_encoding": {"text": encoding}} if encoding else {}
+    pq.write_table(pa.table(cells), tmp_path / "a.parquet", **options)
+    assert read_frame(tmp_path / "a.parquet").fillna("-").to_numpy().tolist() == [
+        ["a", "1", '[["a", "b"]]', '[{"a": "b", "n": 1}]', '["a"]'],
+        ["-", "-", "-", "-", '["b"]'],
     ]
 
 

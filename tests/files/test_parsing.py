@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from anollm_pipeline.errors import UserError
 from anollm_pipeline.files.parsing import parse, parse_padded
 from anollm_pipeline.files.quoting import Dialect, records
 
@@ -24,9 +25,21 @@ def test_a_quote_that_a_large_file_never_closes_affects_its_own_line(read):
     assert (len(rows), rows["memo"][0], rejects) == (10_001, '"open', [])
 
 
+@pytest.mark.parametrize(("rows_before", "lines"), [(1, 20_000), (300, 20_000), (300, 200_000)])
+def test_a_quoted_cell_over_the_limit_is_refused_however_many_lines_it_has(read, rows_before, lines):
+    memo = f'{"x" * 90};said ""a"";2\n' * lines
+    with pytest.raises(UserError, match=f"line {rows_before + 2} opens a quote that closes over 1,000,000"):
+        read("n,memo\n" + "1,a\n" * rows_before + f'2,"{memo}"\n3,b\n')
+
+
+def test_stray_quotes_far_apart_make_no_long_cell(read):
+    rows, _, rejects = read("n,memo\n" + ('1,"open\n' + f"2,{'x' * 500}\n" * 10_000) * 2 + '3,"a\nb"\n')
+    assert (len(rows), rows["memo"].iloc[-1], rejects) == (20_003, "a\nb", [])
+
+
 def parsed(blocks, dialect):
     found = []
-    for stretch in records(blocks, dialect):
+    for stretch in records(lambda: blocks, dialect):
         widths, _ = parse(stretch.regular, dialect.separator, 3)
         rows = parse_padded(stretch.regular, dialect.separator, widths, 50).to_pylist()
         for line, width, row in zip(stretch.lines.tolist(), widths, rows, strict=True):

@@ -39,6 +39,32 @@ def test_the_one_sheet_with_a_table_is_read_and_several_are_asked_about(tmp_path
         read_frame(path, ReadOptions(sheet="July"))
 
 
+def test_a_small_narrow_sheet_under_the_same_headers_is_a_table_too(tmp_path):
+    late = [["Late entries"], ["Day", "price"], *[[ROWS[0][0], 5]] * 3]
+    with pytest.raises(UserError, match='Set sheet to one of "May", "Late"'):
+        read_frame(workbook(tmp_path / "a.xlsx", Late=late, May=[NAMES, *ROWS * 10]))
+
+
+def test_any_other_sheet_that_is_left_out_is_named(tmp_path, caplog):
+    sheets = {"May": [NAMES, *ROWS * 10], "Refunds": [["to", "sum"], *[["Ada", 5]] * 9], "Blank": []}
+    path = workbook(tmp_path / "a.xlsx", **sheets)
+    assert len(read_frame(path)) == len(read_frame(path, ReadOptions(sheet="May"))) == 20
+    [message] = caplog.messages
+    assert 'a.xlsx: read the sheet "May", and left out "Refunds"' in message
+
+
+@pytest.mark.parametrize("omitted", [rb' r="[A-Z]+\d+"', rb' r="[A-Z]*\d+"', rb' r="[BC]\d+"'])
+def test_cells_need_not_say_their_place(tmp_path, omitted):
+    book = openpyxl.load_workbook(workbook(tmp_path / "a.xlsx", rows=[["n", "zip", "cost"], [1, 2134, 2]]))
+    book.active["B2"].number_format = "00000"
+    book.save(path := tmp_path / "a.xlsx")
+    assert read_frame(rewritten(path, omitted, b"")).to_numpy().tolist() == [["1", "02134", "2"]]
+    book.active.append([2, 90210, "=A3*2"])
+    book.save(path)
+    with pytest.raises(UserError, match="line 3 has a formula with no stored value"):
+        read_frame(rewritten(path, omitted, b""))
+
+
 def test_real_workbooks(shared_data):
     months = shared_data / "cards/months"
     august = read_frame(months / "2017-08.xls")
@@ -105,6 +131,33 @@ def test_an_open_document_sheet_is_read_as_shown(tmp_path):
     assert shown.to_numpy().tolist() == [["IT", "a"], ["IT", "02134"]]
     with pytest.raises(UserError, match="line 3 has a formula with no stored value"):
         read_frame(ods(tmp_path / "a.ods", rows.format('<table:table-cell table:formula="of:=1+1"/>')))
+
+
+@pytest.mark.parametrize(
+    ("facts", "inside", "expected"),
+    [
+        ('"float" office:value="2.6"', "<text:p>03</text:p>", "2.6"),
+        ('"float" office:value="5000"', "<text:p>05</text:p>", "5000"),  # in thousands
+        ('"float" office:value="0"', "<text:p>000</text:p>", "000"),
+        ('"float" office:value="1020003"', "<text:p>001-02-0003</text:p>", "001-02-0003"),
+        (
+            '"float" office:value="7"',
+            "<office:annotation><text:p>08</text:p></office:annotation><text:p>07</text:p>",
+            "07",
+        ),
+        ('"float" office:value="2.6" table:formula="of:=2.6"', "<text:p>3</text:p>", "2.6"),
+        ('"time" office:time-value="PT36H30M00S"', "<text:p>12:30</text:p>", "36:30:00"),
+        ('"time" office:time-value="-PT01H30M00.25S"', "", "-1:30:00"),
+        ('"time" office:time-value="PT09H30M00S"', "<text:p>9:30 AM</text:p>", "09:30:00"),
+        ('"string" office:string-value="" calcext:value-type="error"', "<text:p>#DIV/0!</text:p>", "#DIV/0!"),
+        ('"string"', "<text:p>a<text:tab/>b<text:line-break/>c</text:p>", "a\tb\nc"),
+        ('"string"', "<text:p>PT36H30M00S</text:p>", "PT36H30M00S"),
+    ],
+)
+def test_an_open_document_cell_is_read_as_in_any_other_workbook(tmp_path, facts, inside, expected):
+    cell = f'<table:table-cell table:number-columns-repeated="2" office:value-type={facts}>{inside}</table:table-cell>'
+    path = ods(tmp_path / "a.ods", ods_row("a", "b") + f"<table:table-row>{cell}</table:table-row>")
+    assert read_frame(path).to_numpy().tolist() == [[expected] * 2]
 
 
 def test_an_old_workbook_keeps_the_zeros_of_its_codes(tmp_path):

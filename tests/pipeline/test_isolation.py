@@ -13,6 +13,7 @@ from anollm_pipeline.files import ReadOptions, read_file
 from anollm_pipeline.pipeline.intake import isolation
 from anollm_pipeline.pipeline.intake.isolation import reader
 from anollm_pipeline.pipeline.typed import chunks
+from tests.files.samples import workbook
 from tests.projects import spending, wait_for
 
 FAULTY = """
@@ -110,6 +111,15 @@ content.collect()
         [child] = psutil.Process(parent.pid).children()
         parent.kill()
     wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_run_names_a_sheet_that_it_leaves_out(trained, caplog):
+    rows = spending(20, first=1000)
+    path = trained.table.landing("incoming") / "new.xlsx"
+    path.parent.mkdir(exist_ok=True)
+    workbook(path, May=[list(rows), *rows.to_numpy().tolist()], Refunds=[["to", "sum"], ["Ada", 5]])
+    trained.run()
+    assert trained.states()["new.xlsx"] == "scored" and caplog.text.count('left out "Refunds"') == 1
 
 
 def test_a_run_forks_nothing(two_files, monkeypatch):

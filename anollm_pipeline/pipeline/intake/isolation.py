@@ -81,7 +81,9 @@ class _Reader:
     def read_file(self, path: Path, options: ReadOptions, name: str) -> Content:
         """As `files.read_file` does."""
         answers = self._answers(path, options, name)
-        return replace(next(answers), chunks=answers)
+        content = replace(next(answers), chunks=answers)
+        content.report_sheets(name)  # the other process has no log
+        return content
 
     def _answers(self, path: Path, options: ReadOptions, name: str) -> Iterator[Any]:
         patience = min(_LEAST_SECONDS + path.stat().st_size / _LEAST_BYTES_A_SECOND, _MOST_SECONDS)
