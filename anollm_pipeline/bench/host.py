@@ -1,8 +1,10 @@
 """Gives each run a process of its own, so that its memory is its own and its crash stops nothing else.
 
 A fresh process would spend seconds on imports. So one host process imports, and forks itself for each run.
+That is safe only while it has no threads.
 """
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -25,6 +27,7 @@ def host() -> Iterator[Callable[[Run], Outcome]]:
 
     def submit(run: Run) -> Outcome:
         if process.pid is None:
+            os.environ["JE_ARROW_MALLOC_CONF"] = "background_thread:false"  # read as Arrow is imported
             process.start()
             theirs.close()
         try:

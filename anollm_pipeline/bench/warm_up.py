@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from anollm_pipeline.bench.measure import Run
 from anollm_pipeline.columns.schema import Schema, as_frame
@@ -21,6 +22,7 @@ _COMPILED = {"abod", "autoencoder", "cblof", "hbos", "xgbod"}
 
 def warm_up(run: Run) -> None:
     settings = run.settings
+    tqdm.monitor_interval = 0  # or the first progress bar, even a hidden one, would start a thread
     with suppress(Exception):  # the run itself will meet the same fault, and report it
         import_module("anollm_pipeline.bench.metrics")
         _warm_detector(settings.detector)
