@@ -13,6 +13,7 @@ import pandas as pd
 
 from anollm_pipeline.evidence.checks.balances import find_balances
 from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.usual import commonest_values
 from anollm_pipeline.settings import Role
 
 _ROWS = 20_000
@@ -56,11 +57,10 @@ def _follows_the_calendar(rows: Cells, column: str, time: str, days: np.ndarray)
         return False
     if labels.counts.max() >= _SURE * filled.sum() and len(labels.distinct) <= 2:
         return _names_the_period(labels.distinct[labels.counts.argmax()], rows[time])
-    pairs = pd.DataFrame({"day": days[filled], "code": labels.codes[filled]}).value_counts()
-    by_day = pairs.reset_index().drop_duplicates("day").sort_values("day")
-    if by_day["count"].sum() < _SURE * filled.sum():
+    by_day = commonest_values(days[filled], labels.codes[filled])
+    if by_day.agreeing.sum() < _SURE * filled.sum():
         return False
-    codes = by_day["code"].to_numpy()
+    codes = by_day.values
     changes = np.count_nonzero(np.diff(codes))
     if not _is_text(rows, column) and not _counts_periods(labels.distinct[codes].astype(float).to_numpy()):
         return False

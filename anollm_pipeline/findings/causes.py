@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, hash_of, hashed, joined, quote, row_keys
+from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, hash_of, joined, quote, row_keys
 from anollm_pipeline.findings.changes.departures import Departures, exception_in
 from anollm_pipeline.findings.columns import FindingColumns
+from anollm_pipeline.profile.hashes import hashed
 
 NEAR, FAR = 3.0, 10.0  # factors by which a later row's size may differ: for the same row, and for its kind
 # The checks that a rare kind of row fails by its nature.

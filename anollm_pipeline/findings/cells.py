@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.columns.text import fold
+from anollm_pipeline.profile.cells import label_keys
+from anollm_pipeline.profile.hashes import BLANK, hashed
 
-BLANK = np.uint64(0)  # the hash of a missing cell
 _SHOWN_CHARACTERS = 60
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads a hash's bits before the next is added
 
@@ -20,15 +20,6 @@ def cells_of(rows: Typed, name: str | None) -> pd.Series:
         if name in frame:
             return frame[name]
     return pd.Series(pa.nulls(len(rows), pa.large_string()), dtype="str")
-
-
-def hashed(cells: pd.Series) -> np.ndarray:
-    """A uint64 for each cell, which is the same in every process. Case and spacing do not count."""
-    if cells.dtype.kind in "fM":
-        return np.where(cells.isna(), BLANK, pd.util.hash_array(cells.to_numpy()))
-    codes, distinct = pd.factorize(cells)
-    hashes = pd.util.hash_array(fold(pd.Series(distinct, dtype="str")).to_numpy(object), categorize=False)
-    return np.append(hashes, BLANK)[codes]
 
 
 def joined(*parts: np.ndarray) -> np.ndarray:
@@ -43,7 +34,7 @@ def joined(*parts: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=4096)
 def hash_of(text: str) -> np.uint64:
-    return pd.util.hash_array(np.array([text], object))[0]
+    return label_keys([text])[0]
 
 
 class Hashes(dict[str | None, np.ndarray]):

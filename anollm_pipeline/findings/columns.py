@@ -18,7 +18,7 @@ from anollm_pipeline.columns.names import match_names, words
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.errors import UserError, did_you_mean
 from anollm_pipeline.profile.cells import Cells
-from anollm_pipeline.profile.pair_table import PairTable
+from anollm_pipeline.profile.usual import commonest_values
 from anollm_pipeline.settings import FindingSettings
 
 _SAMPLE_ROWS = 50_000
@@ -126,9 +126,8 @@ class FindingColumns(BaseModel, frozen=True):
 def fixed_share(cause: np.ndarray, effect: np.ndarray) -> float:
     """Among the rows whose `cause` is a repeat, the share that have its commonest `effect`. Zero is a blank."""
     filled = (cause != 0) & (effect != 0)
-    causes = np.unique(cause[filled])
-    commonest = PairTable.of(cause[filled], effect[filled]).commonest(causes)[1]
-    return float((commonest.sum() - len(causes)) / max(filled.sum() - len(causes), 1))
+    usual = commonest_values(cause[filled], effect[filled])
+    return float((usual.agreeing - 1).sum() / max((usual.rows - 1).sum(), 1))
 
 
 def _codes(cells: Cells, name: str) -> np.ndarray:

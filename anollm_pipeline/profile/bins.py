@@ -15,6 +15,7 @@ from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.columns.text import fold
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.profile.number_bins import NumberBins
+from anollm_pipeline.profile.usual import usual_spellings
 from anollm_pipeline.profile.wording import cut
 from anollm_pipeline.settings import ModelSettings, Role
 
@@ -126,9 +127,7 @@ def _fitted(field: Field, rows: Typed, settings: ModelSettings, max_characters: 
         usual = None if np.isnan(values).all() else tuple(np.nanquantile(values, [0.1, 0.9]).tolist())
         field = field.model_copy(update={"bins": bins, "usual": usual})
     elif field.kind == "category":
-        typed = rows.values[field.column].value_counts().index[:MAX_VALUES].to_series().iloc[::-1]
-        # The commonest comes last, and wins.
-        spellings = dict(zip(fold(typed), typed.str.strip(), strict=True))
+        spellings = usual_spellings(rows.values[field.column], MAX_VALUES)
         learned["spellings"] = {label: text for label, text in spellings.items() if label != text}
     counts = pd.Series(field.cells(rows, max_characters)).value_counts(dropna=False)
     counts = counts[counts > 0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from anollm_pipeline.profile.cells import label_keys
 from anollm_pipeline.profile.counts import joined, look_up
+from anollm_pipeline.profile.usual import best_in_groups
 
 _BLANK = label_keys([None])[0]
 _NOVELTY = 0.5  # rows' worth of new partners, for each one that a value has met
@@ -50,8 +51,7 @@ class PairTable:
         if side not in self._commonest:
             own, other, count = self._places[side], self._pairs[1 - side], self._pairs[2]
             merit = np.where(other == _BLANK, 0, count)
-            is_best = merit == _max_by(own, merit)[own]
-            self._commonest[side] = _max_by(own, other * is_best), _max_by(own, count * is_best)
+            self._commonest[side] = best_in_groups(own, other, merit), best_in_groups(own, count, merit)
         keys, (partners, counts) = self._sides[side][0], self._commonest[side]
         return look_up(keys, partners, values), look_up(keys, counts, values)
 
@@ -67,10 +67,3 @@ class PairTable:
         as_partner = partners[::-1].clip(min=1) / (len(self._keys) - own * (together == 0)).clip(min=1)
         chance = (together + novelty * as_partner) / (totals + novelty)
         return np.log(totals[::-1].clip(min=1) / max(self.rows - own, 1) / chance) * (totals > 0).all(0)
-
-
-def _max_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Of each group, which are numbered from 0. No value is negative."""
-    found = np.zeros(groups.max(initial=-1) + 1, values.dtype)
-    np.maximum.at(found, groups, values)
-    return found

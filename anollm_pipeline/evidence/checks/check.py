@@ -90,10 +90,3 @@ class Check(BaseModel, frozen=True):
 def failing(column: str, wrong: np.ndarray, expected: str) -> Iterator[Failure]:
     if wrong.any():
         yield Failure(column, np.flatnonzero(wrong), expected)
-
-
-def commonest(groups: np.ndarray, values: np.ndarray) -> pd.DataFrame:
-    """By group: its commonest `value`, the `count` of that, and the group's `size`."""
-    counts = pd.DataFrame({"group": groups, "value": values}).value_counts().reset_index()
-    sizes = counts.groupby("group")["count"].sum()
-    return counts.drop_duplicates("group").set_index("group").assign(size=sizes)

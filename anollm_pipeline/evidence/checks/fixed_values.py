@@ -13,10 +13,10 @@ from anollm_pipeline.evidence.checks.check import (
     Check,
     Failure,
     NormalRows,
-    commonest,
 )
 from anollm_pipeline.profile import wording
 from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.usual import commonest_values
 
 _SIGNS = {-1: "a negative number", 0: "zero", 1: "a positive number", 2: "no value"}
 _MOST_PAIRS = 600
@@ -67,17 +67,18 @@ def _fixed(rows: Cells, by: str, values: np.ndarray) -> tuple[dict[str, float], 
     """The value of each group that has one, and the rows of those groups."""
     labels = rows.labels(by)
     usable = (labels.codes >= 0) & ~np.isnan(values)
-    groups = commonest(labels.codes[usable], values[usable])
-    groups = groups[groups["size"] >= _FEWEST_ROWS]
-    if groups["size"].sum() < MIN_SUPPORT:
+    codes, usual, sizes, agreeing = commonest_values(labels.codes[usable], values[usable])
+    is_large, exceptions = sizes >= _FEWEST_ROWS, sizes - agreeing
+    if sizes[is_large].sum() < MIN_SUPPORT:
         return {}, 0
     shares = pd.Series(values[usable]).value_counts(normalize=True)
-    exceptions = groups["size"] - groups["count"]
     allowed = min(RELATION_EXCEPTIONS, (1 - shares.iloc[0]) / 10)
-    if exceptions.sum() <= allowed * groups["size"].sum():
-        fixed = groups[exceptions <= groups["size"] / 5]
+    if exceptions[is_large].sum() <= allowed * sizes[is_large].sum():
+        fixed = np.flatnonzero(is_large & (exceptions <= sizes / 5))
     else:
-        chance = groups["count"] * -np.log(shares.reindex(groups["value"]).to_numpy())
-        is_pure = exceptions <= 5 * HABIT_EXCEPTIONS * groups["size"]
-        fixed = groups[is_pure & (chance >= _NATS) & (groups["size"] >= 5 * MIN_SUPPORT)]
-    return dict(zip(labels.distinct[fixed.index], fixed["value"], strict=True)), int(fixed["size"].sum())
+        chance = agreeing * -np.log(shares.reindex(usual).to_numpy())
+        is_pure = exceptions <= 5 * HABIT_EXCEPTIONS * sizes
+        fixed = np.flatnonzero(is_pure & (chance >= _NATS) & (sizes >= 5 * MIN_SUPPORT))
+    return dict(zip(labels.distinct[codes[fixed]], usual[fixed].tolist(), strict=True)), int(
+        sizes[fixed].sum()
+    )

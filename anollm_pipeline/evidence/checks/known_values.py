@@ -12,6 +12,7 @@ from anollm_pipeline.columns.text import fold
 from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, MIN_SUPPORT, Check, Failure, NormalRows
 from anollm_pipeline.profile import wording
 from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.usual import usual_spellings
 
 _NEW_RATE = 0.0005  # of values met once, which tells how often a new one will come (Good and Turing)
 _MOST_VALUES = 50  # in a longer list, such as of cards, new values come in bursts and are no surprise
@@ -37,8 +38,7 @@ class KnownValues(Check, frozen=True):
             settled &= np.sum(counts == 1) < _NEW_RATE * len(rows)
             settled &= len(rows) >= max(_FEWEST_ROWS, MIN_SUPPORT * len(counts))
             if settled or (len(counts) <= 1 and counts.sum() in (0, len(rows))):
-                typed = rows[column].value_counts().index.to_series().str.strip()
-                yield cls(column=column, values=typed[~fold(typed).duplicated().to_numpy()].tolist())
+                yield cls(column=column, values=list(usual_spellings(rows[column]).values()))
 
     def test(self, rows: Cells) -> Iterator[Failure]:
         labels, known = rows.labels(self.column), fold(pd.Series(self.values, dtype="str")).tolist()

@@ -12,6 +12,7 @@ import pandas as pd
 from anollm_pipeline.evidence.suspects.groups import FEWEST_IN_GROUP, groups_of
 from anollm_pipeline.profile import wording
 from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.usual import usual_amounts
 from anollm_pipeline.settings import Role
 
 _FACTORS = (1000, 100, 0.001, 0.01)
@@ -45,5 +46,5 @@ def slipped_points(history: Cells, roles: Mapping[str, Role]) -> Iterator[pd.Dat
 
 def _from_group(logs: pd.Series, codes: np.ndarray) -> pd.Series:
     """NaN in a group that is too small for its median to mean anything."""
-    groups = logs.groupby(codes)
-    return (logs - groups.transform("median")).where(groups.transform("count") >= FEWEST_IN_GROUP)
+    usual = usual_amounts(codes, logs.to_numpy())
+    return logs - usual["median"].where(usual["rows"] >= FEWEST_IN_GROUP).reindex(codes).to_numpy()

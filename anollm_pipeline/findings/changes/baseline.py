@@ -10,8 +10,10 @@ import pandas as pd
 from pydantic import BaseModel
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, Hashes, hashed, joined, row_keys
+from anollm_pipeline.findings.cells import BLANK, Hashes, joined, row_keys
 from anollm_pipeline.findings.columns import FIXED, FindingColumns, fixed_share
+from anollm_pipeline.profile.hashes import hashed
+from anollm_pipeline.profile.usual import commonest_values, usual_amounts
 from anollm_pipeline.settings import Role
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1_000_000
@@ -180,9 +182,9 @@ class Baseline:
         def find() -> pd.Series:
             cells, keys = self.sample[column], self._groups(self.profiles[column].key)
             if cells.dtype == float:
-                return cells.groupby(keys).quantile(0.5, interpolation="lower")
-            pairs = pd.DataFrame({"key": keys, "code": cells}).value_counts().reset_index()
-            return pairs.drop_duplicates("key").set_index("key")["code"]
+                return usual_amounts(keys, cells.to_numpy(), "lower")["median"]
+            usual = commonest_values(keys, cells.to_numpy())
+            return pd.Series(usual.values, usual.keys)
 
         return self._once("usual", column, find)
 
