@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from anollm_pipeline.columns.schema import Typed
+from anollm_pipeline.findings.arrays import is_first
 from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, joined
 from anollm_pipeline.findings.columns import FindingColumns
 
@@ -60,3 +61,8 @@ def party_cells(entries: pd.DataFrame) -> list[pd.Series]:
 def typical_amount(amounts: np.ndarray) -> float:
     sizes = np.abs(amounts)
     return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
+
+
+def counted_once(amounts: np.ndarray, documents: np.ndarray) -> np.ndarray:
+    """For amounts that each line of a document repeats: NaN on every line but its first."""
+    return np.where(is_first(documents) | (documents == BLANK), amounts, np.nan)

@@ -12,6 +12,7 @@ from anollm_pipeline.findings.cells import BLANK, count, hash_of, joined, quote
 from anollm_pipeline.findings.changes.change import LEAST_ROWS
 from anollm_pipeline.findings.changes.departures import Event
 from anollm_pipeline.findings.columns import FindingColumns
+from anollm_pipeline.findings.entries import counted_once
 from anollm_pipeline.findings.finding import NO_REASON, Finding
 from anollm_pipeline.findings.marks import Marked
 from anollm_pipeline.findings.priority import CERTAIN, merely_unusual, priority
@@ -89,12 +90,14 @@ def group_marks(
     order = order[(~is_change & ~is_covered & (excess > 0))[order]]
     part = np.select([marks.kind == "rule", is_flood], [2, 1])[order]
     for chosen in (order[part == each] for each in np.unique(part)):
-        yield from _grouped(marks.take(chosen), is_gross[chosen], typical)
+        yield from _grouped(marks.take(chosen), is_gross[chosen], typical, columns.per_document)
 
 
 def _change(
     event: Event, members: _Marks, batch_rows: int, typical: float, columns: FindingColumns
 ) -> Finding:
+    if columns.per_document:
+        members = members._replace(amount=counted_once(members.amount, members.document))
     amount = _total(members.amount)
     # Wrong numbers and lost cells put all their money at stake. A new name is more often news than a fault.
     is_fault = any(change.is_fault for change in event)
@@ -113,7 +116,7 @@ def _change(
     )
 
 
-def _grouped(marks: _Marks, is_gross: np.ndarray, typical: float) -> Iterator[Finding]:
+def _grouped(marks: _Marks, is_gross: np.ndarray, typical: float, per_document: bool) -> Iterator[Finding]:
     """The lines of a document go together, and follow the worst of them to any others with its cause."""
     documents = np.where(marks.document != BLANK, marks.document, np.arange(len(marks.row), dtype=np.uint64))
     if (marks.kind == "rule").any():  # two rules are two matters, even in one document
@@ -124,11 +127,12 @@ def _grouped(marks: _Marks, is_gross: np.ndarray, typical: float) -> Iterator[Fi
     # Rows that merely look odd are each as likely to be right, so only a document's or a failure's money adds up.
     is_odd = (marks.kind == "row") | ((marks.kind == "check") & (marks.reach == FAR))
     weights = np.abs(marks.amount)
-    stakes = sum_by(np.where(is_odd, unit, -1 - group), np.nan_to_num(weights))
+    counted = counted_once(marks.amount, documents) if per_document else marks.amount
+    stakes = sum_by(np.where(is_odd, unit, -1 - group), np.nan_to_num(np.abs(counted)))
     ranks = priority(marks.excess, np.where(np.isnan(weights), np.nan, stakes), typical)
     sizes = np.where(np.isnan(marks.size), weights, marks.size)
     for members in groups_of(group):
-        worst, amount = members[0], _total(marks.amount[members])
+        worst, amount = members[0], _total(counted[members])
         kind, reason, reach = marks.kind[worst], marks.reason[worst], marks.reach[worst]
         reason = NO_REASON if pd.isna(reason) else reason
         if len(members) > 1:

@@ -45,7 +45,7 @@ def usual_spellings(cells: pd.Series, most: int | None = None) -> dict[str, str]
 
 
 def best_in_groups(groups: np.ndarray, entries: np.ndarray, merit: np.ndarray) -> np.ndarray:
-    """Of each group, the largest of the entries with the most merit. Groups are numbered from 0. Nothing is negative."""
+    """Of each group, the largest of the entries with the most merit. Groups count from 0, and nothing is negative."""
 
     def largest(values: np.ndarray) -> np.ndarray:
         found = np.zeros(groups.max(initial=-1) + 1, values.dtype)

@@ -231,3 +231,20 @@ def test_a_rule_does_not_cover_what_is_grossly_wrong_in_cells_that_it_does_not_r
     assert {"rule"} < kinds("merchant ILIKE '%casino%'", 703) <= {"rule", "row", "check"}
     if cells["amount"] != "see note":
         assert kinds("amount > 2000", 704) == {"rule"}
+
+
+def as_claims(rows, first):
+    """Each purchase as a claim, whose four steps come on four days and repeat its amount."""
+    rows = rows[["date", "card", "amount"]].assign(claim=[f"C{first + n}" for n in range(len(rows))])
+    steps = enumerate(["sent", "checked", "approved", "paid"])
+    return plus(*(rows.assign(step=step, date=rows["date"] + pd.Timedelta(days=n)) for n, step in steps))
+
+
+def test_the_steps_of_a_claim_are_one_finding_whose_amount_counts_once(knn):
+    model = knn().fit(as_claims(history()[::4], 10_000))
+    claims = month()[::4].reset_index(drop=True)
+    claims.loc[50, "amount"] = 91_000
+    found = model.findings(as_claims(claims, 20_000))
+    [claim] = holding(found, 50).itertuples()
+    assert (len(claim.rows), claim.amount) == (4, 91_000)
+    assert "duplicate" not in set(found["kind"])

@@ -34,7 +34,10 @@ def find_schemes(
     typical: float,
 ) -> Iterator[Finding]:
     """Both are entries. With no `past`, habits are learned from the batch itself."""
-    ledger, rate = Ledger.of(batch, past, typical), min(settings.alert_rate, _HIGHEST_RATE)
+    ledger, rate = (
+        Ledger.of(batch, past, typical, columns.per_document),
+        min(settings.alert_rate, _HIGHEST_RATE),
+    )
     if not ledger.is_new.any():
         return
     if columns.amount:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from anollm_pipeline.findings.arrays import numbered, order_by, run_starts, spans
 from anollm_pipeline.findings.cells import BLANK, joined
+from anollm_pipeline.findings.entries import counted_once
 
 PERIODS = 6
 _REFUND_DAYS = 45
@@ -36,7 +37,9 @@ class Ledger:
     typical_amount: float
 
     @classmethod
-    def of(cls, batch: pd.DataFrame, past: pd.DataFrame | None, typical_amount: float) -> Self:
+    def of(
+        cls, batch: pd.DataFrame, past: pd.DataFrame | None, typical_amount: float, per_document: bool = False
+    ) -> Self:
         """Both are entries. With no `past`, habits are learned from the batch itself."""
         before = batch[:0] if past is None else past
 
@@ -59,6 +62,7 @@ class Ledger:
         payment = np.arange(len(lines), dtype=np.int32)
         firsts: Any = slice(None)
         if (document := column("document")[lines]).any():
+            amount = counted_once(amount, document) if per_document else amount
             payment = numbered(
                 np.where(document, joined(document, pair, day, is_new), payment.astype(np.uint64))
             )
