@@ -11,7 +11,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS, Check, Failure, NormalRows
+from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS, BatchCheck, Failure, NormalRows
 from anollm_pipeline.profile import wording
 from anollm_pipeline.profile.cells import Cells, evenly_spaced
 from anollm_pipeline.settings import Role
@@ -23,9 +23,8 @@ _FEW_BREAKS = 25  # with more, and over a tenth of the rows, they are some rows 
 _MOST_BREAKS = 1000  # whose successors are looked for
 
 
-class Balance(Check, frozen=True):
+class Balance(BatchCheck, frozen=True):
     adds_to_score: ClassVar[bool] = False
-    needs_context: ClassVar[bool] = True
 
     kind: Literal["balance"] = "balance"
     column: str
@@ -40,6 +39,10 @@ class Balance(Check, frozen=True):
     @classmethod
     def find(cls, history: NormalRows) -> Iterator[Self]:
         yield from find_balances(history.cells, history.roles)  # type: ignore[misc]
+
+    @property
+    def reads(self) -> list[str]:
+        return [name for name in (self.column, self.account, self.time, *self.moves) if name]
 
     def test(self, rows: Cells) -> Iterator[Failure]:
         if not self.tested or (self.account and self.account not in rows):

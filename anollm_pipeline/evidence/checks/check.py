@@ -87,6 +87,19 @@ class Check(BaseModel, frozen=True):
         raise NotImplementedError
 
 
+class BatchCheck(Check, frozen=True):
+    """It compares a row with others that may lie anywhere in the batch, so it is not tested a chunk at a time."""
+
+    needs_context: ClassVar[bool] = True
+
+    column: str
+
+    @property
+    def reads(self) -> list[str]:
+        """The columns that `test` needs."""
+        raise NotImplementedError
+
+
 def failing(column: str, wrong: np.ndarray, expected: str) -> Iterator[Failure]:
     if wrong.any():
         yield Failure(column, np.flatnonzero(wrong), expected)

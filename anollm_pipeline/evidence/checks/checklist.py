@@ -9,12 +9,13 @@ from pydantic import BaseModel, Field
 from anollm_pipeline.evidence.checks.arithmetic import Arithmetic
 from anollm_pipeline.evidence.checks.balances import Balance
 from anollm_pipeline.evidence.checks.blanks import Filled, OneOfTwo
-from anollm_pipeline.evidence.checks.check import Check, Failure, NormalRows
+from anollm_pipeline.evidence.checks.check import BatchCheck, Check, Failure, NormalRows
 from anollm_pipeline.evidence.checks.dates import CalendarPart, DateOrder, Hours, PossibleDate
 from anollm_pipeline.evidence.checks.fixed_values import FixedByCategory
 from anollm_pipeline.evidence.checks.formats import Shape, StrayUnit, Unit
 from anollm_pipeline.evidence.checks.known_values import Constant, KnownValues
 from anollm_pipeline.evidence.checks.ranges import Range, Sign
+from anollm_pipeline.evidence.checks.stray_dates import StrayDate
 from anollm_pipeline.evidence.checks.unreadable import SpreadsheetError, Unreadable
 from anollm_pipeline.evidence.drifting import drifting_columns
 from anollm_pipeline.profile.cells import Cells
@@ -26,6 +27,7 @@ _Kinds = (
     | SpreadsheetError
     | Filled
     | PossibleDate
+    | StrayDate
     | Unit
     | StrayUnit
     | Arithmetic
@@ -72,19 +74,19 @@ class Checklist(BaseModel, frozen=True):
         )
 
     @property
-    def balances(self) -> list[Balance]:
-        return [check for check in self.checks if isinstance(check, Balance)]
+    def batch_checks(self) -> list[BatchCheck]:
+        return [check for check in self.checks if isinstance(check, BatchCheck)]
 
     def failures(
         self, rows: Cells, context: bool = True, breaks: list[Failure] | None = None
     ) -> pd.DataFrame:
         """One line for each failed cell, as in FAILURE_TYPES, in the order of the rows.
 
-        For a part of a batch, `breaks` are its share of what the balances found in the whole.
+        For a part of a batch, `breaks` are its share of what the `batch_checks` found in the whole.
         """
 
         def tested(check: Check) -> Iterable[Failure]:
-            if breaks is None or not isinstance(check, Balance):
+            if breaks is None or not isinstance(check, BatchCheck):
                 return check.test(rows)
             return (each for each in breaks if each.column == check.column and len(each.positions))
 
@@ -99,7 +101,7 @@ class Checklist(BaseModel, frozen=True):
         if not parts:
             return _NONE
         table = pd.concat(parts, ignore_index=True).drop_duplicates(["row", "column_name"])
-        has_wrong_date = table["row"].isin(table["row"][table["check"] == "date"])
+        has_wrong_date = table["row"].isin(table["row"][table["check"].isin(["date", "stray_date"])])
         table = table[~(table["check"].isin(_FOLLOW_ON) & has_wrong_date)].astype(FAILURE_TYPES)
         return table.sort_values("row", kind="stable", ignore_index=True)[list(FAILURE_TYPES)]
 

@@ -45,6 +45,12 @@ _PARTS: dict[str, Callable[[pd.Series], pd.Series]] = {
 }
 
 
+def real_days(rows: Cells, column: str) -> np.ndarray:
+    """Whole days since 1970, with NaN for a blank or a placeholder."""
+    days = np.floor(rows.numbers(column))
+    return np.where(np.isin(days, _PLACEHOLDERS), np.nan, days)
+
+
 class PossibleDate(Check, frozen=True):
     kind: Literal["date"] = "date"
     column: str

@@ -60,6 +60,8 @@ class Backlog:
 
 def _compares_rows(detector: Detector, signed: Collection[str] = ()) -> bool:
     """`signed` are the columns in which some cell has a currency or percent sign."""
+    if not detector.settings.context:
+        return False
     return detector.uses_context or any(
         any(name in signed for name in check.columns) if isinstance(check, StrayUnit) else check.needs_context
         for check in detector.checklist_.checks

@@ -21,7 +21,7 @@ from anollm_pipeline.findings.marks import MARK_TYPES, Marked
 from anollm_pipeline.findings.thresholds import Tail
 from anollm_pipeline.pipeline import pending
 from anollm_pipeline.pipeline.score.backlog import Backlog
-from anollm_pipeline.pipeline.score.balances import breaks_by_chunk
+from anollm_pipeline.pipeline.score.batch_checks import breaks_by_chunk
 from anollm_pipeline.pipeline.score.chunk import Result, Task, with_settings
 from anollm_pipeline.pipeline.score.context import Context
 from anollm_pipeline.pipeline.score.drift import describe_drift

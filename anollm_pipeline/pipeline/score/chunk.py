@@ -60,7 +60,7 @@ class Task:
     context: Path | None  # a file of the counts that its rows are scored with
     events: list[Event]  # the batch's changes
     chunk: int
-    breaks: list[Failure] | None = None  # of balances, if the batch has other chunks
+    breaks: list[Failure] | None = None  # of the checks of a whole batch, if the batch has other chunks
 
 
 def score_chunk(task: Task) -> Result:

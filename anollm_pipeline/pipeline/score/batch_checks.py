@@ -1,4 +1,4 @@
-"""Tests balances on a whole batch, since the row that one follows from may lie in any chunk."""
+"""Tests balances and stray dates on a whole batch, since the rows that they are compared with may lie in any chunk."""
 
 from itertools import accumulate, pairwise
 
@@ -13,13 +13,13 @@ from anollm_pipeline.store import parquet
 
 def breaks_by_chunk(task: Task, detector: Detector) -> dict[int, list[Failure]]:
     """Empty where each chunk can be left to its own checks."""
-    balances, file = detector.checklist_.balances, task.layout.raw(task.batch)
-    if not balances or not detector.settings.context or parquet.count_chunks(file) < 2:
+    checks, file = detector.checklist_.batch_checks, task.layout.raw(task.batch)
+    if not checks or not detector.settings.context or parquet.count_chunks(file) < 2:
         return {}
-    read = {name for check in balances for name in (check.column, check.account, check.time, *check.moves)}
+    read = {name for check in checks for name in check.reads}
     schema = Schema(columns={name: each for name, each in detector.schema_.columns.items() if name in read})
     parts = [chunks.to_typed(raw, schema, task.notation, task.aliases) for raw in parquet.chunks(file)]
     whole = Cells(Typed.concat(parts))
-    breaks = [failure for check in balances for failure in check.test(whole)]
+    breaks = [failure for check in checks for failure in check.test(whole)]
     bounds = pairwise(accumulate(map(len, parts), initial=0))
     return {chunk: [each.within(*span) for each in breaks] for chunk, span in enumerate(bounds)}
