@@ -2,6 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from anollm_pipeline.columns.schema import Schema
+from anollm_pipeline.evidence.checks.balances import Balance, find_balances
+from anollm_pipeline.profile.cells import Cells
 from tests.evidence.tables import Checked, ledger
 
 RNG = np.random.default_rng(1)
@@ -138,3 +141,15 @@ def test_a_total_may_start_again_each_month_and_an_opening_balance_is_not_tested
     rows = checked.later.copy()
     rows.loc[50, "opening"] += 900
     assert set(checked.failures(rows)["row"]) == {50}
+
+
+def test_a_wide_table_tries_few_balances_on_every_row_and_finds_its_one(monkeypatch):
+    random = np.random.default_rng(0)
+    amounts = {f"a{n}": random.lognormal(3, 0.5, 1000).round(2) for n in range(30)}
+    table = pd.DataFrame(amounts | {f"c{n}": random.choice(list("abcde"), 1000) for n in range(30)})
+    table["balance"] = (900 + table.groupby("c17")["a11"].cumsum()).round(2)
+    schema, tried, holds = Schema.draft(table), [], Balance._holds
+    monkeypatch.setattr(Balance, "_holds", lambda check, rows: tried.append(check) or holds(check, rows))
+    [found] = find_balances(Cells(schema.apply(table)), schema.features)
+    assert (found.column, found.moves, found.account) == ("balance", {"a11": 1}, "c17")
+    assert len(tried) < 30

@@ -11,13 +11,21 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.checks.check import MIN_SUPPORT, RELATION_EXCEPTIONS, BatchCheck, Failure, NormalRows
+from anollm_pipeline.evidence.checks.check import (
+    MIN_SUPPORT,
+    RELATION_EXCEPTIONS,
+    BatchCheck,
+    Failure,
+    NormalRows,
+)
 from anollm_pipeline.profile import wording
 from anollm_pipeline.profile.cells import Cells, evenly_spaced
 from anollm_pipeline.settings import Role
 
 _ROWS = 20_000  # the last of the history
 _PROBES = 16
+_LINKED_PROBES, _MOST_LINKS = 128, 20  # rows on which all accounts are tried at once, and the links of each
+_PROBE_ERROR = 0.2  # over four standard errors of a share of those rows
 _MOST_PAIRED = 16  # columns, for trying one in and one out
 _FEW_BREAKS = 25  # with more, and over a tenth of the rows, they are some rows of a ledger and not all
 _MOST_BREAKS = 1000  # whose successors are looked for
@@ -95,6 +103,27 @@ class Balance(BatchCheck, frozen=True):
             | (self.either_way & np.isin(known + move, known))
         )
 
+    def _likely_accounts(self, rows: Cells, codes: np.ndarray) -> np.ndarray:
+        """The places in `codes` [accounts, rows] by which it may hold, judged on a few rows.
+
+        Trying each category on every row would cost the product of the table's amounts and its categories.
+        """
+        closing, move, _ = self._figures(rows)
+        moving = np.flatnonzero((move != 0) & (closing != move) & ~np.isnan(closing))
+        if len(moving) < max(MIN_SUPPORT, len(rows) / 2):
+            return np.arange(0)
+        probes = np.random.default_rng(0).permutation(moving)[:_LINKED_PROBES]
+        links = closing == (closing - move)[probes, None]
+        if self.either_way:
+            links |= closing == (closing + move)[probes, None]
+        is_open = links.sum(1) > _MOST_LINKS  # any account may well have one of so many
+        probe, before = np.nonzero(links & ~is_open[:, None])
+        agree = codes[:, probes[probe]] == codes[:, before]
+        linked = np.logical_or.reduceat(agree, np.flatnonzero(np.diff(probe, prepend=-1)), axis=1)
+        unlinked = 1 - (linked.sum(1) + is_open.sum()) / len(probes)
+        firsts = (np.ptp(codes, axis=1) + 1) / len(moving)
+        return np.flatnonzero(unlinked <= firsts + 2 * RELATION_EXCEPTIONS + _PROBE_ERROR)
+
     def _holds(self, rows: Cells) -> bool:
         closing, move, accounts = self._figures(rows)
         moving = (move != 0) & (closing != move) & ~np.isnan(closing)
@@ -122,8 +151,11 @@ def find_balances(history: Cells, roles: Mapping[str, Role]) -> Iterator[Balance
     rows = history.take(slice(-_ROWS, None)) if len(history) > _ROWS else history
     numbers = [name for name, role in roles.items() if role == "number" and rows.step(name)]
     time = next((name for name, role in roles.items() if role == "time"), None)
+    if len(numbers) < 2:
+        return
     sizes = {name: rows[name].nunique() for name, role in roles.items() if role in ("category", "id")}
     accounts = [name for name in sorted(sizes, key=lambda name: -sizes[name]) if sizes[name] <= len(rows) / 3]
+    codes = np.array([*(rows.labels(name).codes for name in accounts), np.zeros(len(rows))], np.int16)
     choices = [{name: sign} for name in numbers for sign in (1, -1)]
     choices += [{a: 1, b: -1} for a, b in permutations(numbers, 2)] if len(numbers) <= _MOST_PAIRED else []
     probes = evenly_spaced(len(rows), _PROBES)
@@ -137,12 +169,15 @@ def find_balances(history: Cells, roles: Mapping[str, Role]) -> Iterator[Balance
         openings = np.rint((rows.numbers(column)[probes] - moves) / step)
         hits = (closings[np.searchsorted(closings, openings) % len(closings)] == openings) & (moves != 0)
         likeliest = [i for i in np.argsort(-hits.mean(1), kind="stable")[:3] if hits[i].mean() >= 0.3]
-        candidates = (
-            Balance(
-                column=column, moves=choices[i], either_way=either_way, step=step, account=account, time=time
-            )
-            for either_way, i, account in product((False, True), likeliest, [*accounts, None])
+        overall = (
+            Balance(column=column, moves=choices[i], either_way=either_way, step=step, time=time)
+            for either_way, i in product((False, True), likeliest)
             if column not in choices[i]
+        )
+        candidates = (
+            check.model_copy(update={"account": [*accounts, None][place]})
+            for check in overall
+            for place in check._likely_accounts(rows, codes)
         )
         if found := next((check for check in candidates if check._holds(rows)), None):
             yield found._oriented(rows, [name for name in numbers if name != column])
