@@ -255,3 +255,17 @@ def test_a_category_after_many_numbers_still_accounts_for_large_amounts():
     assert faults_in(cells, schema.features, uncleared).empty
     without_kind = {name: role for name, role in schema.features.items() if name != "kind"}
     assert len(faults_in(cells, without_kind, uncleared)) >= is_rent.sum() / 2
+
+
+@pytest.mark.parametrize(
+    ("known", "new", "slip"),
+    [
+        ([f"card {n}" for n in range(40)], "card 40", "crad 7"),
+        ([f"T-{n}-north" for n in range(18)], "T-118-north", "T-7-norht"),
+        ([f"team {letter}" for letter in "ABCDEFGHIJKLMNOPQR"], "team S", "taem H"),
+    ],
+)
+def test_the_next_of_a_series_is_new_and_not_misspelt(known, new, slip):
+    checked = Checked(ledger(2000).assign(x=np.random.default_rng(0).choice(known, 2000)))
+    assert checked.says(x=new) == []
+    assert checked.says(x=slip) == [f'x is "{slip}" (expected "{known[7]}")']

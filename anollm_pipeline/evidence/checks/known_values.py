@@ -1,5 +1,7 @@
 """A new value in a column that was constant, or whose short list of values had stopped growing."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import ClassVar, Literal, Self
 
@@ -20,6 +22,8 @@ _FEWEST_ROWS = 200
 _CLOSED = 15  # values. In a longer list, such as of suppliers, only a misspelt one fails
 _LISTED = 4
 _SLIP = 0.3  # edits for each character, up to which a new value is taken for a known one misspelt
+
+_PLACE = re.compile(r"\d+|\b[^\W\d]\b")  # in a series: the 40 of "card 40", the C of "team C"
 
 
 class KnownValues(Check, frozen=True):
@@ -43,7 +47,10 @@ class KnownValues(Check, frozen=True):
     def test(self, rows: Cells) -> Iterator[Failure]:
         labels, known = rows.labels(self.column), fold(pd.Series(self.values, dtype="str")).tolist()
         new = labels.distinct[~labels.distinct.isin(known)]
-        expected = pd.Series([self._expected(label, known) for label in new], new, dtype="str").dropna()
+        series = Counter(_PLACE.sub("#", label) for label in known)
+        expected = pd.Series(
+            [self._expected(label, known, series) for label in new], new, dtype="str"
+        ).dropna()
         if len(positions := np.flatnonzero(labels.for_rows(labels.distinct.isin(expected.index), False))):
             yield Failure(
                 self.column,
@@ -51,8 +58,10 @@ class KnownValues(Check, frozen=True):
                 expected[labels.distinct[labels.codes[positions]]].reset_index(drop=True),
             )
 
-    def _expected(self, label: str, known: list[str]) -> str | None:
-        if meant := process.extractOne(label, known, scorer=OSA.normalized_distance, score_cutoff=_SLIP):
+    def _expected(self, label: str, known: list[str], series: Counter[str]) -> str | None:
+        """A value that differs from the known ones as they do from each other is the next of them, and no slip."""
+        meant = process.extractOne(label, known, scorer=OSA.normalized_distance, score_cutoff=_SLIP)
+        if meant and series[_PLACE.sub("#", label)] < 2:
             return wording.quoted(self.values[meant[2]])
         if len(self.values) > _CLOSED:
             return None

@@ -10,7 +10,13 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.checks.check import HABIT_EXCEPTIONS, MIN_SUPPORT, BatchCheck, Failure, NormalRows
+from anollm_pipeline.evidence.checks.check import (
+    HABIT_EXCEPTIONS,
+    MIN_SUPPORT,
+    BatchCheck,
+    Failure,
+    NormalRows,
+)
 from anollm_pipeline.evidence.checks.dates import real_days
 from anollm_pipeline.profile.cells import Cells
 

@@ -115,7 +115,9 @@ def _column(name: str, labels: Labels) -> SpellingColumn | None:
     # A slip picks a value by its share of the rows. An honest new value is near any known one alike.
     odds = np.log(known / new_values / near_rate) - np.log(np.tile([1, 3, 9], 2))
     # Where values often lie so near, as card numbers do, nearness shows nothing.
-    return SpellingColumn(name, values, counts, np.where(near < _CROWDED * known + 2, odds, _NO_ODDS))
+    is_crowded = near >= _CROWDED * known + 2
+    is_crowded[3:] = np.logical_or.accumulate(is_crowded[3:])  # nor, then, does a number that differs by more
+    return SpellingColumn(name, values, counts, np.where(is_crowded, _NO_ODDS, odds))
 
 
 def _near(labels: list[str], known: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
