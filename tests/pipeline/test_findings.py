@@ -122,6 +122,19 @@ def test_a_balance_is_followed_across_chunks_in_any_order(tmp_path, monkeypatch)
     assert site.column(broken) == amounts[[430, 470]].tolist()
 
 
+def test_a_date_is_far_from_its_batch_and_not_from_its_chunk(tmp_path, monkeypatch):
+    dates = pd.date_range("2026-01-01", periods=105).repeat(4)
+    ledger = pd.DataFrame({"date": dates, "amount": np.random.default_rng(0).normal(90, 9, 420).round(2)})
+    ledger.loc[385, "date"] = pd.Timestamp("2026-07-04")
+    site = Site.new(tmp_path, key=None, columns=None)
+    site.land("normal/history.csv", ledger[:360])
+    site.land("incoming/new.csv", ledger[360:])
+    monkeypatch.setattr(raw, "_CHUNK_ROWS", 16)
+    site.run()
+    swapped = "SELECT amount FROM spend.scores WHERE anomaly_reason LIKE '%expected 2026-04-07, with day%'"
+    assert site.column(swapped) == [ledger["amount"][385]]
+
+
 def test_a_night_reads_only_its_own_batch(cards, monkeypatch):
     night(cards, 0)
     read, chunks = [], Context._chunks
