@@ -3,15 +3,18 @@
 import shlex
 from pathlib import Path
 
+from anollm_pipeline.pipeline import night
 from anollm_pipeline.project import Project
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.table import Table
 
 
 def open_project(folder: Path) -> Project:
-    """With its views repaired, if the folder has moved."""
+    """With its views repaired, if the folder has moved, and with a record of any night that was killed."""
     project = Project.load(folder)
     warehouse.prepare(project)
+    for name in project.tables.keys() - project.mistakes:
+        night.note_death(Table(project, name))
     return project
 
 

@@ -19,6 +19,7 @@ from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import project_file
 from anollm_pipeline.sources import feeds, queries
 from anollm_pipeline.sources.seen import Seen
+from anollm_pipeline.store import nights
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.write_lock import writing
 
@@ -57,18 +58,21 @@ def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) 
         with alerts.on_project_error(table.project.file, table.name, night=True):
             stack.enter_context(writing(table))
             before = run_summary.events(table)
-            night.owe(table.project.file, table.name)
+            night.begin(table)
+            last_night = nights.last(table.layout)
         try:
             failures = _run_jobs(table, retrain, rescore)
         except Exception as error:
-            table.layout.running.unlink(missing_ok=True)
             alerts.send(table, {alerts.brief(error): alerts.brief(error)}, night=True)
+            if isinstance(error, UserError):
+                _tell_of_trouble(table, last_night)
             raise
         if not any(failure.stops_scoring for failure in failures):
             night.settle(table)
         lasting, undelivered = alerts.send(
             table, {failure.cause: failure.brief for failure in failures}, night=True
         )
+        _tell_of_trouble(table, last_night)
         _report(table, run_summary.since(table, before), lasting, failed=bool(failures))
     if faults := [*(failure.full for failure in failures), *Seen.of(table).failures]:
         raise UserError("\n".join(dict.fromkeys(faults)))
@@ -77,8 +81,6 @@ def run_table(table: Table, retrain: bool = False, rescore: Sequence[str] = ()) 
 
 def _run_jobs(table: Table, retrain: bool, rescore: Sequence[str]) -> list[StepFailure]:
     check_table_detector(table.settings.model.detector)
-    killed = table.layout.running.exists()  # then a Dagster run is needed, if only to clear the dead one
-    table.layout.running.touch()
     failures: list[StepFailure] = []
     may_train = not (retrain or rescore) and pending.has_intake(table, "normal")
     # A query runs every night, and a training job with nothing to do shows the model's check as skipped.
@@ -87,11 +89,10 @@ def _run_jobs(table: Table, retrain: bool, rescore: Sequence[str]) -> list[StepF
     if retrain or may_train or (not rescore and policy.retrain_due(table)):
         failures += _execute(table, "train", force=retrain)
     scorable = table.ledger().live and table.waiting()
-    if killed or rescore or scorable or pending.has_intake(table, "incoming"):
+    if rescore or scorable or pending.has_intake(table, "incoming"):
         failures += _execute(table, "score", rescore=rescore)
     elif table.settings.publish:
         failures += _execute(table, "publish")
-    table.layout.running.unlink()
     return failures
 
 
@@ -99,6 +100,14 @@ def _execute(table: Table, job: str, force: bool = False, rescore: Sequence[str]
     from anollm_pipeline.orchestration.instance import execute  # Dagster, which an idle run does without
 
     return execute(table, job, force, rescore)
+
+
+def _tell_of_trouble(table: Table, before: nights.Night | None) -> None:
+    """That it has begun or ended. A night may have made no Dagster run, and its record comes after any."""
+    if not all(each.clean for each in (before, nights.last(table.layout)) if each):
+        from anollm_pipeline.orchestration.instance import tell_dagster
+
+        tell_dagster(table)
 
 
 def _report(table: Table, found: run_summary.RunSummary, lasting: list[str], failed: bool) -> None:

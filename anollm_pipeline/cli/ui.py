@@ -37,7 +37,8 @@ def ui(folder: Path, port: int) -> None:
     home = dagster_home(project)
     # So that the first page is right before any sensor has ticked.
     for table in project.tables.keys() - project.mistakes:
-        tell_dagster(Table(project, table))
+        with (opened := Table(project, table)).locked_if_free():
+            tell_dagster(opened)
         with open_instance(project) as instance:
             sync_placeholder(instance, Names(project.file, table))
     environment = os.environ | {

@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from inspect import getdoc
 from typing import Any
@@ -10,8 +11,8 @@ from typing import Any
 import dagster as dg
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.orchestration import refresh
-from anollm_pipeline.orchestration.dead_runs import clear_dead_runs
+from anollm_pipeline.orchestration import checks, refresh
+from anollm_pipeline.orchestration.dead_runs import clear_dead_runs, note_unstarted_night
 from anollm_pipeline.orchestration.failures import without_messages
 from anollm_pipeline.orchestration.names import BY_SENSOR, IF_DUE, UNFINISHED, Names
 from anollm_pipeline.pipeline import night, pending
@@ -19,6 +20,7 @@ from anollm_pipeline.pipeline.publish import status as publish_status
 from anollm_pipeline.pipeline.report import alerts
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.project import TableSettings
+from anollm_pipeline.redaction import raise_unchained
 from anollm_pipeline.sources import feeds
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.records import digest, now
@@ -26,9 +28,8 @@ from anollm_pipeline.store.table import Table
 
 _Tick = dg.RunRequest | dg.SkipReason
 _Body = Callable[[dg.SensorEvaluationContext, Table], _Tick]
-_GIVEN_UP_AFTER = timedelta(
-    days=1
-)  # a run that is stuck on a team's instance must not silence a sensor for good
+_GIVEN_UP_AFTER = timedelta(days=1)  # a stuck run on a team's instance must not silence a sensor for good
+_LOCK_WAIT_SECONDS = 3  # the sensors tick together, and each holds the lock for a moment
 
 
 def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
@@ -45,11 +46,9 @@ def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
     @_table_sensor(names, jobs["train"])
     def retrain(context: dg.SensorEvaluationContext, table: Table) -> _Tick:
         """Retrains once new normal rows have settled or the settings have changed, after a cool-down."""
-        with table.locked_if_free() as free:
+        with _between_runs(context.instance, names, table) as free:
             if not free:
                 return dg.SkipReason("A run is writing to the table.")
-            if died := clear_dead_runs(context.instance, names, lock_was_free=True):
-                alerts.send(table, died)
         if _is_under_way(context.instance, names, "train"):
             return dg.SkipReason("A retrain is under way.")
         if objection := policy.sensor_objection(table):
@@ -69,21 +68,24 @@ def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
         context.update_cursor(json.dumps([occasion, attempts + 1, time.time()]))
         return dg.RunRequest(tags={IF_DUE: "true", BY_SENSOR: "true"})
 
-    @_table_sensor(names, jobs["score"])
+    @_table_sensor(names, jobs["score"], reports_mistakes=True)
     def watch(context: dg.SensorEvaluationContext, table: Table) -> _Tick:
         """Makes up a missed night, repeats the alerts for problems that last, and keeps these pages up to date."""
-        shown, tried = json.loads(context.cursor or '["", ""]')
-        with table.locked_if_free() as free:
-            if not free or _is_under_way(context.instance, names, "score"):
+        instance, (shown, tried) = context.instance, json.loads(context.cursor or '["", ""]')
+        with _between_runs(instance, names, table) as free:
+            if not free or _is_under_way(instance, names, "score"):
                 return dg.SkipReason("A run is under way.")
+            if failure := note_unstarted_night(instance, names):
+                alerts.send_later(table, failure)
             if (state := refresh.fingerprint(table)) != shown:
-                refresh.refresh(context.instance, names, table)
-            refresh.sync_placeholder(context.instance, names)
+                refresh.refresh(instance, names, table)
+            checks.sync(instance, names, table)
+            refresh.sync_placeholder(instance, names)
             occasion = night.occasion(table)
             context.update_cursor(json.dumps([state, occasion]))
             if occasion not in (None, tried):
                 return dg.RunRequest()
-            return dg.SkipReason(alerts.send(table).undelivered or "No night is to be made up.")
+            return dg.SkipReason(alerts.send(table).undelivered or night.why_not_made_up(table))
 
     if "publish" not in jobs:
         return [intake_on_arrival, retrain, watch]
@@ -91,7 +93,7 @@ def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
     @_table_sensor(names, jobs["publish"])
     def publish_changes(context: dg.SensorEvaluationContext, table: Table) -> _Tick:
         """Publishes verdicts, rescores and drops as they come, and tries again after a failure."""
-        with table.locked_if_free() as free:
+        with table.locked_if_free(_LOCK_WAIT_SECONDS) as free:
             if not free or any(_is_under_way(context.instance, names, job) for job in ("publish", "score")):
                 return dg.SkipReason("A run is under way.")
             if not (occasion := publish_status.occasion(table)):
@@ -103,15 +105,10 @@ def sensors(names: Names, jobs: dict[str, Any]) -> list[dg.SensorDefinition]:
 
 
 def nightly_schedule(names: Names, settings: TableSettings, job: Any) -> dg.ScheduleDefinition:
-    def nightly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        night.owe(names.project_file, names.table)  # here too, since the run may fail before it has started
-        return dg.RunRequest()
-
     try:
         return dg.ScheduleDefinition(
             name=names.of("nightly"),
             job=job,
-            execution_fn=nightly,
             cron_schedule=settings.schedule,
             execution_timezone=settings.timezone,
             default_status=dg.DefaultScheduleStatus.RUNNING,
@@ -124,8 +121,13 @@ def nightly_schedule(names: Names, settings: TableSettings, job: Any) -> dg.Sche
         ) from None
 
 
-def _table_sensor(names: Names, job: Any) -> Callable[[_Body], dg.SensorDefinition]:
-    """A sensor named and described by its function. A mistake that stops it goes to the webhook."""
+def _table_sensor(
+    names: Names, job: Any, reports_mistakes: bool = False
+) -> Callable[[_Body], dg.SensorDefinition]:
+    """A sensor named and described by its function. A mistake that stops it goes to the webhook.
+
+    One of a table's sensors `reports_mistakes` in the UI too, by a failed tick and a failed check.
+    """
 
     def define(body: _Body) -> dg.SensorDefinition:
         @dg.sensor(
@@ -137,26 +139,44 @@ def _table_sensor(names: Names, job: Any) -> Callable[[_Body], dg.SensorDefiniti
         )
         def tick(context: dg.SensorEvaluationContext) -> _Tick:
             try:
-                with alerts.on_project_error(names.project_file, names.table, polling=True):
-                    table = names.open()
-                    warehouse.prepare(table.project)
-                    warehouse.check_rules_fit(table)
+                return _evaluate(body, context, names)
             except UserError as error:
-                return dg.SkipReason(str(error))
-            try:
-                with without_messages():
-                    return body(context, table)
-            except UserError as error:  # such as a missing source, which `problems` finds too
-                with table.locked_if_free() as free:
-                    if free:
-                        alerts.send(table)
-                return dg.SkipReason(str(error))
+                if not reports_mistakes:
+                    return dg.SkipReason(str(error))
+                note_unstarted_night(context.instance, names, cause=str(error))
+                checks.show_mistake(context.instance, names, str(error))
+                raise_unchained(dg.Failure(str(error)))
 
         return tick
 
     return define
 
 
+def _evaluate(body: _Body, context: dg.SensorEvaluationContext, names: Names) -> _Tick:
+    with alerts.on_project_error(names.project_file, names.table, polling=True):
+        table = names.open()
+        warehouse.prepare(table.project)
+        warehouse.check_rules_fit(table)
+    try:
+        with without_messages():
+            return body(context, table)
+    except UserError as error:  # such as a missing source, which `problems` finds too
+        with table.locked_if_free(_LOCK_WAIT_SECONDS) as free:
+            if free:
+                alerts.send(table)
+        return dg.SkipReason(str(error))
+
+
+@contextmanager
+def _between_runs(instance: dg.DagsterInstance, names: Names, table: Table) -> Iterator[bool]:
+    """Yields whether the lock was free. If so, any run that died has been put on record."""
+    with table.locked_if_free(_LOCK_WAIT_SECONDS) as free:
+        if free:
+            night.note_death(table)
+            clear_dead_runs(instance, names, table, lock_was_free=True)
+        yield free
+
+
 def _is_under_way(instance: dg.DagsterInstance, names: Names, job: str) -> bool:
     runs = dg.RunsFilter(job_name=names.of(job), statuses=UNFINISHED, created_after=now() - _GIVEN_UP_AFTER)
-    return bool(instance.get_runs_count(runs))
+    return bool(instance.get_run_records(runs, limit=1))

@@ -1,5 +1,6 @@
 """The project's own Dagster home, and runs in this process that show in its UI."""
 
+import logging
 import sqlite3
 import uuid
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from anollm_pipeline.orchestration import table_definitions
+from anollm_pipeline.migrations.dagster_home import upgrade_settings
+from anollm_pipeline.orchestration import checks, table_definitions
+from anollm_pipeline.orchestration.dead_runs import clear_dead_runs
 from anollm_pipeline.orchestration.failures import StepFailure, step_failures, withheld_errors
 from anollm_pipeline.orchestration.names import FORCE, IF_DUE, RESCORE, Names
 from anollm_pipeline.orchestration.refresh import refresh
@@ -24,7 +27,7 @@ nux:
   enabled: false
 # Steps report through events. Whatever a library prints is not kept, since it might quote a cell.
 compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
+  module: dagster.core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 # What runs print to the terminal. The UI shows every event whatever the level.
 python_logs:
@@ -40,11 +43,12 @@ retention:
 """
 _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # a command words failures itself
 
+log = logging.getLogger(__name__)
+
 
 def dagster_home(project: Project) -> Path:
-    home = (
-        links.avoiding("?%", project.warehouse) / "dagster"
-    )  # which Dagster puts into database URLs as it is
+    # Dagster puts the path into database URLs as it is.
+    home = links.avoiding("?%", project.warehouse) / "dagster"
     if not (home / "dagster.yaml").exists():
         with shared_work(home.parent) as work:
             if not (home / "dagster.yaml").exists():
@@ -52,6 +56,7 @@ def dagster_home(project: Project) -> Path:
                 with work.folder(home) as folder:
                     (folder / "dagster.yaml").write_text(_SETTINGS, encoding="utf-8")
                     dg.DagsterInstance.from_config(str(folder)).dispose()
+    upgrade_settings(home)
     return home
 
 
@@ -60,10 +65,20 @@ def open_instance(project: Project) -> dg.DagsterInstance:
 
 
 def tell_dagster(table: Table) -> None:
-    """After a command has changed the warehouse. A team's own instance learns of it from the sensor."""
-    if (table.project.warehouse / "dagster").exists():
+    """After a command has changed the warehouse. The watch sensor tells a team's own instance, and makes up for
+    a failure here, which must not pass for the command's own.
+    """
+    if not (table.project.warehouse / "dagster").exists():
+        return
+    names = Names(table.project.file, table.name)
+    try:
         with open_instance(table.project) as instance:
-            refresh(instance, Names(table.project.file, table.name), table)
+            refresh(instance, names, table)
+            if table.lock.is_locked:
+                clear_dead_runs(instance, names, table)
+                checks.sync(instance, names, table)
+    except Exception as error:
+        log.warning("Dagster's pages were not brought up to date (%s).", type(error).__name__)
 
 
 @contextmanager

@@ -144,6 +144,7 @@ def scores(table: Table, partition: Partition, schema: dg.TableSchema | None) ->
         "dagster/table_name": f"{table.name}.scores",
         "model": scoring.model,
         "flagged": partition.flagged,
+        "flagged, by kind": dg.MetadataValue.md(markdown.flags_by_kind(scoring, partition.flagged)),
         "rows that later batches replaced": scoring.rows - partition.rows,
         "threshold": round(scoring.threshold, 3),
         "score distribution": dg.MetadataValue.md(markdown.score_distribution(scoring)),

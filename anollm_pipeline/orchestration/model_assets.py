@@ -16,7 +16,9 @@ from anollm_pipeline.store.table import Table
 
 
 def model_assets(names: Names) -> list[dg.AssetsDefinition]:
-    logging.getLogger("dagster._core.execution.plan.active").addFilter(_is_no_false_warning)
+    for name, logger in list(logging.root.manager.loggerDict.items()):  # a parent's filter would not see it
+        if name.startswith("dagster.") and isinstance(logger, logging.Logger):
+            logger.addFilter(_is_no_false_warning)
 
     @table_asset(names, {"duckdb", "parquet"}, output_required=False)
     def binned(context: dg.AssetExecutionContext, table: Table) -> Results:
@@ -28,7 +30,7 @@ def model_assets(names: Names) -> list[dg.AssetsDefinition]:
         tags, plan = context.run.tags, table.plan()
         reason = "it was asked for" if FORCE in tags else policy.retrain_due(table, eager=IF_DUE not in tags)
         if not reason and IF_DUE in tags:
-            context.instance.report_engine_event("No retrain is due.", context.run)
+            context.instance.report_engine_event(policy.why_not_due(table), context.run)
             return
         if reason or plan is None:
             from anollm_pipeline.pipeline.train.shards import bin_rows
@@ -62,9 +64,8 @@ def model_assets(names: Names) -> list[dg.AssetsDefinition]:
 
             card = train(table, plan)
             if objection := promotion.objection(table, card):
-                promotion.decide(
-                    table
-                )  # the failed check blocks `live_model`, so the refusal is recorded here
+                # The failed check blocks `live_model`, so the refusal is recorded here.
+                promotion.decide(table)
         elif table.ledger().decisions:
             card = table.card(table.ledger().decisions[-1].model)
         else:

@@ -6,6 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from anollm_pipeline.project import Project
+from anollm_pipeline.store.layout import Layout
 from anollm_pipeline.store.records import digest
 from anollm_pipeline.store.table import Table
 
@@ -28,6 +29,11 @@ class Names:
         """With the project file as it is now, so that an edit needs no reload."""
         return Table(Project.load(self.project_file), self.table)
 
+    @property
+    def layout(self) -> Layout:
+        """For when the settings cannot be read."""
+        return Layout(self.project_file.parent / "warehouse" / "tables" / self.table)
+
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([self.table, asset])
 
@@ -44,6 +50,10 @@ class Names:
     @property
     def partitions(self) -> str:
         return self.of("batches")
+
+    @property
+    def partitions_def(self) -> dg.DynamicPartitionsDefinition:
+        return dg.DynamicPartitionsDefinition(name=self.partitions)
 
     @property
     def lock_tag(self) -> str:

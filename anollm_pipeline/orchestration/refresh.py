@@ -11,9 +11,11 @@ import dagster as dg
 
 from anollm_pipeline.orchestration import checks, metadata
 from anollm_pipeline.orchestration.names import UNFINISHED, Names
+from anollm_pipeline.orchestration.steps import STEPS, TRAINING
 from anollm_pipeline.pipeline.publish.status import read_status
 from anollm_pipeline.pipeline.review import address
-from anollm_pipeline.store import sql, verdict_log
+from anollm_pipeline.pipeline.train import policy
+from anollm_pipeline.store import nights, sql, verdict_log
 from anollm_pipeline.store.records import digest
 from anollm_pipeline.store.table import Table
 
@@ -62,7 +64,7 @@ def materialized(table: Table, asset: str, more: metadata.Metadata | None = None
 
 def fingerprint(table: Table) -> str:
     """Changes whenever `refresh` may have something to do."""
-    return digest([page.content(table) for page in _PAGES.values()])
+    return digest([page.content(table) for page in _PAGES.values()], nights.last(table.layout))
 
 
 @sql.retried
@@ -80,21 +82,49 @@ def refresh(instance: dg.DagsterInstance, names: Names, table: Table, but: str |
             tags = {_VERSION_TAG: digest(content)}
             event = dg.AssetMaterialization(names.key(asset), metadata=page.metadata(table), tags=tags)
             instance.report_runless_asset_event(event)
-            checks.report(instance, names, table, asset)
+            checks.sync(instance, names, table, only=asset)
+    _outdate_failures(instance, names, table)
+
+
+def _outdate_failures(instance: dg.DagsterInstance, names: Names, table: Table) -> None:
+    """An asset is red from a failed run until its next event, and a clean night may have no need to run it."""
+    night = nights.last(table.layout)
+    if not (night and night.clean):
+        return
+    keys = [names.key(asset) for asset in STEPS if asset != "scores"]
+    for entry in (record.asset_entry for record in instance.get_asset_records(keys)):
+        last = entry.last_materialization
+        if (
+            not (last and last.asset_materialization and entry.last_run_id)
+            or entry.last_run_id == last.run_id
+        ):
+            continue
+        run = instance.get_run_record_by_id(entry.last_run_id)
+        failed_at = run.end_time if run and run.dagster_run.is_failure else None
+        if not (failed_at and last.timestamp < failed_at < night.at.timestamp()):
+            continue
+        if not (entry.asset_key.path[-1] in TRAINING and policy.retrain_due(table)):
+            instance.report_runless_asset_event(last.asset_materialization)
 
 
 def outdated_partitions(
     instance: dg.DagsterInstance, names: Names, table: Table
 ) -> Iterator[dg.AssetMaterialization]:
-    """An event for each scored batch whose figures Dagster lacks. The UI takes the columns from the last."""
-    key = names.key("scores")
+    """An event for each scored batch that Dagster shows as failed, or whose figures it lacks.
+
+    The UI takes the columns from the last.
+    """
+    key, partitions = names.key("scores"), metadata.partitions(table)
+    batches = [partition.scoring.batch for partition in partitions]
+    statuses = instance.get_status_by_partition(key, batches, names.partitions_def) or {}
     shown = instance.event_log_storage.get_latest_tags_by_partition(
         key, dg.DagsterEventType.ASSET_MATERIALIZATION, [_VERSION_TAG]
     )
     outdated = [
         partition
-        for partition in metadata.partitions(table)
-        if shown.get(partition.scoring.batch, {}).get(_VERSION_TAG) != partition.version
+        for batch, partition in zip(batches, partitions, strict=True)
+        if shown.get(batch, {}).get(_VERSION_TAG) != partition.version
+        or statuses.get(batch) == dg.AssetPartitionStatus.FAILED
     ]
     for partition in outdated:
         schema = metadata.schema_of(table, "scores") if partition is outdated[-1] else None
@@ -124,5 +154,5 @@ def sync_placeholder(instance: dg.DagsterInstance, names: Names) -> None:
     elif NO_BATCH_YET in known and len(known) > 1:
         runs = dg.RunsFilter(statuses=UNFINISHED, tags={"dagster/partition": NO_BATCH_YET})
         backfills = (backfill.status.name for backfill in instance.get_backfills(limit=10))
-        if not instance.get_runs_count(runs) and "REQUESTED" not in backfills:
+        if not instance.get_run_records(runs, limit=1) and "REQUESTED" not in backfills:
             instance.delete_dynamic_partition(names.partitions, NO_BATCH_YET)

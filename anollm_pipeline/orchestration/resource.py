@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import dagster as dg
 
+from anollm_pipeline.orchestration import checks
 from anollm_pipeline.orchestration.dead_runs import clear_dead_runs
 from anollm_pipeline.orchestration.failures import explained, step_failures, without_messages
 from anollm_pipeline.orchestration.names import Names
@@ -22,13 +23,17 @@ def table_resource(names: Names) -> dg.ResourceDefinition:
         assert instance is not None and run is not None
         is_night = run.job_name == names.of("score")
         if is_night:
-            night.owe(names.project_file, names.table)
+            night.owe(names.layout)
         with without_messages(), ExitStack() as stack:
             with explained(), alerts.on_project_error(names.project_file, names.table, night=is_night):
                 table = names.open()
                 by_command = table.lock.is_locked  # which sends one alert for all its runs
                 stack.enter_context(writing(table))
-            died = clear_dead_runs(instance, names, but=run.run_id)
+                if is_night and not by_command:
+                    night.begin(table)
+                elif not by_command:
+                    night.note_death(table)
+            clear_dead_runs(instance, names, table, but=run.run_id)
             instance.add_run_tags(run.run_id, {names.lock_tag: run.run_id})
             try:
                 yield table
@@ -36,15 +41,14 @@ def table_resource(names: Names) -> dg.ResourceDefinition:
                 instance.add_run_tags(run.run_id, {names.lock_tag: "released"})
                 if not by_command:
                     failed = step_failures(instance, names, run.run_id)
-                    failures, stopped = (
-                        {f.cause: f.brief for f in failed},
-                        any(f.stops_scoring for f in failed),
-                    )
+                    failures = {failure.cause: failure.brief for failure in failed}
+                    stopped = any(failure.stops_scoring for failure in failed)
                     if is_night and not stopped and _has_scored(instance, names, run.run_id):
                         night.settle(table)
-                    if fault := alerts.send(table, died | failures, night=is_night).undelivered:
+                    if fault := alerts.send(table, failures, night=is_night).undelivered:
                         instance.report_engine_event(fault, run)
                 refresh(instance, names, table)
+                checks.sync(instance, names, table)
 
     return writer
 

@@ -18,9 +18,7 @@ from anollm_pipeline.store.table import Table
 
 
 def score_assets(names: Names) -> list[dg.AssetsDefinition]:
-    partitions = dg.DynamicPartitionsDefinition(name=names.partitions)
-
-    @table_asset(names, {"duckdb", "parquet"}, partitions_def=partitions)
+    @table_asset(names, {"duckdb", "parquet"}, partitions_def=names.partitions_def)
     def scores(context: dg.AssetExecutionContext, table: Table) -> Results:
         """Each incoming row with its score, percentile, flag and reason. A partition is a batch that arrived.
 

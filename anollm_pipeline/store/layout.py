@@ -101,7 +101,7 @@ class Layout:
 
     @property
     def running(self) -> Path:
-        """Outlasts `anollm run` only if that was killed."""
+        """Exists from the start of a night until its record. It outlasts the lock only after a kill."""
         return self.path / "running"
 
     @property

@@ -23,9 +23,11 @@ class Night(Record, frozen=True):
         return not (self.failures or self.problems)
 
 
-def record(layout: Layout, failures: Iterable[str], problems: Iterable[str] = ()) -> None:
+def record(
+    layout: Layout, failures: Iterable[str], problems: Iterable[str] = (), at: datetime | None = None
+) -> None:
     """One append, which needs no lock. A full disk must not keep the alert about it from going out."""
-    night = Night(at=now(), failures=list(failures), problems=list(problems))
+    night = Night(at=at or now(), failures=list(failures), problems=list(problems))
     with suppress(OSError):
         layout.nights.mkdir(exist_ok=True)
         with (layout.nights / f"{night.at:%Y-%m}.jsonl").open("ab", buffering=0) as file:

@@ -127,8 +127,15 @@ class Scoring(Record, frozen=True):
     dropped: int | None = None  # how many earlier batches had been dropped, if those are its context
     histogram: list[tuple[float, int]]  # a bar's lowest score, and its rows
     causes: dict[str, int]  # how many flags each column leads
+    kinds: dict[str, tuple[int, int]] = {}  # the flagged rows of each, and those of them over the threshold
+    unlike: int | None = None  # the rows that are flagged for their own cells, if they were counted
     drift: str | None = None
     replaces_rows: bool = True  # False where its list of repeats is known to be empty
+
+    @property
+    def rows_over(self) -> int:
+        """Those that score over the threshold. A rule or a scheme also flags rows under it."""
+        return sum(rows for low, rows in self.histogram if low >= self.threshold)
 
     @property
     def event(self) -> str:

@@ -39,10 +39,10 @@ class Table:
         return json.loads(file.read_bytes())["version"] if file.exists() else FORMAT_VERSION
 
     @contextmanager
-    def locked_if_free(self) -> Iterator[bool]:
-        """Yields whether the lock was free, in which case this process now has it."""
+    def locked_if_free(self, within: float = 0) -> Iterator[bool]:
+        """Yields whether the lock was free within some seconds, in which case this process now has it."""
         try:
-            self.lock.acquire(blocking=False)
+            self.lock.acquire(timeout=within)
         except Timeout:
             yield False
             return

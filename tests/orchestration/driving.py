@@ -45,7 +45,10 @@ class Sensor:
 
     def tick(self):
         context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
-        result = self.sensor.evaluate_tick(context)
+        try:
+            result = self.sensor.evaluate_tick(context)
+        except dg.Failure as failure:
+            return f"The tick failed: {failure.description}"
         self.cursor = result.cursor
         if not result.run_requests:
             return result.skip_message
@@ -56,3 +59,15 @@ class Sensor:
         job = self.definitions.resolve_job_def(self.sensor.job_name)
         run = job.execute_in_process(instance=self.instance, tags=request.tags, raise_on_error=False)
         return "ran" if run.success else "failed"
+
+
+def shown_checks(site, instance):
+    """The status and text of each check that has a record. The UI hides one for an older materialization."""
+    shown = {}
+    for key in build_definitions(site.root).resolve_asset_graph().asset_check_keys:
+        if record := instance.get_latest_asset_check_evaluation_record(key):
+            newest = instance.get_latest_materialization_event(key.asset_key)
+            hidden = newest and newest.run_id != record.run_id and newest.timestamp >= record.create_timestamp
+            said = getattr(record.evaluation, "description", None)
+            shown[key.name] = "NOT_EVALUATED" if hidden else record.status.name, said
+    return shown

@@ -69,7 +69,13 @@ def test_one_run_scores_every_waiting_partition_and_checks_them(trained):
         and len(scored) == 2
     )
     passed = {name: check.passed for name, check in checks(result).items()}
-    assert passed == {"no_held_batches": False, "is_fresh": True, "rows_add_up": True, "no_drift": False}
+    assert passed == {
+        "no_held_batches": False,
+        "is_fresh": True,
+        "no_problems": True,
+        "rows_add_up": True,
+        "no_drift": False,
+    }
 
     trained.cli("drop", "spend", "a.csv")
     materialize(trained, instance, "typed")

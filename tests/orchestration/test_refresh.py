@@ -5,7 +5,7 @@ import pytest
 
 from anollm_pipeline.orchestration.instance import open_instance
 from anollm_pipeline.orchestration.refresh import NO_BATCH_YET
-from tests.orchestration.driving import ALL, PARTITIONS, Sensor, checks, materialize, run_job
+from tests.orchestration.driving import ALL, PARTITIONS, Sensor, checks, materialize, run_job, shown_checks
 from tests.projects import KNN, Site, spending
 
 NEW = spending(20, first=1000, wrong=2)
@@ -93,10 +93,7 @@ def test_commands_tell_dagster(trained):
         assert page(instance, "scores", a)["dagster/partition_row_count"] == 15
         trained.cli("review", "spend", "anomaly", trained.row_id("R1019"))
         assert agrees() and page(instance, "verdicts")["dagster/row_count"] == 1
-        check = dg.AssetCheckKey(dg.AssetKey(["spend", "review_queue"]), "rows_add_up")
-        evaluation = instance.get_latest_asset_check_evaluation_record(check).evaluation
-        [newest] = instance.fetch_materializations(check.asset_key, limit=1).records
-        assert evaluation.passed and evaluation.target_materialization_data.storage_id == newest.storage_id
+        assert shown_checks(trained, instance)["rows_add_up"][0] == "SUCCEEDED"
         trained.cli("rollback", "spend")
         assert page(instance, "live_model")["model"] == "v1"
         trained.cli("drop", "spend", "b.csv")

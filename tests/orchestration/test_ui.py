@@ -105,7 +105,7 @@ def test_a_reviewer_reads_a_failed_check_and_a_partition_and_records_a_verdict(u
         page.goto("/assets/spend/typed?view=checks&checkDetail=no_held_batches")
         page.get_by_text('add the alias "<b>*sum*" = "amount"').wait_for()
         page.goto(f"/assets/spend/scores?view=partitions&partition={batch}")
-        page.get_by_text("flagged from here on").wait_for()
+        page.get_by_text("over it").wait_for()
 
         page.goto("/locations/anollm_pipeline.definitions/jobs/anollm_spend_review/playground")
         page.get_by_text("row_ids").first.wait_for()

@@ -153,7 +153,7 @@ def test_a_feed_that_stops_is_a_problem_until_it_goes_on(trained, webhook, monke
     night(trained)
     assert "Nothing new" in trained.cli("run", "--strict")
     [message] = webhook.messages
-    assert "50.0 hours ago" in message
+    assert "fresh_hours is 48. Check the feed" in message
 
 
 def test_a_table_with_no_model_is_a_problem(new, webhook):

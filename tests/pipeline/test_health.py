@@ -1,6 +1,6 @@
 import time
 
-from anollm_pipeline.pipeline.report import health
+from anollm_pipeline.pipeline.report import health, problems
 from tests.projects import spending
 
 NEW = spending(20, first=1000)
@@ -17,5 +17,6 @@ def test_a_feed_that_has_stopped_is_not_fresh(trained):
 def test_a_held_batch_says_how_to_give_it_up(trained):
     trained.land("incoming/corrupt.xlsx", b"junk")
     trained.run()
-    trained.cli(*health.no_held_batches(trained.table).message.split("To give it up: anollm ")[1].split())
-    assert health.no_held_batches(trained.table).passed
+    said = problems.as_checks(trained.table)["no_held_batches"].message
+    trained.cli(*said.split("To give it up: anollm ")[1].split())
+    assert problems.as_checks(trained.table)["no_held_batches"].passed

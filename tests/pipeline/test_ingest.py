@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from anollm_pipeline.pipeline.intake import raw
-from anollm_pipeline.pipeline.report import health
+from anollm_pipeline.pipeline.report import problems
 from tests.projects import spending
 from tests.sources.taking import take
 
@@ -44,12 +44,12 @@ def test_a_renamed_column_holds_its_batch_until_it_has_an_alias(trained):
     assert trained.states() == {"history.csv": "learned", "a.csv": "held", "b.csv": "scored"}
     message = trained.one("SELECT message FROM spend.batches WHERE state = 'held'")
     assert '"departments" = "department" under [tables.spend.files.aliases]' in message
-    assert not health.no_held_batches(trained.table).passed
+    assert not problems.as_checks(trained.table)["no_held_batches"].passed
 
     held.unlink()
     trained.set(files={"aliases": {"departments": "department"}}).run()
     assert trained.one("SELECT count(department) FROM spend.scores") == 25
-    assert health.no_held_batches(trained.table).passed
+    assert problems.as_checks(trained.table)["no_held_batches"].passed
     assert list(trained.models()) == ["v1"]
 
 

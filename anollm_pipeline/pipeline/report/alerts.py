@@ -46,12 +46,24 @@ def send(table: Table, failures: Mapping[str, str] | None = None, night: bool = 
     """
     # A damaged table cannot be summed up.
     with on_project_error(table.project.file, table.name, polling=failures is None, night=night):
-        return _send(table, failures, night)
+        try:
+            return _send(table, failures, night)
+        except Exception:
+            if night:  # which `on_project_error` records
+                table.layout.running.unlink(missing_ok=True)
+            raise
+
+
+def send_later(table: Table, sentence: str) -> None:
+    """It goes with the next message. Call it with the table's lock."""
+    state = Alerted.read(table.layout.alerted) or Alerted()
+    if sentence not in state.undelivered:
+        table.save(state.but(undelivered=[*state.undelivered, sentence]), table.layout.alerted)
 
 
 def _send(table: Table, failures: Mapping[str, str] | None, night: bool) -> Outcome:
     state = before = Alerted.read(table.layout.alerted) or Alerted()
-    lasting = problems.standing(table)
+    lasting = problems.standing(table, night_ended=night)
     failed = {_name_of(cause, text, lasting): text for cause, text in (failures or {}).items()}
     if night:
         nights.record(
@@ -59,6 +71,7 @@ def _send(table: Table, failures: Mapping[str, str] | None, night: bool) -> Outc
             (text for name, text in failed.items() if name != problems.UNPUBLISHED),
             (text for name, text in lasting.items() if name not in (*failed, problems.UNPUBLISHED)),
         )
+        table.layout.running.unlink(missing_ok=True)
     current = failed | lasting
     if night and table.settings.all_is_well and not current:
         current[_WELL] = f"All is well. {run_summary.queue_sentence(table)}"

@@ -1,21 +1,18 @@
 """What should hold of a healthy table. No message quotes a cell."""
 
+from collections import Counter
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
-from anollm_pipeline.pipeline.report.run_summary import held_sentence, some
-from anollm_pipeline.store.records import Batch, DriftChecked, now
+from anollm_pipeline.pipeline.report.run_summary import count
+from anollm_pipeline.store.records import Batch, DriftChecked, Scoring, now
 from anollm_pipeline.store.table import Table
 
 
 class CheckResult(NamedTuple):
     passed: bool
     message: str
-
-
-def no_held_batches(table: Table) -> CheckResult:
-    held = some([held_sentence(table, batch) for batch in table.held()])
-    return CheckResult(not held, "\n".join(held) or "No batch is held.")
 
 
 def deliveries(table: Table) -> list[Batch]:
@@ -27,10 +24,10 @@ def is_fresh(table: Table) -> CheckResult:
     arrivals = [batch.arrived_at for batch in deliveries(table)]
     if not arrivals:
         return CheckResult(True, "No incoming batch has come yet.")
-    hours = (now() - arrivals[-1]) / timedelta(hours=1)
     limit = table.settings.fresh_hours
     return CheckResult(
-        hours <= limit, f"The last incoming batch came {hours:.1f} hours ago. fresh_hours is {limit:g}."
+        (now() - arrivals[-1]) / timedelta(hours=1) <= limit,
+        f"The last incoming batch came at {arrivals[-1]:%F %H:%M} UTC. fresh_hours is {limit:g}.",
     )
 
 
@@ -52,8 +49,29 @@ def rows_add_up(table: Table) -> CheckResult:
 def no_drift(table: Table) -> CheckResult:
     """Of all that was scored since the last check, or else of the same as then: a quiet night ends no drift."""
     after = _drift_window(table).after
-    drifts = [f"{s.batch}: {s.drift}" for s in table.scorings() if s.sequence > after and s.drift]
-    return CheckResult(not drifts, "\n".join(drifts[:10]) or "The flagged share is near what was expected.")
+    scorings = [scoring for scoring in table.scorings() if scoring.sequence > after]
+    drifts = [f"{scoring.batch}: {scoring.drift}" for scoring in scorings if scoring.drift]
+    return CheckResult(
+        not drifts, "\n".join([*(drifts[:10] or ["No batch has drifted."]), *_flags(table, scorings)])
+    )
+
+
+def _flags(table: Table, scorings: list[Scoring]) -> Iterator[str]:
+    if not (rows := sum(scoring.rows for scoring in scorings)):
+        return
+    flagged = sum(scoring.flagged for scoring in scorings)
+    kinds = sum((Counter({kind: n for kind, (n, _) in s.kinds.items()}) for s in scorings), Counter[str]())
+    listed = ", ".join(f"{number:,} {kind}" for kind, number in kinds.most_common())
+    yield (
+        f"Of the {count(rows, 'row')} in the latest {count(len(scorings), 'batch')}, {flagged:,} were flagged "
+        f"({flagged / rows:.1%}){f': {listed}' if flagged and kinds.total() == flagged else ''}."
+    )
+    if flagged and all(scoring.unlike is not None for scoring in scorings):
+        unlike = sum(scoring.unlike or 0 for scoring in scorings)
+        yield (
+            f"Only rows that are flagged for their own cells count toward a drift. Those are {unlike:,} "
+            f"({unlike / rows:.1%}), where alert_rate allows {table.settings.alert_rate:.2%}."
+        )
 
 
 def note_drift_checked(table: Table) -> None:

@@ -25,6 +25,7 @@ from anollm_pipeline.pipeline.score.batch_checks import breaks_by_chunk
 from anollm_pipeline.pipeline.score.chunk import Result, Task, with_settings
 from anollm_pipeline.pipeline.score.context import Context
 from anollm_pipeline.pipeline.score.drift import describe_drift
+from anollm_pipeline.pipeline.score.flag_counts import flags_by_kind
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.store import finding_files, parquet, shapes
 from anollm_pipeline.store.records import Batch, Scoring, Typing, now
@@ -93,6 +94,8 @@ class BatchScorer:
             histogram=list(zip(edges.tolist(), bars.tolist(), strict=True)),
             replaces_rows=parquet.count_rows(folder / "repeats.parquet") > 0,
             causes=dict(causes.most_common()),
+            kinds=flags_by_kind(((f.kind, f.rows) for f in found.found), marked.scores > found.threshold),
+            unlike=unlike,
         )
         return scoring.but(
             drift=describe_drift(table, scoring, self._manifest, folder / "flagged.parquet", unlike)

@@ -4,6 +4,8 @@ import math
 from datetime import timedelta
 
 from anollm_pipeline.pipeline import pending
+from anollm_pipeline.pipeline.report import problems
+from anollm_pipeline.pipeline.report.run_summary import held_sentence, some
 from anollm_pipeline.pipeline.train import promotion
 from anollm_pipeline.settings import NEED_NO_TRAINING
 from anollm_pipeline.sources import feeds
@@ -67,19 +69,30 @@ def retrain_due(table: Table, eager: bool = False) -> str | None:
     return f"there are {new_rows:,} new normal rows" if new_rows >= enough else None
 
 
+def why_not_due(table: Table) -> str:
+    """For when `retrain_due` finds no reason. Rows that ought to be one may not have come in."""
+    if (ledger := table.ledger()).pinned:
+        return f"{ledger.live} is held live by a rollback."
+    causes = [held_sentence(table, batch) for batch in table.held() if batch.source == "normal"]
+    causes += problems.of_source(table, "normal").values()
+    if causes:
+        return " ".join(["A retrain waits for normal rows that could not be taken in.", *some(causes)])
+    if not any(batch.rows for batch in table.stored("normal")):
+        return f"There are no normal rows to learn from. {feeds.advice(table, 'normal')}"
+    return "No retrain is due."
+
+
 def sensor_objection(table: Table) -> str | None:
     """Why the sensor should not start a run now. Its run takes in the files, and trains if that is due."""
     rules, ledger = table.settings.retrain, table.ledger()
-    if ledger.pinned:
-        return f"{ledger.live} is held live by a rollback."
     unseen = feeds.unseen(table, "normal")
-    if not (
+    if ledger.pinned or not (
         unseen
         or pending.may_release(table, "normal")
         or pending.has_typing(table, "normal")
         or retrain_due(table)
     ):
-        return "No retrain is due."
+        return why_not_due(table)
     quiet = min((arrival.quiet_seconds() for arrival in feeds.listing(table, "normal")), default=math.inf)
     if quiet < rules.settle_minutes * 60 or not all(arrival.is_whole() for arrival in unseen):
         return f"Waiting for normal/ to be quiet for {rules.settle_minutes:g} minutes."
