@@ -4,6 +4,7 @@ import re
 import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -208,6 +209,26 @@ def _valid_part(given: Any) -> dict[str, Any]:
     return valid
 
 
+def _strays(text: str, tables: dict[str, Any]) -> dict[str, tuple[str, str]]:
+    """For each table that only a section such as [tables.card.model] makes: the one that was meant, and the error.
+
+    TOML takes a slip in such a name for a new table, and the real one would go on without those settings.
+    """
+    sections = re.findall(r"""(?m)^\s*\[\s*tables\s*\.\s*["']?([^]."'\s]+)["']?\s*([].])""", text)
+    implied = {
+        name for name, end in sections if end == "." and name in tables and (name, "]") not in sections
+    }
+    others, found = [name for name in tables if name not in implied], {}
+    for name in sorted(implied) if others else []:
+        [meant] = get_close_matches(name, others, n=1, cutoff=0)
+        found[name] = (
+            meant,
+            f'[tables.{name}.{next(iter(tables[name]))}] is for the table "{name}", and there is none.'
+            f"{did_you_mean(name, others)} If it is a new table, add the line [tables.{name}].",
+        )
+    return found
+
+
 def project_file(path: str | Path) -> Path:
     """From the file's path or its folder's."""
     path = Path(path).resolve()
@@ -231,22 +252,23 @@ class Project:
                 "or `anollm demo`, or name its folder with `anollm --project DIR`."
             )
         text = file.read_text(encoding="utf-8-sig", errors="replace")
-        try:
-            return cls.parse(file, text)
-        except UserError:
-            with suppress(tomllib.TOMLDecodeError, UserError):
-                project = cls._with_mistakes(file, tomllib.loads(text))
-                if len(project.mistakes) < len(project.tables):
-                    return project
-            raise
+        with suppress(tomllib.TOMLDecodeError, UserError):
+            project = cls._with_mistakes(file, text)
+            if not project.mistakes or len(project.mistakes) < len(project.tables):
+                return project
+        return cls.parse(file, text)
 
     @classmethod
-    def _with_mistakes(cls, file: Path, document: dict[str, Any]) -> Self:
-        given = document.get("tables")
-        mistakes, tables = {}, dict(given) if isinstance(given, dict) else {}
+    def _with_mistakes(cls, file: Path, text: str) -> Self:
+        document = tomllib.loads(text)
+        if not isinstance(given := document.get("tables"), dict):
+            return cls.parse(file, text)
+        strays = _strays(text, given)
+        mistakes = {meant: f"{file}: {mistake}" for meant, mistake in strays.values()}
+        tables = {name: settings for name, settings in given.items() if name not in strays}
         for name, settings in tables.items():
             try:
-                _ProjectFile.parse({"tables": {name: settings}})
+                tables[name] = _ProjectFile.parse({"tables": {name: settings}}).tables[name]
             except UserError as error:
                 mistakes[name], tables[name] = f"{file}: {error}", _valid_part(settings)
         return cls(file, _ProjectFile.parse(document | {"tables": tables}).tables, mistakes)
@@ -254,7 +276,11 @@ class Project:
     @classmethod
     def parse(cls, file: Path, text: str) -> Self:
         try:
-            return cls(file, _ProjectFile.parse(tomllib.loads(text)).tables)
+            document = tomllib.loads(text)
+            if isinstance(given := document.get("tables"), dict):
+                for _, mistake in _strays(text, given).values():
+                    raise UserError(mistake)
+            return cls(file, _ProjectFile.parse(document).tables)
         except (tomllib.TOMLDecodeError, UserError) as error:
             raise UserError(f"{file}: {error}") from None
 

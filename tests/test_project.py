@@ -55,3 +55,23 @@ def test_a_mistake_is_named(text, said):
 def test_a_folder_with_no_project_says_how_to_start_one(tmp_path):
     with pytest.raises(UserError, match="anollm init"):
         Project.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "section", ["[tables.card.model]", '[ tables."crads".columns ]', "[tables.expenses.model]"]
+)
+def test_a_section_for_no_table_stops_the_table_that_was_meant(tmp_path, section):
+    file, text = tmp_path / "dagster_project.toml", f"[tables.cards]\nkey = 'id'\n{section}\n"
+    file.write_text(text)
+    with pytest.raises(UserError, match='Did you mean "cards"'):
+        Project.load(file)
+
+
+def test_such_a_section_stops_no_other_table_and_a_header_makes_it_one(tmp_path):
+    file, text = tmp_path / "dagster_project.toml", "[tables.cards]\n[tables.sales]\n[tables.card.model]\n"
+    file.write_text(text)
+    project = Project.load(file)
+    assert list(project.tables) == ["cards", "sales"] and list(project.mistakes) == ["cards"]
+    file.write_text(f"{text}[tables.card]\n")
+    assert list(Project.load(file).tables) == ["cards", "sales", "card"]
+    assert list(parse("[tables.alone.model]").tables) == ["alone"]
