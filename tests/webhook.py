@@ -1,9 +1,11 @@
-"""A stand-in for Slack on loopback."""
+"""A stand-in for Slack and Teams on loopback."""
 
 import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_CARD = "application/vnd.microsoft.card.adaptive"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -13,6 +15,9 @@ class _Handler(BaseHTTPRequestHandler):
         if status == "hang":
             self.server.closing.wait(30)
             return
+        if "/workflows/" in self.path:  # Teams takes anything, and shows only cards
+            status, attachments = 202, body.get("attachments", []) if body.get("type") == "message" else []
+            self.server.cards += [each["content"] for each in attachments if each["contentType"] == _CARD]
         if status == 200:
             self.server.messages.append(body["text"])
         self.send_response(status)
@@ -34,6 +39,7 @@ def stand_in():
     """It answers with its `replies` in turn and then with its `status`, and keeps the `messages` that it took."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.status, server.replies, server.retry_after, server.messages = 200, [], "1", []
+        server.cards = []
         server.closing, server.address = threading.Event(), f"http://127.0.0.1:{server.server_port}/token"
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}).start()
         try:

@@ -205,3 +205,17 @@ def test_a_message_is_short_and_a_name_adds_no_line(webhook):
     [message] = webhook.messages
     assert message.splitlines()[0] == "a All is well. b.csv" and "the fix" in message
     assert len(message) < 4000 and "more lines" in message
+
+
+def test_a_teams_workflow_gets_a_card_in_which_a_name_stays_text(trained, webhook, monkeypatch):
+    path = "workflows/0a1b/triggers/manual/paths/invoke?api-version=1&sig=secret"
+    monkeypatch.setenv("ANOLLM_WEBHOOK_URL", webhook.address.replace("token", path))
+    trained.land("incoming/new.csv", NEW)
+    trained.land("incoming/<at>[a](b) &amp;.csv", NEW.drop(columns="amount"))
+    night(trained)
+    night(trained)
+    [card] = webhook.cards
+    runs = [run for block in card["body"] for run in block["inlines"]]
+    assert card["type"] == "AdaptiveCard" and {run["type"] for run in runs} == {"TextRun"}
+    assert any(run["text"].startswith("<at>[a](b) &amp;.csv is held") for run in runs)
+    assert [action["url"] for action in card["actions"]] == ["http://127.0.0.1:3001/spend/"]

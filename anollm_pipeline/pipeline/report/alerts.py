@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from anollm_pipeline.errors import UserError
+from anollm_pipeline.errors import is_foreseen
 from anollm_pipeline.pipeline.report import problems, run_summary
 from anollm_pipeline.pipeline.review import address
 from anollm_pipeline.pipeline.review.queue import read_queue
@@ -93,7 +93,8 @@ def _send(table: Table, failures: Mapping[str, str] | None, night: bool) -> Outc
                     list(lasting.values()), "An alert was not delivered, and waits for the next try."
                 )
             before = state.but(tried_at=now())
-        fault = _post(table.settings.webhook_env, _lines(table, [*state.undelivered, *due.values()], news))
+        lines = _lines(table, [*state.undelivered, *due.values()], news)
+        fault = _post(table.settings.webhook_env, lines, address.inbox(table) if news.findings else None)
     if fault:
         undelivered = dict.fromkeys([*state.undelivered, *(due[name] for name in failed if name in due)])
         state = state.but(undelivered=list(undelivered)[-_MOST_KEPT:], tried_at=now())
@@ -140,7 +141,7 @@ def on_project_error(
 
 def brief(error: Exception) -> str:
     """Fit for an alert: an unforeseen error's own text might quote a cell."""
-    if isinstance(error, UserError | OSError):
+    if is_foreseen(error):
         return str(error)
     return f"It failed with {type(error).__name__}. `anollm run` shows the details."
 
@@ -186,12 +187,12 @@ def _is_within(time: datetime, span: timedelta) -> bool:
     return abs(now() - time) < span
 
 
-def _post(variable: str, lines: Sequence[str]) -> str | None:
+def _post(variable: str, lines: Sequence[str], link: str | None = None) -> str | None:
     if not (address := os.environ.get(variable)):
         return None
     from anollm_pipeline.pipeline.report import webhook  # requests, which a quiet night does without
 
-    if cause := webhook.post(address, lines):
+    if cause := webhook.post(address, lines, link):
         cause = (
             f"The alert was not delivered to the webhook in {variable}: {cause}. It is kept for the next run."
         )

@@ -1,8 +1,8 @@
-"""Posts a message to a Slack webhook. Its address is a secret, so no log line holds it."""
+"""Posts a message to a Slack or Teams webhook. Its address is a secret, so no log line holds it."""
 
 import time
 from collections.abc import Sequence
-from html import escape
+from html import escape, unescape
 from typing import Any
 
 import requests
@@ -14,11 +14,14 @@ _MOST_CHARACTERS = 3500  # Slack advises at most 4,000
 _MOST_IN_A_LINE = 700
 
 
-def post(address: str, lines: Sequence[str]) -> str | None:
-    """Returns why the message was not delivered, or None if it was."""
+def post(address: str, lines: Sequence[str], link: str | None = None) -> str | None:
+    """Returns why the message was not delivered, or None if it was. The lines name the `link` too."""
     if not address.startswith(("https://", "http://")):
         return "it must hold an http or https address"
-    body: dict[str, Any] = {"text": _text(lines), "mrkdwn": False}
+    text = _text(lines)
+    body: dict[str, Any] = {"text": text, "mrkdwn": False}
+    if "/workflows/" in address.partition("?")[0]:  # Teams has several hosts, and this path on all of them
+        body |= _as_card(unescape(text), link)
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
             # Slack redirects a wrong address to a web page, whose 200 would pass for a delivery.
@@ -36,6 +39,24 @@ def post(address: str, lines: Sequence[str]) -> str | None:
     if status == 429 or status >= 500:
         return f"it is busy or down ({status})"
     return f"it refused the message ({status}), so the address is wrong or has been revoked"
+
+
+def _as_card(text: str, link: str | None) -> dict[str, Any]:
+    """A Teams workflow answers 202 to anything, and shows only an Adaptive Card. A TextRun holds no Markdown."""
+    card = {
+        "type": "AdaptiveCard",
+        "version": "1.2",
+        "msteams": {"width": "Full"},
+        "body": [
+            {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": line}]}
+            for line in text.split("\n")
+        ],
+        "actions": [{"type": "Action.OpenUrl", "title": "Review the findings", "url": link}] if link else [],
+    }
+    return {
+        "type": "message",
+        "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}],
+    }
 
 
 def _text(lines: Sequence[str]) -> str:
