@@ -11,7 +11,7 @@ from anollm_pipeline.pipeline.publish.follow import publishing_verdicts
 from anollm_pipeline.pipeline.review import address
 from anollm_pipeline.project import Project
 from anollm_pipeline.web.guard import is_loopback
-from anollm_pipeline.web.links import with_token
+from anollm_pipeline.web.links import PRINTED_DAYS, with_token
 from anollm_pipeline.web.listening import listen
 from anollm_pipeline.web.server import Server
 
@@ -44,7 +44,7 @@ def _announce(project: Project, server: Server) -> None:
     if access.printed:
         token, user = access.printed
         say(f"The review page is at {with_token(server.address, token)}")
-        say(f"That link signs verdicts as {user}, and works until you press Ctrl+C.")
+        say(f"That link signs verdicts as {user}, and works for {PRINTED_DAYS} days, after a restart too.")
     else:
         say(f"The review page is at {access.public or server.address} until you press Ctrl+C.")
     if not (access.printed or access.links.all()):

@@ -16,7 +16,7 @@ from starlette.staticfiles import StaticFiles
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.web import pages, posts
-from anollm_pipeline.web.guard import Access, Guard
+from anollm_pipeline.web.guard import Access, Guard, too_large
 from anollm_pipeline.web.inbox import Filters, Inbox
 from anollm_pipeline.web.last_night import last_night
 from anollm_pipeline.web.rendering import STATIC, notice, render
@@ -85,6 +85,7 @@ def build_app(tables: Tables, access: Access) -> Starlette:
     handlers = dict.fromkeys([UserError, OSError, duckdb.Error], _failed) | {
         404: _unknown,
         405: _unknown,
+        413: too_large,
         500: _crashed,
     }
     app = Starlette(routes=routes, middleware=[Middleware(Guard, access)], exception_handlers=handlers)

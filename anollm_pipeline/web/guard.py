@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, urlencode, urlsplit
 
 from starlette.datastructures import MutableHeaders
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -33,13 +34,13 @@ class Access:
     cookie: str  # its name. Browsers share cookies between ports, so each project has its own
     host: str  # that the server listens on
     public: str | None = None
-    # The link that the command printed, which lasts as long as the process: its token, and whom it stands for.
+    # The link that the command printed: its token, and whom it stands for. Earlier ones work only if there is one.
     printed: tuple[str, str] | None = None
 
     def reviewer(self, token: str) -> str | None:
         if self.printed and secrets.compare_digest(hashed(token), hashed(self.printed[0])):
             return self.printed[1]
-        return self.links.reviewer(token) if token else None
+        return self.links.reviewer(token, or_printed=bool(self.printed)) if token else None
 
     def knows_host(self, header: str) -> bool:
         """Another site can point a name of its own at this server. It cannot do so with an IP address."""
@@ -71,11 +72,16 @@ def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
+def too_large(*_: object) -> Response:
+    """Also the handler of a 413, for a post that states no length."""
+    return notice(413, "Nothing was recorded", f"A file may have at most {_MOST_BYTES // 10**6} MB.")
+
+
 class Guard:
     """It puts the reviewer's name in `request.state.reviewer`."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+        self._app, self._access = RequestBodyLimitMiddleware(app, _MOST_BYTES), access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -100,22 +106,36 @@ class Guard:
         in_link = None if is_post else request.query_params.get("token")
         token = request.cookies.get(access.cookie, "") if in_link is None else in_link
         if not (reviewer := access.reviewer(token)):
-            return notice(
-                401,
-                "This link does not work" if token else "Open your link first",
-                *["Nothing was recorded."] * is_post,
-                "Use the personal link that you were given, or ask for a new one. It may have been revoked."
-                if token
-                else "Open the personal link that you were given, and then this address works too.",
-                *["On your own machine, use the link that was printed when the page was last started."]
-                * bool(access.printed),
-            )
+            return self._refused(bool(token), is_post)
         if in_link is not None:
             return self._signed_in(request, token)
-        if is_post and not 0 <= int(request.headers.get("content-length", -1)) <= _MOST_BYTES:
-            return notice(413, "Nothing was recorded", f"A file may have at most {_MOST_BYTES // 10**6} MB.")
+        if int(request.headers.get("content-length", 0)) > _MOST_BYTES:
+            return too_large()
         request.state.reviewer = reviewer
         return None
+
+    def _refused(self, has_token: bool, is_post: bool) -> Response:
+        """It says how to get in, and nothing of the project."""
+        ways = (
+            [
+                "Open the link that `anollm ui` or `anollm serve` printed in its terminal, or your personal link.",
+                "If you have neither, run `anollm reviewers add NAME` in the project's folder, with your name. "
+                "It prints a new link.",
+            ]
+            if self._access.printed
+            else [
+                "Open the personal link that you were given.",
+                "If you have none that works, ask whoever runs this page to run `anollm reviewers add NAME`.",
+            ]
+        )
+        return notice(
+            401,
+            "This link does not work" if has_token else "Open your link first",
+            *["Nothing was recorded."] * is_post,
+            *["It may have expired, or been revoked."] * has_token,
+            *ways,
+            "From then on, this address works too in this browser.",
+        )
 
     def _signed_in(self, request: Request, token: str) -> Response:
         """The token moves to a cookie, so that no address that is copied or bookmarked holds it."""

@@ -1,8 +1,10 @@
-"""Reviewers' personal links. Only a hash of each token is kept, so the file lets nobody in."""
+"""Links to the review page. Only a hash of each token is kept, so the file lets nobody in."""
 
 import hashlib
 import secrets
-from datetime import datetime
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from filelock import FileLock
 
@@ -12,6 +14,7 @@ from anollm_pipeline.project import Project
 from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.records import Record, now
 
+PRINTED_DAYS = 30
 _LONGEST_NAME = 80
 
 
@@ -23,6 +26,7 @@ class Link(Record, frozen=True):
 
 class _Stored(Record, frozen=True):
     links: list[Link]
+    printed: tuple[Link, ...] = ()  # by a server on loopback, for the user who started it
 
 
 def new_token() -> str:
@@ -44,14 +48,21 @@ class Links:
         self._project, self._file = project, address.folder(project) / "links.json"
 
     def all(self) -> list[Link]:
-        stored = _Stored.read(self._file)
-        return stored.links if stored else []
+        """The personal ones."""
+        return self._stored().links
 
-    def reviewer(self, token: str) -> str | None:
-        given = hashed(token)
-        return next(
-            (link.reviewer for link in self.all() if secrets.compare_digest(link.sha256, given)), None
-        )
+    def reviewer(self, token: str, or_printed: bool = False) -> str | None:
+        given, stored = hashed(token), self._stored()
+        links = [*stored.links, *(_unexpired(stored.printed) if or_printed else [])]
+        return next((link.reviewer for link in links if secrets.compare_digest(link.sha256, given)), None)
+
+    def printed(self, user: str) -> str:
+        """A new token for the server to print. It is kept so that it outlasts a restart, where that can be done."""
+        token = new_token()
+        with suppress(OSError), self._lock():
+            stored, link = self._stored(), Link(reviewer=user, sha256=hashed(token), made_at=now())
+            self._save(stored.but(printed=(*_unexpired(stored.printed), link)))
+        return token
 
     def add(self, name: str) -> tuple[str, bool]:
         """A new token, and whether it replaces an earlier one of this reviewer."""
@@ -59,26 +70,40 @@ class Links:
         if not (name and name.isprintable() and len(name) <= _LONGEST_NAME):
             raise UserError(f"Give the reviewer's name, in at most {_LONGEST_NAME} printable characters.")
         with self._lock():
-            others, own = self._apart(name)
+            stored = self._stored()
+            others, own = _apart(stored.links, name)
             link = Link(reviewer=own[0].reviewer if own else name, sha256=hashed(token), made_at=now())
-            self._save([*others, link])
+            self._save(stored.but(links=[*others, link]))
         return token, bool(own)
 
     def revoke(self, name: str) -> None:
+        """Also the links that were printed for this user before the server last started."""
         with self._lock():
-            others, own = self._apart(" ".join(name.split()))
-            if not own:
-                raise UserError(f'"{name}" has no link.{did_you_mean(name, [o.reviewer for o in others])}')
-            self._save(others)
+            stored = self._stored()
+            left = _Stored(
+                links=_apart(stored.links, name)[0], printed=tuple(_apart(stored.printed, name)[0])
+            )
+            if left == stored:
+                known = [link.reviewer for link in stored.links]
+                raise UserError(f'"{name}" has no link.{did_you_mean(name, known)}')
+            self._save(left)
 
-    def _apart(self, name: str) -> tuple[list[Link], list[Link]]:
-        links = self.all()
-        own = [link for link in links if link.reviewer.casefold() == name.casefold()]
-        return [link for link in links if link not in own], own
+    def _stored(self) -> _Stored:
+        return _Stored.read(self._file) or _Stored(links=[])
 
     def _lock(self) -> FileLock:
         return FileLock(self._project.warehouse / "locks" / "_links.lock")
 
-    def _save(self, links: list[Link]) -> None:
+    def _save(self, stored: _Stored) -> None:
         with shared_work(self._project.warehouse) as work:
-            work.write(self._file, _Stored(links=links).model_dump_json(indent=2))
+            work.write(self._file, stored.model_dump_json(indent=2))
+
+
+def _apart(links: Sequence[Link], name: str) -> tuple[list[Link], list[Link]]:
+    """Those of other people, and this one's."""
+    own = [link for link in links if link.reviewer.casefold() == " ".join(name.split()).casefold()]
+    return [link for link in links if link not in own], own
+
+
+def _unexpired(printed: Sequence[Link]) -> list[Link]:
+    return [link for link in printed if now() - link.made_at < timedelta(days=PRINTED_DAYS)]

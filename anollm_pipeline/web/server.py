@@ -15,7 +15,7 @@ from anollm_pipeline.project import Project
 from anollm_pipeline.store.records import digest
 from anollm_pipeline.web.app import build_app
 from anollm_pipeline.web.guard import Access, is_loopback
-from anollm_pipeline.web.links import Links, new_token
+from anollm_pipeline.web.links import Links
 from anollm_pipeline.web.listening import address_of
 from anollm_pipeline.web.tables import Tables
 
@@ -24,11 +24,10 @@ class Server:
     def __init__(self, project: Project, host: str, listener: socket.socket) -> None:
         self._listener, self.tables = listener, Tables(project)
         self.address, port = address_of(host, listener), listener.getsockname()[1]
-        # For a team it would be a link in a service's log, which nobody could revoke.
-        printed = (new_token(), user_name()) if is_loopback(host) and not address.public() else None
-        self.access = Access(
-            Links(project), f"anollm-{digest(project.root, port)}", host, address.public(), printed
-        )
+        links, user = Links(project), user_name()
+        # For a team it would be a link in a service's log.
+        printed = (links.printed(user), user) if is_loopback(host) and not address.public() else None
+        self.access = Access(links, f"anollm-{digest(project.root, port)}", host, address.public(), printed)
         config = uvicorn.Config(
             build_app(self.tables, self.access),
             log_level="warning",

@@ -1,8 +1,12 @@
 import re
+from urllib.parse import urlencode
 
 import pytest
 
 from anollm_pipeline.pipeline.review import address
+from anollm_pipeline.pipeline.review.verdicts import user_name
+from anollm_pipeline.web import guard
+from tests.projects import set_clock
 from tests.web.purchases import finding_of
 from tests.web.serving import Client, personal, served, text
 
@@ -116,3 +120,42 @@ def test_mistakes_in_starting_it_name_their_fix(unchanged, scored, monkeypatch):
     monkeypatch.setenv(address.VARIABLE, "https://example.invalid/review")
     assert "no path" in scored.cli("serve", "--port", 0, code=1)
     assert address.inbox(scored.table) == "http://127.0.0.1:3001/spend/"
+
+
+def test_a_printed_link_outlasts_a_restart_and_a_stranger_is_told_how_to_get_in(site, monkeypatch):
+    with served(site) as first:
+        token = first.link.split("=")[1]
+    assert token not in (site.root / "warehouse" / "review" / "links.json").read_text()
+
+    def status(page):
+        return Client(page.address).get(f"/spend/?token={token}").status_code
+
+    with served(site) as second:
+        assert status(second) == 200
+        said = text(Client(second.address).get())
+        assert "printed in its terminal" in said and "anollm reviewers add NAME" in said
+        set_clock(monkeypatch, days=31)
+        assert status(second) == 401
+        monkeypatch.undo()
+    with served(site, "0.0.0.0") as for_a_team:
+        assert status(for_a_team) == 401
+    site.cli("reviewers", "revoke", user_name())
+    with served(site) as third:
+        assert status(third) == 401
+
+
+def test_a_chunked_post_is_taken_up_to_the_limit(site, monkeypatch):
+    monkeypatch.setattr(guard, "_MOST_BYTES", 2000)
+    with served(site) as page:
+        form = urlencode({"finding": next(iter(page.listed().values())), "verdict": "normal"}).encode()
+        headers = {"Origin": page.address, "Content-Type": "application/x-www-form-urlencoded"}
+
+        def post(body):
+            return page.session.post(f"{page.address}/spend/", data=body, headers=headers)
+
+        pieces = [form, b"&note=", b"x" * 3000]
+        for answer in post(iter(pieces)), post(b"".join(pieces)):
+            assert answer.status_code == 413 and "Nothing was recorded" in answer.text
+        assert site.sql("FROM spend.verdicts") == []
+        assert post(iter([form[:15], form[15:]])).status_code == 200
+    assert site.column("SELECT DISTINCT verdict FROM spend.verdicts") == ["normal"]
