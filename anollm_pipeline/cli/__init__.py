@@ -11,7 +11,7 @@ import click
 from anollm_pipeline.cli.collector import collect_less_often
 from anollm_pipeline.cli.environment import project_environment
 from anollm_pipeline.cli.terminal import printable
-from anollm_pipeline.errors import UserError
+from anollm_pipeline.errors import is_foreseen
 
 # In the order of use. Each is the function of its name in the module of its name.
 _COMMANDS = {
@@ -55,7 +55,9 @@ class _Commands(click.Group):
             ctx.exit(1)  # as for any other mistake, where click would exit with 2
         except BrokenPipeError:  # click ends quietly on it
             raise
-        except (UserError, OSError) as error:
+        except Exception as error:
+            if not is_foreseen(error):
+                raise
             raise click.ClickException("\n".join(map(printable, str(error).splitlines()))) from None
 
 

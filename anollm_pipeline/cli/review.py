@@ -1,5 +1,7 @@
 """`anollm review`: record verdicts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -7,7 +9,7 @@ import click
 
 from anollm_pipeline.cli.projects import open_table
 from anollm_pipeline.cli.terminal import say
-from anollm_pipeline.errors import UserError
+from anollm_pipeline.errors import UserError, is_foreseen
 from anollm_pipeline.orchestration.instance import tell_dagster
 from anollm_pipeline.pipeline.publish.follow import publish_now
 from anollm_pipeline.pipeline.report.run_summary import count
@@ -67,7 +69,9 @@ def review(
     if end:
         if verdict or where or file:
             raise UserError("--end takes no verdict. Leave the others out.")
-        end_standing(opened := open_table(folder, table), end, reviewer or steps.user_name())
+        opened = open_table(folder, table)
+        with _recording():
+            end_standing(opened, end, reviewer or steps.user_name())
         publish_now(opened)
         say(f"The standing verdict on {end} has ended.")
         return
@@ -82,14 +86,15 @@ def review(
 
     opened = open_table(folder, table)
     last_day, notes = until.date() if until else None, list[str]()
-    if file:
-        recorded, notes = record_file(
-            opened, file, reviewer, note=note, owner=owner, standing=standing, until=last_day
-        )
-    else:
-        named = [*ids, *(_matching(opened, where, everywhere) if where else [])]
-        verdicts = [steps.Verdict(name, verdict or "", note, owner=owner) for name in named]
-        recorded = steps.record(opened, verdicts, reviewer, standing, last_day)
+    with _recording():
+        if file:
+            recorded, notes = record_file(
+                opened, file, reviewer, note=note, owner=owner, standing=standing, until=last_day
+            )
+        else:
+            named = [*ids, *(_matching(opened, where, everywhere) if where else [])]
+            verdicts = [steps.Verdict(name, verdict or "", note, owner=owner) for name in named]
+            recorded = steps.record(opened, verdicts, reviewer, standing, last_day)
     publish_now(opened)
     tell_dagster(opened)
     left = read_queue(opened, 0)
@@ -106,6 +111,17 @@ def review(
             f"{count(recorded.outdated, 'row')} changed after the export. A verdict holds for the version that "
             "was seen, so the new one is judged afresh."
         )
+
+
+@contextmanager
+def _recording() -> Iterator[None]:
+    """The log is replaced whole, so a fault of the disk leaves it as it was."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError) or not is_foreseen(error):
+            raise
+        raise UserError(f"Nothing was recorded. {error}") from None
 
 
 def _matching(table: Table, condition: str, everywhere: bool) -> list[str]:

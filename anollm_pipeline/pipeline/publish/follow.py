@@ -24,7 +24,7 @@ def publish_now(table: Table, polling: bool = False) -> None:
         return
     from anollm_pipeline.pipeline.publish.publishing import publish  # SQLAlchemy, which most do without
 
-    with table.locked_if_free() as free:
+    with _logged(table), table.locked_if_free() as free:
         if free:
             table.work.finish()
             finish_drops(table)
@@ -35,6 +35,14 @@ def publish_now(table: Table, polling: bool = False) -> None:
                 alerts.send(table)
         elif not polling:
             log.info("%s: a run is under way, so this is published by that run or the next.", table.name)
+
+
+@contextmanager
+def _logged(table: Table) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # such as a full disk
+        log.warning("%s was not published. %s", table.name, alerts.brief(error))
 
 
 @contextmanager
