@@ -66,7 +66,9 @@ def _is_chosen_alone(context: dg.AssetExecutionContext) -> bool:
 def _check_partition(instance: dg.DagsterInstance, names: Names, table: Table, key: str) -> None:
     if (batch := table.find_batch(key)).id != key:
         instance.delete_dynamic_partition(names.partitions, key)
-        raise UserError(f'"{key}" is the name of a file. Its partition is {batch.id}. Nothing was changed.')
+        raise UserError(
+            f'"{key}" names a file, or an earlier reading of one. Its partition is {batch.id}. Nothing was changed.'
+        )
 
 
 def _scores_result(table: Table, key: str | None) -> dg.MaterializeResult:

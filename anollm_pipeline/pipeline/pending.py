@@ -12,15 +12,18 @@ from anollm_pipeline.store.table import Table
 
 def has_intake(table: Table, source: Source) -> bool:
     """Whether `raw` or `typed` may have something to do for a source."""
-    if any(batch.source == source for batch in table.held()):
+    if _may_change(table, source):
         return True
     return feeds.may_have_news(table, source) or has_typing(table, source)
 
 
 def may_release(table: Table, source: Source) -> bool:
-    """Whether the settings have changed since the source's held files were last tried."""
-    held = any(batch.source == source for batch in table.held())
-    return held and Seen.of(table).held_under != intake_settings(table)
+    """Whether the settings have changed since the source's held or misread files were last tried."""
+    return _may_change(table, source) and Seen.of(table).held_under != intake_settings(table)
+
+
+def _may_change(table: Table, source: Source) -> bool:
+    return any(batch.source == source for batch in [*table.held(), *headers.misaliased(table)])
 
 
 def has_typing(table: Table, source: Source) -> bool:
@@ -46,7 +49,12 @@ def needs_scoring(table: Table, batch: str) -> bool:
 
 
 def dropped_before(table: Table, batch: str) -> int:
-    return sum(each.dropped for each in takewhile(lambda each: each.id != batch, table.batches()))
+    """Of the batches that may have been its context: the earlier ones, and any from normal/."""
+    batches = table.batches()
+    earlier = len(list(takewhile(lambda each: each.id != batch, batches)))
+    return sum(
+        each.dropped and (place < earlier or each.source == "normal") for place, each in enumerate(batches)
+    )
 
 
 def rules_mark(table: Table) -> str | None:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from anollm_pipeline.columns.labels import read_labels
 from anollm_pipeline.columns.names import fold_name, match_names, renamed
 from anollm_pipeline.columns.numbers import Mark
+from anollm_pipeline.columns.renames import renames
 from anollm_pipeline.columns.schema import Schema, Typed
 from anollm_pipeline.detectors.split import ANOMALY, NORMAL, UNKNOWN
 from anollm_pipeline.errors import UserError, did_you_mean
@@ -111,12 +111,12 @@ def scan(
     )
     _report_columns(schema, given, scored)
 
-    rows = _typed(schema, scored)
+    rows = _typed(schema, scored, training)
     training_labels = np.full(len(training.rows), NORMAL)
     if known is not None:
         training_labels[known == ANOMALY] = ANOMALY
     if normal:
-        result = trained(settings, schema, _typed(schema, training), training_labels).assess(rows)
+        result = trained(settings, schema, _typed(schema, training, training), training_labels).assess(rows)
     else:
         result = cross_fitted(settings, schema, rows, training_labels)
     return Scan(
@@ -134,14 +134,12 @@ def _read(path: Path, options: ReadOptions) -> _File:
     return _File(path.name, rows, lines, rejects, content.usual_decimal)
 
 
-def _typed(schema: Schema, file: _File) -> Typed:
+def _typed(schema: Schema, file: _File, normal: _File) -> Typed:
     present = match_names(schema.columns, file.rows.columns)
     if missing := [name for name in schema.features if name not in present]:
         spare = [name for name in file.rows.columns if name not in present.values()]
-        nearest = get_close_matches(missing[0], spare, n=1, cutoff=0)
-        alias = ""
-        if nearest:
-            alias = f'If it is now called "{nearest[0]}", pass --alias "{nearest[0]}={missing[0]}". '
+        nearest = renames(normal.rows[missing], schema.features, file.rows[spare]).get(missing[0])
+        alias = f'If it is now called "{nearest}", pass --alias "{nearest}={missing[0]}". ' if nearest else ""
         raise UserError(
             f'{file.name} lacks the column "{missing[0]}", which the normal rows have. '
             f'{alias}To do without it, pass --column "{missing[0]}=ignore".'

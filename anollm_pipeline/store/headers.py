@@ -1,14 +1,13 @@
 """Which columns a table has, and how a batch's headers map to them."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from anollm_pipeline.columns.names import fold_name, match_names, renamed
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.project import TableSettings
 from anollm_pipeline.settings import Role
-from anollm_pipeline.store.records import digest
+from anollm_pipeline.store.records import Batch, digest
 from anollm_pipeline.store.shapes import OWN_NAMES
 from anollm_pipeline.store.table import Table
 
@@ -97,22 +96,57 @@ def spelled(headers: Iterable[str], known: Iterable[str], aliases: dict[str, str
     return [spellings.get(name, name) for name in names]
 
 
-def check_present(table: Table, needed: Iterable[str], present: list[str], known: Iterable[str]) -> None:
+def corrected(table: Table, batch: Batch) -> list[str]:
+    """A batch's columns under the aliases as they are now.
+
+    An alias that was only deleted still holds for it, since the feed may have gone back to the old name.
+    """
+    own = [batch.aliased.get(name, name) for name in batch.columns]
+    names = renamed(own, table.settings.files.aliases)
+    taken = set(map(fold_name, names))
+    return [
+        stored if name == header and fold_name(stored) not in taken else name
+        for stored, header, name in zip(batch.columns, own, names, strict=True)
+    ]
+
+
+def misaliased(table: Table) -> list[Batch]:
+    """The batches that hold a column under an alias which has been corrected since."""
+    aliases = table.settings.files.aliases
+    return [
+        batch
+        for batch in table.batches()
+        if batch.in_raw
+        and batch.aliased
+        and [*map(fold_name, corrected(table, batch))] != [*map(fold_name, renamed(batch.columns, aliases))]
+    ]
+
+
+def check_present(
+    table: Table,
+    needed: Iterable[str],
+    present: list[str],
+    known: Iterable[str],
+    new_names: Callable[[list[str], list[str]], dict[str, str]],
+) -> None:
+    """`new_names` gets the missing columns and the spare ones, and pairs those that it can."""
     needed = list(needed)
     found = match_names(needed, present)
     if not (missing := [name for name in needed if name not in found]):
         return
-    column = missing[0]
     spare = [name for name in present if name not in set(known)]
     # A file with no header has a row's cells in its place, and those must stay out of messages.
-    nearest = get_close_matches(column, spare, n=1, cutoff=0) if len(missing) <= len(found) else []
-    header = nearest[0] if nearest else "its new name"
+    pairs = new_names(missing, spare) if spare and len(missing) <= len(found) else {}
     names = ", ".join(f'"{name}"' for name in missing[:10]) + ", ..." * (len(missing) > 10)
+    aliases = " and ".join(
+        f'"{new}" = "{old}"' for old, new in (pairs or {missing[0]: "its new name"}).items()
+    )
     error = MissingColumns(
-        f"It lacks the column{'s' * (len(missing) > 1)} {names}. If "
-        f'"{column}" was renamed, add the alias "{header}" = "{column}" under '
+        f"It lacks the column{'s' * (len(missing) > 1)} {names}. "
+        + ("Going by the cells, it was renamed. If so" if pairs else f'If "{missing[0]}" was renamed')
+        + f", add the alias{'es' * (len(pairs) > 1)} {aliases} under "
         f"[tables.{table.name}.files.aliases] in {table.project.file.name}. "
         'If it is gone for good, set its role to "ignore".'
     )
-    error.present = present if nearest or found else []
+    error.present = present if found else []
     raise error

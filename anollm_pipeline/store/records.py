@@ -57,6 +57,7 @@ class Batch(Record, frozen=True):
     extends: str | None = None  # an earlier batch that is the start of this file, which has grown since
     in_raw: bool = False  # False if it was held before its rows could be read, and after a drop
     columns: list[str] = []
+    aliased: dict[str, str] = {}  # the header in the file, for each column that an alias named
     usual_decimal: Literal["."] | None = "."
     # For a query: "integer", "decimal", "uuid", "date", "timestamp" or "timestamptz", by column.
     source_types: dict[str, str] = {}

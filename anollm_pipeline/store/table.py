@@ -85,9 +85,10 @@ class Table:
         return [batch for batch in self.stored("incoming") if batch.id not in scored]
 
     def find_batch(self, name: str) -> Batch:
-        """A batch by its id, or by its file's name where only one has it."""
+        """A batch by its id or that of an earlier reading, or by its file's name where only one has it."""
         batches = self.batches()
-        found = [batch for batch in batches if batch.id == name] or [b for b in batches if b.file == name]
+        found = [batch for batch in batches if batch.id == name]
+        found = found or [batch for batch in batches if name in (batch.file, batch.replaces)]
         if not found:
             hint = did_you_mean(name, [batch.id for batch in batches])
             raise UserError(f'{self.name} has no batch "{name}".{hint} See {self.name}.batches.')

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from anollm_pipeline.pipeline.intake import raw
-from anollm_pipeline.pipeline.report import problems
+from anollm_pipeline.pipeline.report import health, problems
 from tests.projects import spending
 from tests.sources.taking import take
 

@@ -34,6 +34,7 @@ def ingest(table: Table) -> list[Batch]:
     """
     with table.work.scratch() as scratch, sql.connect(spill=scratch) as db:
         intake = _Intake(table, db)
+        intake.correct_aliases()
         intake.retry_held()
         intake.take_new()
     if intake.failures and not Seen.of(table).failures:
@@ -57,6 +58,16 @@ class _Intake:
         from anollm_pipeline.pipeline.intake.batch_writer import BatchWriter
 
         return BatchWriter(self.table, self.batches, self.db)
+
+    def correct_aliases(self) -> None:
+        for batch in headers.misaliased(self.table):
+            from anollm_pipeline.pipeline.intake.realiasing import realias  # and pandas
+
+            try:
+                self.taken.append(realias(self.table, batch, _batch_id(batch.file, batch.id, "aliases")))
+            except UserError as error:
+                self.failures[batch.id] = f"The new aliases do not suit {batch.file}. {error}"
+            self.batches[:] = self.table.batches()
 
     def retry_held(self) -> None:
         """From the warehouse's own copy, since the landed file may have been overwritten since."""

@@ -11,11 +11,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from anollm_pipeline.columns.names import match_names
+from anollm_pipeline.columns.names import fold_name, match_names
 from anollm_pipeline.columns.schema import NOT_LEARNED
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import Chunk, Content, ReadOptions, Reject
 from anollm_pipeline.pipeline.intake.isolation import reader
+from anollm_pipeline.pipeline.intake.renamed import new_names
 from anollm_pipeline.pipeline.intake.row_ids import RowNamer
 from anollm_pipeline.pipeline.prefetch import prefetch
 from anollm_pipeline.settings import Role
@@ -50,15 +51,25 @@ class Reading:
 
 
 def write_raw(
-    table: Table, batch: Batch, file: Path, folder: Path, reading: Reading, dropped: list[range]
+    table: Table, batch: Batch, file: Path | Content, folder: Path, reading: Reading, dropped: list[range]
 ) -> Batch:
     """Fill a batch's folder, and return its record with the counts. A UserError says why it cannot be.
 
     The rows and rejects whose number in the file is in `dropped` stay out.
     """
-    content = _open(file, batch.file, table.settings.files, reading.is_again)
+    content = (
+        file if isinstance(file, Content) else _open(file, batch.file, table.settings.files, reading.is_again)
+    )
     columns = headers.spelled(content.columns, reading.roles, table.settings.files.aliases)
-    headers.check_present(table, reading.needed, columns, reading.roles)
+
+    def guess(missing: list[str], spare: list[str]) -> dict[str, str]:
+        first = next(
+            (pa.table(chunk.rows.columns, columns) for chunk in content.chunks if len(chunk.rows)), None
+        )
+        return new_names(table, reading.roles, missing, first.select(spare)) if first else {}
+
+    headers.check_present(table, reading.needed, columns, reading.roles, guess)
+    unaliased = headers.spelled(content.columns, reading.roles, {})
     key = list(match_names(table.settings.key, columns).values())
     origin = {"_batch": batch.id, "_source": batch.source, "_seq": batch.seq}
     shape, read, left_out, why_rejected = raw_shape(columns), 0, 0, Counter[str]()
@@ -98,6 +109,11 @@ def write_raw(
         in_raw=True,
         held=None,
         columns=columns,
+        aliased={
+            name: own
+            for name, own in zip(columns, unaliased, strict=True)
+            if fold_name(name) != fold_name(own)
+        },
         usual_decimal=content.usual_decimal,
         encoding=content.encoding,
         sheet=content.sheet,

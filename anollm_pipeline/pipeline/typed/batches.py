@@ -4,6 +4,7 @@ from pathlib import Path
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake.isolation import blamed_on_file
+from anollm_pipeline.pipeline.intake.renamed import new_names
 from anollm_pipeline.pipeline.prefetch import prefetch
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.pipeline.typed.infer_schema import check_listed, settle
@@ -34,10 +35,17 @@ def type_batches(table: Table) -> list[Batch]:
 
 
 def _type_or_hold(table: Table, batch: Batch, typing: Typing) -> bool:
-    fault = None
+    fault, aliases = None, table.settings.files.aliases
+
+    def guess(missing: list[str], spare: list[str]) -> dict[str, str]:
+        if not batch.rows:
+            return {}
+        cells = chunks.text_cells(parquet.read_chunk(table.layout.raw(batch.id), 0), spare, aliases)
+        return new_names(table, {name: typing.role(name) for name in missing}, missing, cells)
+
     try:
-        present = headers.spelled(batch.columns, typing.columns, table.settings.files.aliases)
-        headers.check_present(table, typing.features, present, typing.columns)
+        present = headers.spelled(batch.columns, typing.columns, aliases)
+        headers.check_present(table, typing.features, present, typing.columns, guess)
         with blamed_on_file(), table.work.file(table.layout.derived.typed(batch.id)) as draft:
             _write_typed(table, batch, typing, draft)
     except UserError as error:
