@@ -14,7 +14,6 @@ _KEPT = {"batch.json", QUERY_KEYS}
 class Dropped(NamedTuple):
     batch: Batch
     kept: int  # the rows that stay, since later files brought them too
-    models: list[str]  # which learned from it
 
 
 def drop(table: Table, name: str) -> Dropped:
@@ -22,11 +21,7 @@ def drop(table: Table, name: str) -> Dropped:
     table.update(batch.but(dropped=True, in_raw=False, held=None))
     before = sum(other.rows for other in table.stored())
     finish_drops(table)
-    kept = sum(other.rows for other in table.stored()) - before
-    models = [decision.model for decision in table.ledger().decisions]
-    return Dropped(
-        batch, kept, [model for model in models if batch.id in table.card(model).plan.learned_from]
-    )
+    return Dropped(batch, sum(other.rows for other in table.stored()) - before)
 
 
 def finish_drops(table: Table) -> None:

@@ -338,13 +338,12 @@ def test_one_cleared_row_of_a_finding_clears_no_later_one_and_ends_no_standing_v
     assert "W1-0" not in queued(cards)
 
 
-def test_the_duplicates_of_a_dropped_batch_go_with_a_rescore(cards):
+def test_the_duplicates_of_a_dropped_batch_go_with_it(cards):
     night(cards, 0, {"amount": 333.33})
     night(cards, 1, {"amount": 333.33, "date": pd.Timestamp("2026-07-07")})
     twice = "FROM spend.findings WHERE kind = 'duplicate' AND amount = 333.33"
     assert cards.sql(twice)
-    [rescore] = re.findall(r"(rescore spend .*)", cards.cli("drop", "spend", "0.csv"))
-    cards.cli(*rescore.split())
+    cards.cli("drop", "spend", "0.csv")
     assert not cards.sql(twice)
 
 

@@ -3,7 +3,7 @@
 import math
 
 from anollm_pipeline.errors import UserError, did_you_mean
-from anollm_pipeline.store.records import Card, Decision, Ledger, Plan, now
+from anollm_pipeline.store.records import Batch, Card, Decision, Ledger, Plan, now
 from anollm_pipeline.store.table import Table
 
 
@@ -20,9 +20,12 @@ def candidate(table: Table) -> Card | None:
 
 
 def objection(table: Table, card: Card) -> str | None:
-    """Why the candidate is worse than the live model, if it is. Another detector is the user's own choice."""
+    """Why the candidate is worse than the live model, if it is.
+
+    Another detector is the user's own choice, and a model that holds dropped rows must go at any price.
+    """
     quality = card.quality
-    if quality.live_model is None or quality.live_auc is None:
+    if quality.live_model is None or quality.live_auc is None or quality.live_model in holding(table):
         return None
     if table.card(quality.live_model).settings["detector"] != card.settings["detector"]:
         return None
@@ -60,6 +63,8 @@ def roll_back(table: Table, model: str | None = None, release: bool = False) -> 
         raise UserError(f'{table.name} has no model "{model}".{did_you_mean(model, names)}')
     if not table.layout.detector(model).exists():
         kept = ", ".join(name for name in names if table.layout.detector(name).exists())
+        if model in holding(table):
+            raise UserError(f"{model} went with a batch that was dropped. Those still kept are {kept}.")
         raise UserError(f"{model} was pruned. Those still kept are {kept}. Raise keep_models to keep more.")
     ledger = ledger.but(live=model, pinned=not release)
     table.save(ledger, table.layout.ledger)
@@ -67,17 +72,35 @@ def roll_back(table: Table, model: str | None = None, release: bool = False) -> 
 
 
 def prune(table: Table) -> None:
-    """Delete old weights and shards. Refused models are counted apart, so they never crowd out good ones."""
+    """Delete old weights and shards, and those that hold dropped rows.
+
+    Refused models are counted apart, so they never crowd out good ones.
+    """
     ledger, keep = table.ledger(), table.settings.retrain.keep_models
     promoted = [decision.model for decision in ledger.decisions if not decision.refusal]
     refused = [decision.model for decision in ledger.decisions if decision.refusal]
-    for model in {*promoted[:-keep], *refused[:-1]} - {ledger.live}:
+    spoiled = set(holding(table))
+    promoted = [model for model in promoted if model not in spoiled]
+    for model in {*promoted[:-keep], *refused[:-1], *spoiled} - {ledger.live}:
         table.work.remove(table.layout.detector(model))
         table.work.remove(table.layout.shards(model))
+        if model in spoiled:  # their reasons name what the model expected
+            table.work.remove(table.layout.suspects(model))
+
+
+def holding(table: Table, dropped: list[Batch] | None = None) -> list[str]:
+    """The models that learned from these batches, by default from any that was dropped."""
+    dropped = dropped or [batch for batch in table.batches() if batch.dropped]
+    ids = {name for batch in dropped for name in (batch.id, batch.replaces)}
+    models = [decision.model for decision in table.ledger().decisions] if ids else []
+    return [model for model in models if not ids.isdisjoint(table.card(model).plan.learned_from)]
 
 
 def _previous(table: Table, live: str) -> str:
-    names = [d.model for d in table.ledger().decisions if not d.refusal or d.model == live]
+    spoiled = holding(table)
+    names = [
+        d.model for d in table.ledger().decisions if d.model == live or not (d.refusal or d.model in spoiled)
+    ]
     if names[0] == live:
         raise UserError(f"No model of {table.name} was live before {live}. See `anollm models {table.name}`.")
     return names[names.index(live) - 1]
