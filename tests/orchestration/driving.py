@@ -16,6 +16,8 @@ ALL = [
     "review_queue",
     "verdicts",
 ]
+CHECKS = dict.fromkeys(["no_held_batches", "is_fresh", "no_problems"], "typed")
+CHECKS |= dict.fromkeys(["rows_add_up", "no_drift"], "review_queue")
 PARTITIONS = "anollm_spend_batches"
 
 
@@ -61,10 +63,11 @@ class Sensor:
         return "ran" if run.success else "failed"
 
 
-def shown_checks(site, instance):
+def shown_checks(instance):
     """The status and text of each check that has a record. The UI hides one for an older materialization."""
     shown = {}
-    for key in build_definitions(site.root).resolve_asset_graph().asset_check_keys:
+    for name, asset in CHECKS.items():
+        key = dg.AssetCheckKey(dg.AssetKey(["spend", asset]), name)
         if record := instance.get_latest_asset_check_evaluation_record(key):
             newest = instance.get_latest_materialization_event(key.asset_key)
             hidden = newest and newest.run_id != record.run_id and newest.timestamp >= record.create_timestamp

@@ -93,7 +93,7 @@ def test_commands_tell_dagster(trained):
         assert page(instance, "scores", a)["dagster/partition_row_count"] == 15
         trained.cli("review", "spend", "anomaly", trained.row_id("R1019"))
         assert agrees() and page(instance, "verdicts")["dagster/row_count"] == 1
-        assert shown_checks(trained, instance)["rows_add_up"][0] == "SUCCEEDED"
+        assert shown_checks(instance)["rows_add_up"][0] == "SUCCEEDED"
         trained.cli("rollback", "spend")
         assert page(instance, "live_model")["model"] == "v1"
         trained.cli("drop", "spend", "b.csv")

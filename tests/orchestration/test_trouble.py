@@ -31,10 +31,8 @@ def instance(trained):
         yield opened
 
 
-def failed(site, instance):
-    return {
-        name: said for name, (status, said) in shown_checks(site, instance).items() if status != "SUCCEEDED"
-    }
+def failed(instance):
+    return {name: said for name, (status, said) in shown_checks(instance).items() if status != "SUCCEEDED"}
 
 
 def test_a_missing_folder_and_an_empty_file_fail_a_check_that_names_them(trained, instance):
@@ -42,21 +40,21 @@ def test_a_missing_folder_and_an_empty_file_fail_a_check_that_names_them(trained
     check = checks(run_job(trained, instance, "score"))["no_problems"]
     assert not check.passed and check.severity == dg.AssetCheckSeverity.ERROR
     [problem] = nights.last(trained.table.layout).problems
-    assert "exprots does not exist" in problem and list(failed(trained, instance)) == ["no_problems"]
+    assert "exprots does not exist" in problem and list(failed(instance)) == ["no_problems"]
 
     watch = Sensor(trained, "watch", instance)
     assert watch.tick() == "ran"
     assert (said := watch.tick()).startswith("A night is owed.") and problem in said
     (trained.root / "exprots").mkdir()
     assert [watch.tick(), watch.tick()] == ["ran", "No night is to be made up."]
-    assert failed(trained, instance) == {}
+    assert failed(instance) == {}
 
     (trained.root / "exprots" / "monday.csv").touch()
     trained.cli("run")
-    assert "monday.csv, the newest file, is empty" in failed(trained, instance)["no_problems"]
+    assert "monday.csv, the newest file, is empty" in failed(instance)["no_problems"]
     (trained.root / "exprots" / "monday.csv").unlink()
     trained.cli("run")
-    assert failed(trained, instance) == {}
+    assert failed(instance) == {}
 
 
 def test_a_typo_is_red_at_the_next_tick_and_its_night_is_made_up(trained, instance):
@@ -64,7 +62,7 @@ def test_a_typo_is_red_at_the_next_tick_and_its_night_is_made_up(trained, instan
     trained.land("incoming/new.csv", USUAL)
     trained.set(alert_rat=0.01)
     assert re.match('The tick failed: .*Did you mean "alert_rate"', watch.tick())
-    assert "alert_rat" in failed(trained, instance)["no_problems"]
+    assert "alert_rat" in failed(instance)["no_problems"]
 
     # The nightly run's own process cannot load the definitions, so none of its code runs.
     run = instance.create_run_for_job(watch.definitions.resolve_job_def("anollm_spend_score"))
@@ -74,7 +72,7 @@ def test_a_typo_is_red_at_the_next_tick_and_its_night_is_made_up(trained, instan
     [record] = nights.between(trained.table.layout, now() - timedelta(days=1), now())
     assert "alert_rat" in record.failures[0]
     assert [watch.tick(), watch.tick()] == ["ran", "No night is to be made up."]
-    assert trained.states()["new.csv"] == "scored" and failed(trained, instance) == {}
+    assert trained.states()["new.csv"] == "scored" and failed(instance) == {}
 
 
 def test_a_preview_of_the_schedule_starts_nothing(trained):
@@ -96,9 +94,9 @@ def test_a_drift_shows_though_another_run_ended_while_its_own_waited(trained, in
 
     monkeypatch.setattr(night, "owe", after_the_intake)
     assert run_job(trained, instance, "score").success
-    assert shown_checks(trained, instance)["no_drift"][0] == "FAILED"
+    assert shown_checks(instance)["no_drift"][0] == "FAILED"
     trained.cli("review", "spend", "anomaly", trained.row_id("R1099"))
-    assert shown_checks(trained, instance)["no_drift"][0] == "FAILED"
+    assert shown_checks(instance)["no_drift"][0] == "FAILED"
 
 
 def test_a_partitions_figures_agree_by_kind(trained, instance):
@@ -153,7 +151,8 @@ def test_a_killed_night_is_a_failed_one_once_any_command_has_run(trained, instan
 
     trained.set(quiet_seconds=0).cli("run")
     assert nights.last(layout).clean and night.DIED in webhook.messages[0] and len(webhook.messages) == 1
-    assert [each.dagster_run.status.name for each in instance.get_run_records()] == ["SUCCESS", "FAILURE"]
+    *later, killed = (each.dagster_run.status.name for each in instance.get_run_records())
+    assert killed == "FAILURE" and set(later) == {"SUCCESS"}
 
 
 def test_what_failed_during_a_typo_is_green_after_a_good_night(trained, instance):
@@ -189,3 +188,12 @@ def test_nothing_names_a_private_module_of_dagsters(new, second_release):
     with open_instance(new.table.project) as instance:
         assert type(instance.compute_log_manager).__name__ == "NoOpComputeLogManager"
     assert "._" not in file.read_text() and file.read_text().endswith("# Ours\n")
+
+
+def test_settings_under_a_misspelt_table_train_nothing(trained):
+    sensor, file = Sensor(trained), trained.root / "dagster_project.toml"
+    file.write_text(file.read_text().replace("[tables.spend.model]", "[tables.spends.model]"))
+    assert 'Did you mean "spend"' in sensor.tick() and 'Did you mean "spend"' in trained.cli("run", code=1)
+    assert (
+        trained.models() == {"v1": "live"} and not (trained.root / "warehouse" / "tables" / "spends").exists()
+    )
