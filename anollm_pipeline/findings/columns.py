@@ -105,15 +105,14 @@ class FindingColumns(BaseModel, frozen=True):
             per_document=bool(amount and document and not credit and _fixes(cells, document, amount)),
         )
 
+    @property
+    def sides(self) -> dict[str, float]:
+        """The columns that add up to a row's amount, with their signs."""
+        return {name: sign for name, sign in [(self.amount, 1), (self.credit, self.credit_sign)] if name}
+
     def amounts(self, rows: Typed) -> np.ndarray:
         """What each row is worth, or NaN. Debits and credits have opposite signs."""
-        cells = Cells(rows)
-        if self.amount is None:
-            return np.full(len(rows), np.nan)
-        if self.credit is None:
-            return cells.numbers(self.amount)
-        sides = cells.matrix([self.amount, self.credit])
-        return np.where(np.isnan(sides).all(1), np.nan, np.nan_to_num(sides) @ (1.0, self.credit_sign))
+        return Cells(rows).net(self.sides)
 
     def describe(self) -> str:
         """As the settings would be written, such as `time = "date", parties = ["card", "merchant"]`."""

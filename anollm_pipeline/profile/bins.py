@@ -2,19 +2,25 @@
 
 A column of the binned table is a *field*. Most columns make one. A time makes several, since the date itself
 is always new: its weekday, its part of the day, and its gap to the row's previous time column.
+After the fields come the cells of the row's past, which the network is given and never asked to predict.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.columns.text import fold
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.profile.cells import Cells
+from anollm_pipeline.profile.counts import Counts
+from anollm_pipeline.profile.habits import Habits
 from anollm_pipeline.profile.number_bins import NumberBins
+from anollm_pipeline.profile.past import Past, Source
 from anollm_pipeline.profile.usual import usual_spellings
 from anollm_pipeline.profile.wording import cut
 from anollm_pipeline.settings import ModelSettings, Role
@@ -68,9 +74,21 @@ class Field(BaseModel, frozen=True):
         return pd.Categorical.from_codes(np.append(merged, -1)[codes], labels, validate=False)
 
 
+class PastField(BaseModel, frozen=True):
+    name: str
+    bins: NumberBins | None = None  # a habit has them, and a step has none
+
+    def cells(self, values: np.ndarray | pd.Categorical) -> pd.Categorical:
+        """A number stays within the training range, beyond which the network would only guess."""
+        return self.bins.label(np.clip(values, self.bins.low, self.bins.high)) if self.bins else values
+
+
 class Binner(BaseModel, frozen=True):
     fields: list[Field]
     max_characters: int
+    sources: list[Source] = []
+    past_fields: list[PastField] = []
+    _past: Past = PrivateAttr(default_factory=lambda: Past.of([], Counts.total([])))  # not in the JSON
 
     @classmethod
     def fit(cls, rows: Typed, roles: Mapping[str, Role], settings: ModelSettings) -> Self:
@@ -78,18 +96,68 @@ class Binner(BaseModel, frozen=True):
         fields: dict[str, Field] = {}
         as_published = settings.preset == "paper"
         for field in _fields(rows, roles, as_published):
-            name = field.name
-            while name in fields or (name != field.column and name in rows.values):
-                name += "'"
+            name = _unused(field.name, {*rows.values} - {field.column} | {*fields})
             fields[name] = _fitted(field.model_copy(update={"name": name}), rows, settings, max_characters)
         if not fields:
             raise UserError("No column is left to learn from. Give at least one a role other than ignore.")
         return cls(fields=list(fields.values()), max_characters=max_characters)
 
-    def transform(self, rows: Typed) -> pd.DataFrame:
-        return pd.DataFrame(
-            {field.name: field.cells(rows, self.max_characters) for field in self.fields}, copy=False
-        )
+    def with_sources(self, sources: Sequence[Source], normal: Typed) -> Self:
+        """With the cells of each row's past, and with `normal` as its history."""
+        past, fields = Past.fit(sources, Cells(normal)), []
+        for source, said, values in past.before(Cells(normal)):
+            taken = {*normal.values, *(field.name for field in (*self.fields, *fields))}
+            if isinstance(source, Habits):
+                bins = NumberBins.fit(values, "standard", robust=True)
+                fields.append(PastField(name=_unused(f"{source.party} ({said})", taken), bins=bins))
+            else:
+                fields.append(PastField(name=_unused(f"{source.column} ({said})", taken)))
+        return self.model_copy(update={"sources": list(sources), "past_fields": fields})._with(past)
+
+    def with_history(self, normal: Typed) -> Self:
+        return self._with(Past.fit(self.sources, Cells(normal)))
+
+    def with_context(self, context: Counts) -> Self:
+        return self._with(self._past.with_context(context))
+
+    def _with(self, past: Past) -> Self:
+        binner = self.model_copy()
+        binner._past = past
+        return binner
+
+    def summarize(self, rows: Cells) -> Counts:
+        """What these rows add to the past of others."""
+        return self._past.summarize(rows)
+
+    @property
+    def names(self) -> list[str]:
+        """The binned table's columns."""
+        return [field.name for field in self.fields] + [field.name for field in self.past_fields]
+
+    def transform(self, rows: Typed | Cells) -> pd.DataFrame:
+        rows = rows if isinstance(rows, Cells) else Cells(rows)
+        cells = {field.name: field.cells(rows.rows, self.max_characters) for field in self.fields}
+        for field, (_, _, values) in zip(self.past_fields, self._past.before(rows), strict=True):
+            cells[field.name] = field.cells(values)
+        return pd.DataFrame(cells, copy=False)
+
+    def save(self, folder: Path) -> None:
+        (folder / "bins.json").write_text(self.model_dump_json(), encoding="utf-8")
+        if self.sources:
+            self._past.history.table.to_parquet(folder / "past.parquet", compression="zstd")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        binner = cls.model_validate_json((folder / "bins.json").read_bytes())
+        if not binner.sources:
+            return binner
+        return binner._with(Past.of(binner.sources, Counts(pd.read_parquet(folder / "past.parquet"))))
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "'"
+    return name
 
 
 def _fields(rows: Typed, roles: Mapping[str, Role], as_published: bool) -> Iterator[Field]:

@@ -1,6 +1,6 @@
 """Typed rows as signals and checks read them. Each view of a column is worked out once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -71,6 +71,11 @@ class Cells:
     def matrix(self, columns: Iterable[str]) -> np.ndarray:
         """[rows, columns] of numbers."""
         return np.column_stack([np.empty((len(self), 0)), *map(self.numbers, columns)])
+
+    def net(self, sides: Mapping[str, float]) -> np.ndarray:
+        """The sum of some numbers, each times its sign. NaN where all of them are missing."""
+        numbers = self.matrix(sides)
+        return np.where(np.isnan(numbers).all(1), np.nan, np.nan_to_num(numbers) @ list(sides.values()))
 
     def labels(self, column: str) -> Labels:
         return self._view("labels", column, lambda: Labels(*pd.factorize(fold(self[column]))))

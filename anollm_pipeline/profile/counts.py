@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline.profile.cells import label_keys
+
 _TYPES = {"statistic": np.uint64, "first": np.uint64, "second": np.uint64, "count": np.int64}
 
 
@@ -57,6 +59,15 @@ class Counts:
         """One statistic's first keys, second keys and sums."""
         mine = self._columns["statistic"] == np.uint64(statistic)
         return self._columns["first"][mine], self._columns["second"][mine], self._columns["count"][mine]
+
+    def without(self, statistics: Iterable[int]) -> Counts:
+        kept = ~np.isin(self._columns["statistic"], np.fromiter(statistics, np.uint64))
+        return Counts({name: column[kept] for name, column in self._columns.items()})
+
+
+def statistic(*names: str) -> int:
+    """The key under which one kind of sums is kept in `Counts`."""
+    return int(label_keys(["\x1f".join(names)])[0])
 
 
 def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:

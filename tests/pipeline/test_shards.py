@@ -1,6 +1,8 @@
 import pandas as pd
+import pytest
 
 from anollm_pipeline.detectors import load_detector
+from tests.model.parties import CLAIM_ROLES, claims, payments
 from tests.projects import SMALL, labelled, spending
 
 
@@ -28,3 +30,26 @@ def test_faults_that_are_left_out_of_training_do_not_shape_the_bins(new):
     assert suspects == rows["id"][:5].tolist()
     fields = load_detector(new.table.layout.detector("v1")).binner_.fields
     assert [field.bins.high for field in fields if field.bins] == [largest]
+
+
+@pytest.mark.parametrize(
+    ("history", "later", "roles", "cell"),
+    [
+        (payments(600), payments(90, 1, "2026-03-02"), None, "card (usual amount)"),
+        (claims(80), claims(12, 1, 5000), CLAIM_ROLES, "step (step before)"),
+    ],
+    ids=["parties", "steps with no time"],
+)
+def test_the_past_is_in_the_shards_and_reaches_from_one_night_to_the_next(new, history, later, roles, cell):
+    new.set(key=None, columns=roles, model=SMALL | {"steps": 20})
+    new.land("normal/history.csv", history)
+    cut = len(later) // 2 + 1
+    for number, rows in enumerate([later[:cut], later[cut:]]):
+        new.land(f"incoming/{number}.csv", rows)
+        new.run()
+    [shard] = new.table.layout.shards("v1").iterdir()
+    cells, model = pd.read_parquet(shard), load_detector(new.table.layout.detector("v1"))
+    assert f"{cell} is {cells[cell].iloc[-1]}" in cells["_sentence"].iloc[-1]
+    assert cells[cell].equals(model.binner_.transform(model.schema_.apply(history))[cell].astype("str"))
+    scores = new.column("SELECT anomaly_score FROM spend.scores ORDER BY _scored_at, _line")
+    assert scores[cut:] == pytest.approx(model.decision_function(later[cut:], later[:cut]), abs=1e-3)

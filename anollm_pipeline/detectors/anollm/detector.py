@@ -56,6 +56,11 @@ class AnoLLM(Detector):
     ) -> None:
         super().__init__(columns=columns, preset=preset, **settings)
 
+    @property
+    def uses_context(self) -> bool:
+        """A document's steps need the rows before them, even in a table with no time."""
+        return super().uses_context or (self.settings.context and bool(self.binner_.sources))
+
     def fit_binned(
         self,
         schema: Schema,
@@ -70,8 +75,9 @@ class AnoLLM(Detector):
         """Train on `cells`, which `binner` made of `rows`, as the pipeline does from its shards."""
 
         def train(kept: np.ndarray) -> Trained:
+            with_history = binner.with_history(rows.take(kept & (labels != ANOMALY)))
             return self._train_binned(
-                rows.take(kept), binner, cells[kept], labels[kept], held_out[kept], checkpoints
+                rows.take(kept), with_history, cells[kept], labels[kept], held_out[kept], checkpoints
             )
 
         return self._fit(schema, rows, labels, held_out, train, faults)
@@ -88,7 +94,8 @@ class AnoLLM(Detector):
     def embed(self, rows: Rows) -> np.ndarray:
         """The fine-tuned model's vector for each row."""
         typed = self._typed(rows)
-        blocks = (self.binner_.transform(typed.take(span)) for span in self._spans(len(typed)))
+        binner = self.binner_.with_context(self.binner_.summarize(Cells(typed)))
+        blocks = (binner.transform(typed.take(span)) for span in self._spans(len(typed)))
         return np.concatenate([self.scorer_.embed(block) for block in blocks])
 
     def summarize(self, rows: Typed) -> Counts:
@@ -100,7 +107,7 @@ class AnoLLM(Detector):
         return model
 
     def _train(self, rows: Typed, labels: np.ndarray, held_out: np.ndarray) -> Trained:
-        binner = fit_binner(self.schema_, rows.take(labels != ANOMALY), self.settings)
+        binner = fit_binner(self.schema_, rows.take(labels != ANOMALY), self.settings, self.finding_columns_)
         return self._train_binned(rows, binner, binner.transform(rows), labels, held_out, None)
 
     def _train_binned(
@@ -113,9 +120,10 @@ class AnoLLM(Detector):
         checkpoints: Path | None,
     ) -> Trained:
         settings, known = self.settings, labels == ANOMALY
+        self.binner_ = binner
         data = TrainingData(
             rows,
-            cells[[field.name for field in binner.fields]],
+            cells[binner.names],
             training=np.flatnonzero(~known & ~held_out),
             held_out=np.flatnonzero(~known & held_out),
             anomalies=np.flatnonzero(known),
@@ -124,7 +132,6 @@ class AnoLLM(Detector):
         folder = checkpoints or settings.checkpoints
         checkpoint = Checkpoint(Path(folder), settings, data.cells.iloc[data.training]) if folder else None
         self.scorer_, trained = self._scorer_type().learn(binner, settings, data, checkpoint)
-        self.binner_ = binner
         return trained
 
     def _score(
@@ -160,7 +167,7 @@ class AnoLLM(Detector):
 
         def scored(span: slice) -> Kept:
             block = rows if span.stop - span.start == len(rows) else rows.take(span)
-            evidence = scorer.evidence(block, self.binner_.transform(block.rows))
+            evidence = scorer.evidence(block, scorer.binner.transform(block))
             sums = self._by_column(block, evidence)
             mine = (span.start <= failed_rows) & (failed_rows < span.stop)
             sums[failed_rows[mine] - span.start, failed_columns[mine]] += FAILED_CHECK
@@ -202,10 +209,10 @@ class AnoLLM(Detector):
         return NetworkScorer
 
     def _save(self, folder: Path) -> None:
-        (folder / "bins.json").write_text(self.binner_.model_dump_json(), encoding="utf-8")
+        self.binner_.save(folder)
         self.scorer_.save(folder)
 
     def _load(self, folder: Path, format_version: int) -> None:
         scorer_type = self._scorer_type()
-        self.binner_ = Binner.model_validate_json((folder / "bins.json").read_bytes())
+        self.binner_ = Binner.load(folder)
         self.scorer_ = scorer_type.load(self.binner_, self.settings, folder, format_version)

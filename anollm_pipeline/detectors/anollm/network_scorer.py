@@ -97,10 +97,11 @@ class NetworkScorer(Scorer):
         return self.predictor.device.type == "cpu"
 
     def summarize(self, rows: Cells) -> Counts:
-        return self.combiner.summarize(rows)
+        return self.combiner.summarize(rows) + self.binner.summarize(rows)
 
     def with_context(self, context: Counts) -> Self:
-        return replace(self, combiner=self.combiner.with_context(context))
+        combiner = self.combiner.with_context(context.without(each.statistic for each in self.binner.sources))
+        return replace(self, binner=self.binner.with_context(context), combiner=combiner)
 
     def before_held_out_rows(self) -> Self:
         return replace(self, combiner=self.combiner.before_held_out_rows())
@@ -151,7 +152,7 @@ class NetworkScorer(Scorer):
 
     def encode(self, rows: Cells, cells: pd.DataFrame | None = None) -> EncodedRows:
         """`cells` are the same rows, if they have been binned already."""
-        return self._encoded(rows, *self._read(self.binner.transform(rows.rows) if cells is None else cells))
+        return self._encoded(rows, *self._read(self.binner.transform(rows) if cells is None else cells))
 
     def _read(self, cells: pd.DataFrame, known: Mapping[int, Texts] = {}) -> tuple[Encoded, dict[int, Texts]]:
         texts = self.text_fields.read(cells, known)

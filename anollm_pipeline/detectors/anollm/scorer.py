@@ -45,6 +45,8 @@ class TrainingData:
 
 
 class Scorer(ABC):
+    binner: Binner
+
     @classmethod
     @abstractmethod
     def learn(

@@ -81,7 +81,7 @@ class EncodedRows:
         taken = replace(
             self,
             cells=self.cells.take(rows),
-            table=replace(self.table, cells=self.table.cells[rows]),
+            table=self.table.take(rows),
             texts={field: replace(part, codes=part.codes[rows]) for field, part in self.texts.items()},
         )
         if "prediction" in vars(self):  # running the network again would cost far more

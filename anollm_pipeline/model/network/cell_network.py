@@ -1,8 +1,13 @@
 """Predicts each cell of a row from the cells before it.
 
 The input at a position is the previous cell's vector plus a query for the field to predict.
+
+The cells of a row's past are read in every order, and take no positions. A document's earlier steps are the input
+before the first cell. A party's habits go only to the heads of numbers: they would give away who the party is, and
+a row booked to the wrong one would then be no surprise.
 """
 
+from dataclasses import dataclass, replace
 from typing import cast
 
 import torch
@@ -24,10 +29,28 @@ def input_gain(width: int) -> float:
     return width / RANK
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """Some rows as positions in a list of vectors."""
+
+    offsets: Tensor  # [distinct, RANK]
+    vectors: Tensor  # [distinct, width]
+    cells: Tensor  # [rows, fields + 1], of which the last is the row's start
+    habits: Tensor | None  # [rows, RANK]: the offsets of the cells that tell its parties' habits, summed
+
+    def take(self, rows: Tensor) -> Inputs:
+        habits = None if self.habits is None else self.habits.index_select(0, rows)
+        return replace(self, cells=self.cells.index_select(0, rows), habits=habits)
+
+    def previous(self, order: Tensor) -> Tensor:
+        """[rows, positions]: the cell before each position."""
+        return self.cells[:, functional.pad(order[:-1], (1, 0), value=-1)]
+
+
 class CellNetwork(nn.Module):
-    def __init__(self, vocabulary: Vocabulary, shape: Shape) -> None:
+    def __init__(self, vocabulary: Vocabulary, shape: Shape, past: Vocabulary | None = None) -> None:
         super().__init__()
-        self.vocabulary = vocabulary
+        self.vocabulary, self.past = vocabulary, past
         self.offsets = nn.Parameter(0.3 * torch.randn(vocabulary.starts[-1], RANK))
         self.lift = nn.Linear(RANK, shape.width, bias=False)
         self.queries = nn.Parameter(0.1 * torch.randn(len(vocabulary.outcomes), shape.width))
@@ -41,6 +64,8 @@ class CellNetwork(nn.Module):
                 for field, outcomes in vocabulary.categories.items()
             }
         )
+        if past:
+            self.past_offsets = nn.Parameter(0.1 * torch.randn(past.starts[-1], RANK))
 
     @torch.no_grad()
     def start_from_marginals(self, training: Encoded) -> None:
@@ -57,48 +82,60 @@ class CellNetwork(nn.Module):
                 }
             )
 
-    def cell_vectors(self, table: Encoded, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """For distinct cells [count]: their offsets [count + 1, RANK] and their inputs [count + 1, width].
+    def inputs(self, table: Encoded) -> Inputs:
+        offsets, vectors, cells = self._distinct(table, self.offsets)
+        firsts = [functional.pad(part[:0], (0, 0, 0, 1)) for part in (offsets, vectors)]  # zeros
+        starts, habits = cells.new_zeros(len(cells)), None
+        if self.past and table.past:
+            *learned, past = self._distinct(table.past, self.past_offsets)
+            if steps := list(self.past.categories):
+                distinct, starts = _distinct_rows(past[:, steps])
+                firsts = [functional.embedding_bag(distinct, part, mode="sum") for part in learned]
+            if self.past.numbers:
+                habits = functional.embedding_bag(past[:, self.past.numbers], learned[0], mode="sum")
+        cells = torch.column_stack([cells, len(offsets) + starts])
+        return Inputs(torch.cat([offsets, firsts[0]]), torch.cat([vectors, firsts[1]]), cells, habits)
 
-        The last of each is zero, and stands before a row's first cell.
-        """
+    def _distinct(self, table: Encoded, learned: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The offsets and the vectors of the table's distinct cells, and its cells as positions among those."""
+        if self.training:  # a batch has few of them
+            distinct, cells = table.cells.unique(return_inverse=True)
+        else:
+            distinct, cells = torch.arange(len(table.targets), device=learned.device), table.cells
         offsets = functional.embedding_bag(
-            table.slots[cells], self.offsets, per_sample_weights=table.weights[cells], mode="sum"
+            table.slots[distinct], learned, per_sample_weights=table.weights[distinct], mode="sum"
         )
-        inputs = self.lift(offsets)
-        inputs = inputs + table.words[cells] if table.words.shape[1] else inputs
-        return functional.pad(offsets, (0, 0, 0, 1)), functional.pad(inputs, (0, 0, 0, 1))
+        vectors = self.lift(offsets)
+        return offsets, vectors + table.words[distinct] if table.words.shape[1] else vectors, cells
 
-    def first_projection(self, vectors: tuple[Tensor, Tensor], cells: Tensor, order: Tensor) -> Tensor:
-        """The first layer's queries, key and value for each of `vectors`. In one order, the cell alone sets them."""
-        _, inputs = vectors
-        following = order.new_zeros(len(inputs))
-        following[_previous(cells, order, start=len(inputs) - 1)] = order
+    def first_projection(self, inputs: Inputs, order: Tensor) -> Tensor:
+        """The first layer's queries, key and value for each vector. In one order, the cell alone sets them."""
+        following = order.new_zeros(len(inputs.vectors))
+        following[inputs.previous(order)] = order
         first = cast(Layer, self.body[0])
-        return first.project(input_gain(inputs.shape[-1]) * (inputs + self.queries[following]))
+        return first.project(
+            input_gain(inputs.vectors.shape[-1]) * (inputs.vectors + self.queries[following])
+        )
 
     def read(
-        self,
-        vectors: tuple[Tensor, Tensor],
-        cells: Tensor,
-        order: Tensor,
-        prefixes: Prefixes,
-        projection: Tensor | None = None,
+        self, rows: Inputs, order: Tensor, prefixes: Prefixes, projection: Tensor | None = None
     ) -> Tensor:
-        """[rows, fields, RANK]: what the network knows just before each field. `cells` indexes `vectors`."""
-        offsets, inputs = vectors
-        previous = _previous(cells, order, start=len(inputs) - 1)
+        """[rows, fields, RANK]: what the network knows just before each field."""
+        previous = rows.previous(order)
         projected = None if projection is None else functional.embedding(previous, projection)
-        inputs = inputs.index_select(0, prefixes.distinct(previous))
+        inputs = rows.vectors.index_select(0, prefixes.distinct(previous))
         gain = input_gain(inputs.shape[-1])
-        inputs = gain * (inputs + self.queries.index_select(0, prefixes.distinct(order.expand_as(cells))))
-        with mixed_precision(cells.device, enabled=self.training and gain > 1):
-            if torch.is_autocast_enabled(cells.device.type):  # or sums and norms would stay in fp32
+        inputs = gain * (inputs + self.queries.index_select(0, prefixes.distinct(order.expand_as(previous))))
+        with mixed_precision(order.device, enabled=self.training and gain > 1):
+            if torch.is_autocast_enabled(order.device.type):  # or sums and norms would stay in fp32
                 inputs = inputs.bfloat16()
             states = self.lower(normalize(self.body(inputs, prefixes, projected))).float() / gain
         # The heads also see the earlier cells directly, which teaches them plain associations in a few steps.
-        earlier = functional.embedding(previous, offsets).cumsum(1)
+        earlier = functional.embedding(previous, rows.offsets).cumsum(1)
         states = torch.add(prefixes.for_rows(states), earlier, alpha=2 / len(order) ** 0.5)
+        if rows.habits is not None:
+            is_number = torch.isin(order, order.new_tensor(self.vocabulary.numbers))
+            states = torch.addcmul(states, rows.habits[:, None], is_number[:, None].to(states.dtype))
         return functional.dropout(states, _DROPOUT, self.training).index_select(1, order.argsort())
 
     def losses(self, states: Tensor, targets: Tensor, is_first: Tensor | None = None) -> Tensor:
@@ -127,6 +164,9 @@ class CellNetwork(nn.Module):
         return Mixture.of(parameters.transpose(0, 1).contiguous())
 
 
-def _previous(cells: Tensor, order: Tensor, start: int) -> Tensor:
-    """[rows, positions]: the cell before each position."""
-    return functional.pad(cells[:, order[:-1]], (1, 0), value=start)
+def _distinct_rows(cells: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct rows of `cells`, and each row's position among them. Far faster than `unique(dim=0)`."""
+    places = cells.new_zeros(len(cells))
+    for column in cells.T:
+        distinct, places = (column * len(cells) + places).unique(return_inverse=True)
+    return cells.new_empty(len(distinct), cells.shape[1]).index_copy_(0, places, cells), places

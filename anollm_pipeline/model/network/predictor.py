@@ -48,6 +48,7 @@ class _Stored(Settings):
     shape: Shape
     vocabulary: Vocabulary
     orders: list[list[int]]
+    past: Vocabulary | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Predictor:
         self.vocabulary = stored.vocabulary
         self.device = pick_device(settings.device)
         with seeded(settings.random_state, self.device):
-            self.network = CellNetwork(stored.vocabulary, stored.shape).eval()
+            self.network = CellNetwork(stored.vocabulary, stored.shape, stored.past).eval()
         # [the base model's width, the body's], where the body is the narrower
         self._projection: Tensor | None = None
 
@@ -79,8 +80,9 @@ class Predictor:
         stored = _Stored(
             base_model=source if settings.pretrained else None,
             shape=shape,
-            vocabulary=Vocabulary.fit(binner, training),
+            vocabulary=Vocabulary.fit(binner.fields, training),
             orders=scoring_orders(len(binner.fields), settings).tolist(),
+            past=Vocabulary.fit(binner.past_fields, training) if binner.past_fields else None,
         )
         predictor = cls(stored, settings)
         if predictor._base:
@@ -88,7 +90,7 @@ class Predictor:
         return predictor
 
     def _start_from(self, base: BaseModelFiles, training: pd.DataFrame) -> None:
-        queries = base.embed([subject(name) for name in training])
+        queries = base.embed([subject(name) for name in training.columns[: len(self.vocabulary.outcomes)]])
         sample = self.encode(
             training.iloc[evenly_spaced(len(training), _SAMPLE_POSITIONS // len(queries) + 1)]
         )
@@ -115,7 +117,14 @@ class Predictor:
         save_file(self.network.state_dict() | projection, folder / "network.safetensors")
 
     def encode(self, cells: pd.DataFrame) -> Encoded:
-        table, distinct = self.vocabulary.encode(cells)
+        if self._stored.past is None:
+            return self._encode(self.vocabulary, cells)
+        fields = len(self.vocabulary.outcomes)
+        past = self._encode(self._stored.past, cells.iloc[:, fields:])
+        return replace(self._encode(self.vocabulary, cells.iloc[:, :fields]), past=past)
+
+    def _encode(self, vocabulary: Vocabulary, cells: pd.DataFrame) -> Encoded:
+        table, distinct = vocabulary.encode(cells)
         if self._base is None:
             return table
         words = self._base.embed([subject(name) + predicate(label) for name, label in distinct])
@@ -127,13 +136,12 @@ class Predictor:
         network.to(self.device)
         table = training.to(self.device)
         rows, fields = table.cells.shape
-        check = replace(held_out, cells=held_out.cells[:: held_out.cells.numel() // _CHECK_POSITIONS + 1])
+        check = held_out.take(slice(None, None, held_out.cells.numel() // _CHECK_POSITIONS + 1))
 
         def losses(batch: np.ndarray, order: np.ndarray) -> Iterator[Tensor]:
-            distinct, cells = table.cells[batch].unique(return_inverse=True)
-            vectors, fields = network.cell_vectors(table, distinct), torch.tensor(order, device=self.device)
-            states = network.read(vectors, cells, fields, Prefixes(cells.shape))
-            yield _tempered_mean(network.losses(states, table.targets[distinct][cells]))
+            part, fields = table.take(batch), torch.tensor(order, device=self.device)
+            states = network.read(network.inputs(part), fields, Prefixes(part.cells.shape))
+            yield _tempered_mean(network.losses(states, table.targets[part.cells]))
 
         batch_size = settings.batch_size or min(max(_STEP_POSITIONS // fields, 8), 256)
         most = int(np.interp(len(network.offsets), list(_MOST_STEPS), list(_MOST_STEPS.values())))
@@ -154,12 +162,12 @@ class Predictor:
         states = large_tensor((*losses.shape, RANK), self.device)
         is_slight = table.cells.numel() < _FEW_POSITIONS
         with torch.inference_mode() if is_slight else inference(self.device):
-            vectors = network.cell_vectors(table, torch.arange(len(table.targets), device=self.device))
+            inputs = network.inputs(table)
             for index, order in enumerate(orders):
-                projection = None if is_slight else network.first_projection(vectors, table.cells, order)
-                for rows, prefixes in sorted_passes(table.cells, order, size):
+                projection = None if is_slight else network.first_projection(inputs, order)
+                for rows, prefixes in sorted_passes(inputs.previous(order), size):
                     cells = table.cells.index_select(0, rows)
-                    found = network.read(vectors, cells, order, prefixes, projection)
+                    found = network.read(inputs.take(rows), order, prefixes, projection)
                     states[index].index_copy_(0, rows, found)
                     is_first = None if prefixes.is_first is None else prefixes.is_first[:, order.argsort()]
                     losses[index, rows] = network.losses(found, table.targets[cells], is_first)

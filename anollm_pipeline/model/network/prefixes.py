@@ -35,16 +35,15 @@ class Prefixes:
         return values.unflatten(0, self.shape)
 
 
-def sorted_passes(cells: Tensor, order: Tensor, size: int) -> Iterator[tuple[Tensor, Prefixes]]:
-    """The positions of up to `size` rows at a time, chosen to begin alike when read in `order`."""
-    if len(cells) < _FEWEST_ROWS:
-        for start in range(0, len(cells), size):
-            part = cells[start : start + size]
-            yield torch.arange(start, start + len(part), device=cells.device), Prefixes(part.shape)
+def sorted_passes(previous: Tensor, size: int) -> Iterator[tuple[Tensor, Prefixes]]:
+    """Up to `size` rows at a time, chosen to begin alike. `previous` [rows, positions] is what each position reads."""
+    if len(previous) < _FEWEST_ROWS:
+        for start in range(0, len(previous), size):
+            part = previous[start : start + size]
+            yield torch.arange(start, start + len(part), device=part.device), Prefixes(part.shape)
         return
-    keys = cells[:, order[:_SORTED_FIELDS]].cpu().numpy().T
-    for rows in torch.from_numpy(np.lexsort(keys[::-1])).to(cells.device).split(size):
-        read = cells.index_select(0, rows)[:, order[:-1]]
-        differs = (read[1:] != read[:-1]).cumsum(1) > 0
-        is_first = functional.pad(functional.pad(differs, (1, 0)), (0, 0, 1, 0), value=True)
+    keys = previous[:, : _SORTED_FIELDS + 1].cpu().numpy().T
+    for rows in torch.from_numpy(np.lexsort(keys[::-1])).to(previous.device).split(size):
+        read = previous.index_select(0, rows)
+        is_first = functional.pad((read[1:] != read[:-1]).cumsum(1) > 0, (0, 0, 1, 0), value=True)
         yield rows, Prefixes(is_first.shape, is_first)

@@ -5,7 +5,8 @@ at least twice, one for missing and one for all others. A number has a slot for 
 and a row of knots between which it interpolates, so that neighbouring bins look alike.
 """
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -15,7 +16,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from anollm_pipeline.profile.bins import Binner
+from anollm_pipeline.profile.bins import Field, PastField
 from anollm_pipeline.profile.outcomes import OTHER, Outcomes
 
 _KNOTS, _REACH = 17, 4.0  # the knots span this many standard deviations on each side
@@ -30,19 +31,26 @@ class Encoded:
     weights: Tensor  # [distinct, 3], of those slots
     targets: Tensor  # [distinct]: a number's bin (NaN for missing), or a category's outcome
     words: Tensor  # [distinct, width], from the base model; the width is 0 without one
+    past: Encoded | None = None  # the same rows' past fields, by a vocabulary of their own
+
+    def take(self, rows: np.ndarray | slice | Tensor) -> Encoded:
+        return replace(self, cells=self.cells[rows], past=self.past and self.past.take(rows))
 
     def to(self, device: torch.device) -> Encoded:
-        return Encoded(*(getattr(self, part.name).to(device) for part in fields(self)))
+        parts = (getattr(self, part.name) for part in fields(self))
+        return Encoded(*(None if part is None else part.to(device) for part in parts))
 
 
 class Vocabulary(BaseModel, frozen=True):
     outcomes: list[Outcomes | None]  # for each field; None for a number
 
     @classmethod
-    def fit(cls, binner: Binner, cells: pd.DataFrame) -> Self:
-        ordered = [field.bins is not None and field.bins.binning == "standard" for field in binner.fields]
+    def fit(cls, binned: Sequence[Field | PastField], cells: pd.DataFrame) -> Self:
         return cls(
-            outcomes=[None if o else Outcomes.fit(cells[n]) for n, o in zip(cells, ordered, strict=True)]
+            outcomes=[
+                None if field.bins and field.bins.binning == "standard" else Outcomes.fit(cells[field.name])
+                for field in binned
+            ]
         )
 
     @cached_property
