@@ -106,12 +106,16 @@ def _names_the_period(label: str, times: pd.Series) -> bool:
 
 def _only_grows(rows: Cells, column: str, days: np.ndarray, parties: list[str]) -> bool:
     """Whether it rises, or falls, from day to day: in the whole table, or for each party by itself."""
-    values = rows.numbers(column)
+    values, day = rows.numbers(column), (days - days[0]).astype(int)
+    span = day[-1] + 1
     for party in [None, *parties]:
         groups = rows.labels(party).codes if party else np.zeros(len(rows), dtype=int)
         # A day goes by its mean, or a line number would fall from each day's last row to the next one's first.
-        daily = pd.Series(values).groupby([groups, days]).mean()
-        steps = np.diff(daily)[np.diff(daily.index.codes[0]) == 0]
+        keys, places = np.unique(groups * span + day, return_inverse=True)
+        with np.errstate(invalid="ignore"):
+            daily = np.bincount(places, np.nan_to_num(values)) / np.bincount(places, ~np.isnan(values))
+        moves = ~np.isclose(daily[1:], daily[:-1], rtol=1e-14, atol=0)  # the means of equal values may differ
+        steps = (np.diff(daily) * moves)[np.diff(keys // span) == 0]
         ups, downs = np.sum(steps > 0), np.sum(steps < 0)
         # A counter moves at most steps. A salary that rises once a year does not.
         if max(ups, downs) >= max(_FEWEST_STEPS, _SURE * (ups + downs), len(steps) / 2):

@@ -248,3 +248,22 @@ def test_the_steps_of_a_claim_are_one_finding_whose_amount_counts_once(knn):
     [claim] = holding(found, 50).itertuples()
     assert (len(claim.rows), claim.amount) == (4, 91_000)
     assert "duplicate" not in set(found["kind"])
+
+
+def test_a_few_claims_make_no_change_and_many_do(knn):
+    normal = as_claims(history()[::4], 10_000).assign(office="Leeds").drop(columns="date")
+    model = knn().fit(normal, columns={"claim": "id"})
+    rows = as_claims(month()[::4], 20_000).drop(columns="date")
+    for claims, changes in (4, 0), (12, 1):
+        is_new = rows["claim"].str[1:].astype(int) < 20_000 + claims
+        found = model.findings(rows.assign(office=np.where(is_new, "York", "Leeds")))
+        assert (found["kind"] == "change").sum() == changes
+
+
+def test_new_budgets_are_no_changes_where_later_claims_always_bring_them(knn):
+    def with_budgets(rows):
+        return rows.drop(columns="date").assign(budget=[f"b{int(n[1:]) // 15}" for n in rows["claim"]])
+
+    normal = with_budgets(as_claims(history()[::4], 9_500)).sample(frac=1, random_state=0)
+    model = knn().fit(normal, columns={"claim": "id", "budget": "category"})
+    assert "change" not in set(model.findings(with_budgets(as_claims(month()[::4], 20_000)))["kind"])

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from anollm_pipeline.columns.schema import Typed
-from anollm_pipeline.findings.cells import BLANK, Hashes, joined, row_keys
+from anollm_pipeline.findings.cells import BLANK, Hashes, cells_of, joined, row_keys
 from anollm_pipeline.findings.columns import FIXED, FindingColumns, fixed_share
 from anollm_pipeline.profile.hashes import hashed
 from anollm_pipeline.profile.usual import commonest_values, usual_amounts
@@ -31,6 +31,7 @@ class Profile(BaseModel, frozen=True):
     role: Role
     key: str | None = None  # the category that predicts it best
     is_fixed: bool = False  # by that key, as a card fixes its department
+    document: str | None = None  # the id whose lines all repeat its value, and so count once
     newcomers: float = 0  # the share of rows that a value new to the column gains as a matter of course
     turnover: float = 1  # the share of the latest rows whose value was new
     spellings: dict[int, str] = {}  # by hash, the values that are commonest beside some key
@@ -45,7 +46,8 @@ class Baseline:
     @classmethod
     def fit(cls, rows: Typed, roles: dict[str, Role], columns: FindingColumns) -> Self:
         """`roles` are those of the columns to watch."""
-        values, time = _lowest_hashes(rows).values, columns.time
+        rows, time = _lowest_hashes(rows), columns.time
+        values, documents = rows.values, cells_of(rows, columns.document)
         days = hashed(values[time].dt.normalize()) if time else None
         codes = {name: hashed(values[name]) for name, role in roles.items() if role == "category"}
         if days is not None and len(np.unique(days)) <= len(days) / 2:
@@ -53,7 +55,7 @@ class Baseline:
             daily = [name for name, cells in codes.items() if _gain(days, cells) >= FIXED]
             roles = {name: role for name, role in roles.items() if name not in daily}
         keys = {name: codes[name] for name in [name for name in codes if name in roles][:_MOST_KEYS]}
-        order = np.argsort(values[time].to_numpy(), kind="stable") if time else np.arange(len(values))
+        order = np.argsort(values[time].to_numpy(), kind="stable") if time else _by_number(documents)
         profiles = {name: _profile(name, role, values[name], keys, order) for name, role in roles.items()}
         for name in columns.parties:
             if name in profiles and profiles[name].newcomers:
@@ -65,6 +67,10 @@ class Baseline:
             },
             index=values.index,
         )
+        if columns.document:
+            numbers = hashed(documents)
+            for name in (name for name in roles if fixed_share(numbers, hashed(values[name])) >= FIXED):
+                profiles[name] = profiles[name].model_copy(update={"document": columns.document})
         unspelt = cls(profiles, sample)
         for name in unspelt.columns("category", "text"):
             is_usual = sample[name].isin([*unspelt._usual(name), unspelt._commonest(name)]) & (
@@ -207,6 +213,12 @@ def sample_of(rows: Typed) -> Typed:
 
 def _lowest_hashes(rows: Typed) -> Typed:
     return rows.take(np.argsort(row_keys(rows), kind="stable")[: _sample_size(rows)])
+
+
+def _by_number(documents: pd.Series) -> np.ndarray:
+    """The order of the rows' documents, which stands in for time. "9" comes before "10"."""
+    texts = documents.astype("str").fillna("")
+    return np.lexsort((pd.factorize(texts, sort=True)[0], texts.str.len()))
 
 
 def _sample_size(rows: Typed) -> int:

@@ -23,6 +23,7 @@ def find_changes(sample: Typed, baseline: Baseline) -> list[Event]:
     hashes = Hashes(sample)
     changes = [*value_changes(hashes, baseline), *scale_changes(hashes, baseline)]
     covered = [(change, change.covers(hashes, baseline)) for change in changes]
+    covered = [(change, rows) for change, rows in covered if not _is_of_few(change, rows, hashes, baseline)]
     events: list[tuple[list[Change], np.ndarray]] = []
     for change, rows in sorted(covered, key=lambda pair: -pair[1].sum()):
         for event, others in events:
@@ -35,6 +36,14 @@ def find_changes(sample: Typed, baseline: Baseline) -> list[Event]:
         else:
             events.append(([change], rows))
     return [tuple(event) for event, _ in events]
+
+
+def _is_of_few(change: Change, rows: np.ndarray, hashes: Hashes, baseline: Baseline) -> bool:
+    """Whether its rows are many only because a few documents repeat a value on each of their lines."""
+    if (document := baseline.profiles[change.column].document) is None:
+        return False
+    numbers = hashes[document][rows]
+    return bool(len(np.unique(numbers[numbers != BLANK])) + np.sum(numbers == BLANK) < LEAST_ROWS)
 
 
 def exception_in(column: str) -> np.uint64:
