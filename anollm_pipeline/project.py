@@ -27,6 +27,7 @@ from anollm_pipeline.settings import NEED_NO_TRAINING, FindingSettings, ModelSet
 FILE_NAME = "dagster_project.toml"
 # A table is a schema in anollm.duckdb, where these names are taken.
 _TAKEN_NAMES = {"anollm", "information_schema", "main", "memory", "pg_catalog", "system", "temp"}
+_LONGEST_WAIT = 20 * 86_400.0  # seconds. Servers and drivers count a limit in 32 bits of milliseconds
 
 
 def _names_a_variable(name: str) -> str:
@@ -57,7 +58,8 @@ class SourceSettings(Settings):
     changed: str | None = None
     overlap_hours: PositiveFloat = 24
     full_read_days: PositiveFloat = 7
-    timeout_seconds: PositiveFloat = 3600
+    timeout_seconds: Annotated[PositiveFloat, AfterValidator(lambda given: min(given, _LONGEST_WAIT))] = 3600
+    max_deleted: float = Field(default=0.1, ge=0, le=1)  # the share of the stored rows that may go at once
 
     def query(self, source: str) -> str | None:
         return getattr(self, f"{source}_query")
@@ -88,7 +90,9 @@ class SourceSettings(Settings):
         return self
 
 
-KeyType = Literal["text", "integer", "decimal", "uuid", "date", "timestamp", "timestamptz"]
+KeyType = Literal[
+    "text", "integer", "decimal", "double", "real", "binary", "uuid", "date", "timestamp", "timestamptz"
+]
 
 
 class PublishSettings(Settings):

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 from urllib.parse import quote, quote_plus
@@ -26,20 +26,17 @@ def raise_unchained(error: BaseException, cause: BaseException | None = None) ->
 
 
 @contextmanager
-def redacted_logs(packages: Iterable[str], secrets: Iterable[str]) -> Iterator[None]:
-    """For the loggers that those packages have made so far. Their tracebacks are left out."""
-    packages, secrets = set(packages), list(secrets)
+def silenced_logs(packages: Container[str]) -> Iterator[None]:
+    """For the loggers that those packages have made so far, whose lines may quote a secret or a cell."""
 
-    def clean(record: logging.LogRecord) -> bool:
-        record.msg, record.args = redact(record.getMessage(), secrets), None
-        record.exc_info = record.exc_text = None
-        return True
+    def passes(_: logging.LogRecord) -> bool:  # each block has its own, as threads may overlap
+        return False
 
     names = [name for name in list(logging.root.manager.loggerDict) if name.split(".")[0] in packages]
     for name in names:
-        logging.getLogger(name).addFilter(clean)
+        logging.getLogger(name).addFilter(passes)
     try:
         yield
     finally:
         for name in names:
-            logging.getLogger(name).removeFilter(clean)
+            logging.getLogger(name).removeFilter(passes)

@@ -1,4 +1,4 @@
-"""Real PostgreSQL and S3 servers on loopback, for tests and benchmarks. A test may kill and restart them.
+"""Real PostgreSQL, MariaDB and S3 servers on loopback, for tests and benchmarks. A test may kill and restart them.
 
 Their programs are looked for on PATH, in `.servers/bin`, where `.ci/run` installs them, and in Debian's folder.
 """
@@ -27,7 +27,12 @@ _numbers = itertools.count()
 
 def find_program(name):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    folders = [os.environ["PATH"], Path(__file__).resolve().parents[1] / ".servers" / "bin", *debian]
+    folders = [
+        os.environ["PATH"],
+        "/usr/sbin",
+        Path(__file__).resolve().parents[1] / ".servers" / "bin",
+        *debian,
+    ]
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     return found and Path(found)
 
@@ -140,9 +145,9 @@ class Postgres(_Server):
             cursor = connection.execute(statement, parameters)
             return cursor.fetchall() if cursor.description else None
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{next(_numbers)}"
-        self.sql(f"CREATE DATABASE {name}")
+        self.sql(f"CREATE DATABASE {name} {options}")
         self.database = name
 
     def _prepare(self):
@@ -161,6 +166,68 @@ class Postgres(_Server):
         import psycopg
 
         with suppress(psycopg.OperationalError):
+            return self.sql("SELECT 1")
+
+
+class MariaDB(_Server):
+    """`url` and `sql` are for its newest database. It is set to cut or round what does not fit."""
+
+    program, module, install = "mariadbd", "pymysql", "apt-get install mariadb-server"
+    user, login, password = Postgres.user, Postgres.login, Postgres.password
+
+    def __init__(self):
+        [self.port], self.database = free_ports(1), "mysql"
+
+    @property
+    def url(self):
+        return f"mysql://{self.login}:{quote(self.password, safe='')}@{HOST}:{self.port}/{self.database}"
+
+    def sql(self, statement, parameters=None):
+        """Returns its rows, if it has any."""
+        import pymysql
+
+        account = {"user": self.login, "password": self.password, "database": self.database}
+        with pymysql.connect(host=HOST, port=self.port, autocommit=True, **account) as connection:
+            (cursor := connection.cursor()).execute(statement, parameters)
+            return list(cursor.fetchall()) if cursor.description else None
+
+    new_database = Postgres.new_database
+
+    def _prepare(self):
+        grant = (
+            f"GRANT ALL ON *.* TO {self.login}@'{HOST}' IDENTIFIED BY '{self.password}' WITH GRANT OPTION;"
+        )
+        (self.folder / "start.sql").write_text(grant)
+        command = [
+            find_program("mariadb-install-db"),
+            *self._storage(),
+            "--skip-test-db",
+            "--skip-name-resolve",
+        ]
+        done = subprocess.run(command, capture_output=True, text=True, **self._options())
+        assert not done.returncode, done.stderr
+
+    def _storage(self):
+        return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=8M"]
+
+    def _command(self):
+        settings = {
+            "bind-address": HOST,
+            "port": self.port,
+            "socket": self.folder / "socket",
+            "init-file": self.folder / "start.sql",
+            "skip-name-resolve": 1,
+            "character-set-server": "utf8mb4",
+            "sql-mode": "",
+            "innodb-flush-log-at-trx-commit": 2,
+        }
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        return [find_program("mariadbd"), *self._storage(), *options]
+
+    def _is_ready(self):
+        import pymysql
+
+        with suppress(pymysql.OperationalError):
             return self.sql("SELECT 1")
 
 
@@ -266,6 +333,11 @@ def postgres_server():
 
 
 @pytest.fixture(scope="session")
+def mariadb_server():
+    yield from _running(MariaDB)
+
+
+@pytest.fixture(scope="session")
 def s3_server():
     yield from _running(S3)
 
@@ -276,6 +348,14 @@ def postgres(postgres_server):
     postgres_server.start()
     postgres_server.new_database()
     return postgres_server
+
+
+@pytest.fixture
+def mariadb(mariadb_server):
+    """Likewise."""
+    mariadb_server.start()
+    mariadb_server.new_database()
+    return mariadb_server
 
 
 @pytest.fixture

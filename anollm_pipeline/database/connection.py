@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from anollm_pipeline.database import failures, urls
 from anollm_pipeline.database.watchdog import Watchdog
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.redaction import raise_unchained, redacted_logs
+from anollm_pipeline.redaction import raise_unchained, silenced_logs
 
 _CONNECT_SECONDS = 10
 _LOCK_SECONDS = 30
@@ -30,32 +30,35 @@ def connect(
     An error of SQLAlchemy or of the driver in the block becomes a `DatabaseError` that has no other chained to
     it. Its message starts with `task`, a sentence such as "The normal_query of cards failed."
     """
-    secrets: list[str] = []
-    driver_errors: list[type[Exception]] = [sa.exc.SQLAlchemyError]
-    watchdog = None
+    packages, watchdog, statement = {"sqlalchemy"}, None, ""
+
+    def starting(connection: sa.Connection, cursor: object, text: str, *_: object) -> None:
+        nonlocal statement
+        statement = text
+        restart_time_limit(connection)
+
     try:
         with ExitStack() as stack:
             url = urls.read_url(url_env, root)
-            secrets = urls.secrets_of(url, url_env)
             urls.check_driver(url, url_env)
             engine = _engine(url, read_only, timeout_seconds)
             driver = engine.dialect.loaded_dbapi
-            driver_errors.append(driver.Error)
-            stack.enter_context(redacted_logs(["sqlalchemy", driver.__name__.split(".")[0]], secrets))
+            packages.add(driver.__name__.partition(".")[0])
+            stack.enter_context(silenced_logs(packages))
             connection = engine.connect()
             driver_connection: Any = connection.connection.driver_connection
             watchdog = Watchdog(driver_connection, timeout_seconds * _GRACE)
             stack.enter_context(watchdog)
             stack.callback(_close, connection)
             connection.info["watchdog"] = watchdog
-            sa.event.listen(connection, "before_cursor_execute", watchdog.restart)
+            sa.event.listen(connection, "before_cursor_execute", starting)
             if engine.driver == "pyodbc":  # whose connections cannot be interrupted
                 driver_connection.timeout = _driver_limit(timeout_seconds)
             if read_only:
                 connection.begin()
             yield connection
     except Exception as error:
-        if watchdog and not isinstance(error, tuple(driver_errors)):
+        if watchdog and not failures.is_raised_in(error, packages):
             raise
         if isinstance(error, UserError):
             why = str(error)
@@ -65,7 +68,8 @@ def connect(
                 "holds it up, or raise timeout_seconds."
             )
         else:
-            why = failures.explain(error, url_env, secrets, connected=watchdog is not None)
+            fault = failures.of_statement(error, statement) if watchdog else failures.of_connecting(error)
+            why = f"The database in {url_env} {fault}"
         raise_unchained(failures.DatabaseError(f"{task} {why}".strip()))
 
 
@@ -133,6 +137,9 @@ def _opening_statements(dialect: str, read_only: bool, seconds: float) -> list[s
             return ["PRAGMA query_only = ON", "BEGIN"] if read_only else ["BEGIN IMMEDIATE"]
         case "mysql" | "mariadb" if read_only:
             return ["START TRANSACTION READ ONLY"]
+        case "mysql" | "mariadb":  # which may be set to cut a value that does not fit
+            strict = "sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')"
+            return [f"SET SESSION {strict}, lock_wait_timeout = {_LOCK_SECONDS}"]
         case "oracle" if read_only:
             return ["SET TRANSACTION READ ONLY"]
     return []

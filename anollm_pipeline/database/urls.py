@@ -9,8 +9,6 @@ import sqlalchemy as sa
 
 from anollm_pipeline.errors import UserError
 
-_SECRET_OPTION = re.compile("pass|pwd|secret|token|credential|key$|odbc_connect", re.IGNORECASE)
-_PASSWORD_VARIABLES = ("PGPASSWORD", "MYSQL_PWD")
 # What to install, by the dialect's or the driver's name in a URL, where that is not the package's name.
 _PACKAGES = {
     "psycopg": '"anollm-pipeline[postgres]"',
@@ -61,14 +59,6 @@ def _parse(text: str) -> sa.URL | None:
     start, second_at, _ = after_password.partition("@")
     is_in_option = re.search(r"/.*\?.*=", start)  # HOST/DATABASE?NAME=
     return None if url.password is not None and second_at and not is_in_option else url
-
-
-def secrets_of(url: sa.URL, variable: str) -> list[str]:
-    options = url.normalized_query.items()
-    found = [value for name, values in options if _SECRET_OPTION.search(name) for value in values]
-    inner = [value for text in found for value in re.findall(r"(?i)(?:pwd|password)=\{?([^;}]+)", text)]
-    variables = [os.environ.get(name, "").strip() for name in (variable, *_PASSWORD_VARIABLES)]
-    return [url.password or "", url.render_as_string(hide_password=False), *found, *inner, *variables]
 
 
 def check_driver(url: sa.URL, variable: str) -> None:

@@ -18,7 +18,7 @@ class Watchdog:
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self.restart()
 
-    def restart(self, *_: object) -> None:
+    def restart(self) -> None:
         self._deadline = time.monotonic() + self._seconds
 
     def __enter__(self) -> Self:

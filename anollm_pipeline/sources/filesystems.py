@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.redaction import raise_unchained, redact, redacted_logs
+from anollm_pipeline.redaction import raise_unchained, redact, silenced_logs
 from anollm_pipeline.sources.protocol import StillChanging, Unreadable
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def opened(url: str) -> Iterator[tuple[AbstractFileSystem, str]]:
     secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.match(name)]
     try:
         _check_driver(url)
-        with redacted_logs(_LOGGING, secrets):
+        with silenced_logs(_LOGGING):
             files, path = _filesystem(url)
             yield files, path.rstrip("/")
     except (UserError, StillChanging, Unreadable) as error:

@@ -59,7 +59,7 @@ class Batch(Record, frozen=True):
     columns: list[str] = []
     aliased: dict[str, str] = {}  # the header in the file, for each column that an alias named
     usual_decimal: Literal["."] | None = "."
-    # For a query: "integer", "decimal", "uuid", "date", "timestamp" or "timestamptz", by column.
+    # For a query: the `project.KeyType` of each column that is not text.
     source_types: dict[str, str] = {}
     key: list[str] | None = None  # the setting under which its rows got their ids. None in format 1
     new_columns: list[str] = []

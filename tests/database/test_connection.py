@@ -2,7 +2,6 @@ import logging
 import sys
 import time
 import traceback
-from urllib.parse import quote
 
 import psutil
 import pytest
@@ -38,9 +37,9 @@ def failure(run, *arguments, **options):
     return str(caught.value)
 
 
-@pytest.fixture(params=["postgres", "sqlite"])
+@pytest.fixture(params=["postgres", "mariadb", "sqlite"])
 def url(request):
-    return request.getfixturevalue("postgres").url if request.param == "postgres" else "sqlite:///erp.db"
+    return "sqlite:///erp.db" if request.param == "sqlite" else request.getfixturevalue(request.param).url
 
 
 def test_a_read_only_connection_changes_nothing(run, url):
@@ -49,6 +48,7 @@ def test_a_read_only_connection_changes_nothing(run, url):
     assert run(url, "SELECT id FROM spend", read_only=True) == [(1,)]
 
 
+@pytest.mark.parametrize("url", ["postgres", "sqlite"], indirect=True)
 def test_a_failure_undoes_a_new_table(run, url):
     assert "missing" in failure(run, url, "CREATE TABLE spend (id int)", "SELECT * FROM missing")
     assert "spend" in failure(run, url, "SELECT * FROM spend")
@@ -56,6 +56,7 @@ def test_a_failure_undoes_a_new_table(run, url):
 
 def test_a_statement_that_never_ends_is_stopped(run, url):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n"
+    endless = "SELECT sleep(20)" if url.startswith("mysql") else endless
     assert "took over 0.3 seconds" in failure(run, url, endless, seconds=0.3)
 
 
@@ -76,8 +77,39 @@ def test_a_killed_server_is_named_and_keeps_its_rows(run, postgres):
     assert run(postgres.url.replace("postgresql:", "postgres:"), "SELECT id FROM spend") == [(1,)]
 
 
-def test_a_refused_login_is_named(run, postgres):
-    assert "refused the login" in failure(run, postgres.url.replace("7Qx", "wrong"), "SELECT 1")
+@pytest.mark.parametrize("url", ["postgres", "mariadb"], indirect=True)
+def test_a_refused_login_and_a_missing_database_are_named(run, url):
+    assert "refused the login" in failure(run, url.replace("7Qx", "wrong"), "SELECT 1")
+    assert "does not exist on its server" in failure(run, f"{url}x", "SELECT 1")
+
+
+def test_a_mistake_in_a_statement_is_named(run, url):
+    run(url, "CREATE TABLE spend (id int)")
+    assert 'relation "spent" does not exist' in failure(run, url, "SELECT id FROM spent")
+    assert 'column "key_" does not exist' in failure(run, url, "SELECT key_ FROM spend")
+    assert '"nosuch" takes such values' in failure(run, url, "SELECT nosuch(id) FROM spend")
+    assert "syntax error" in failure(run, url, "SELECT FROM WHERE")
+
+
+@pytest.mark.parametrize(
+    ("url", "statement"),
+    [
+        ("postgres", "SELECT name::regclass FROM people"),
+        ("postgres", "SELECT current_setting(name) FROM people"),
+        ("postgres", "SELECT query_to_xml(name, true, true, '') FROM people"),
+        (
+            "mariadb",
+            "SELECT extractvalue('<a/>', concat('/[', name)) FROM (SELECT max(name) name FROM people) p",
+        ),
+        ("mariadb", "SELECT concat(name, convert(x'EDA0BD' USING utf8mb4)) FROM people"),
+        ("sqlite", "SELECT json_extract('{}', name) FROM people"),
+        ("sqlite", "SELECT name || CAST(x'ff' AS text) FROM people"),
+    ],
+    indirect=["url"],
+)
+def test_no_class_of_error_passes_on_a_cell(run, url, statement):
+    run(url, "CREATE TABLE people (name text)", "INSERT INTO people VALUES ('s3cret')")
+    assert failure(run, url, statement).startswith("The database in ERP_URL")
 
 
 def test_an_error_quotes_no_cell(run, postgres):
@@ -88,12 +120,10 @@ def test_an_error_quotes_no_cell(run, postgres):
     assert "InvalidTextRepresentation" in message and "Byron" not in message
 
 
-def test_a_password_that_is_echoed_is_redacted(run, postgres, caplog):
-    def log(_):
-        logging.getLogger("psycopg").warning("with %s", quote(postgres.password, safe=""))
-
-    assert '"***" does not exist' in failure(run, postgres.url, log, f'SELECT "{postgres.password}"')
-    assert caplog.messages == ["with ***"]
+def test_a_drivers_log_is_not_passed_on(run, postgres, caplog):
+    with caplog.at_level(logging.DEBUG, "psycopg"), caplog.at_level(logging.DEBUG, "sqlalchemy"):
+        run(postgres.url, "DO $$ BEGIN RAISE WARNING 's3cret'; END $$", "SELECT 's3cret'")
+    assert "s3cret" not in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -125,8 +155,8 @@ def test_the_callers_own_error_passes_through(run):
         run("sqlite:///erp.db", lambda _: 1 / 0)
 
 
-def test_the_test_servers_keep_to_loopback(postgres, s3):
+def test_the_test_servers_keep_to_loopback(postgres, mariadb, s3):
     s3.files.pipe(f"{s3.bucket}/a.csv", b"id\n1\n")
-    for server in (postgres, s3):
+    for server in (postgres, mariadb, s3):
         sockets = psutil.Process(server.process.pid).net_connections()
         assert {end.ip for found in sockets for end in (found.laddr, found.raddr) if end} == {HOST}

@@ -101,7 +101,7 @@ def test_values_arrive_exactly(erp, new):
         "false": "false",
         "'NULL'": "NULL",
         "NULL::int": None,
-        "repeat('x', 1000001)": "x" * 250_000,
+        "repeat('x', 1000000)": "x" * 1_000_000,
     }
     cells = ", ".join(f'{value} AS "c %{number}"' for number, value in enumerate(values))
     query = (

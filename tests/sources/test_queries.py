@@ -106,7 +106,9 @@ def test_a_file_in_a_query_is_found_from_the_project(site):
     ("wrong", "said"),
     [
         ({"database": "absent.duckdb"}, "cannot be opened"),
-        ({"incoming_query": "FROM absent"}, "incoming_query of spend is wrong"),
+        ({"incoming_query": "FROM absent"}, 'relation "absent" does not exist'),
+        ({"incoming_query": "SELECT id, error(id) FROM present"}, "could not be read"),
+        ({"incoming_query": "SET VARIABLE x = (SELECT min(id)::INT FROM present)"}, "failed on a row"),
         ({"incoming_query": "SELECT amount FROM present"}, 'does not select the key "id"'),
         ({"incoming_query": "SELECT id::INTEGER AS id FROM present"}, "failed on a row"),
     ],

@@ -20,6 +20,7 @@ from anollm_pipeline.pipeline.intake.renamed import new_names
 from anollm_pipeline.pipeline.intake.row_ids import RowNamer
 from anollm_pipeline.pipeline.prefetch import prefetch
 from anollm_pipeline.settings import Role
+from anollm_pipeline.sources.databases import unfit
 from anollm_pipeline.store import headers, parquet, shapes, sql
 from anollm_pipeline.store.records import Batch
 from anollm_pipeline.store.table import Table
@@ -85,6 +86,8 @@ def write_raw(
             for chunk in chunks:
                 cells = pa.Table.from_batches([chunk.rows]).rename_columns(columns)
                 ids, hashes, reasons = namer.name(cells)
+                if batch.from_query:
+                    reasons = unfit.with_reasons(cells, reasons)
                 own = origin | {"_row_id": ids, "_cells": hashes, "_line": chunk.lines}
                 rows = parquet.table(shape, parquet.columns_of(cells) | own, len(cells))
                 faults = sorted([*chunk.rejects, *_as_rejects(cells, chunk.lines, reasons)])
@@ -102,7 +105,8 @@ def write_raw(
             rechunked(named(prefetch(content.chunks, batch.size)), len(columns)), batch.size
         ):
             raw.write_table(rows)
-    if why_rejected and why_rejected.total() == read - left_out:
+    # A query's batch may be one bad row, which comes again once it is mended.
+    if why_rejected and why_rejected.total() == read - left_out and not batch.from_query:
         [(reason, _)] = why_rejected.most_common(1)
         raise UserError(f"Every one of its rows was rejected, mostly because {reason}. Export it again.")
     return batch.but(

@@ -11,6 +11,7 @@ import duckdb
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.project import SourceSettings
 from anollm_pipeline.redaction import raise_unchained
+from anollm_pipeline.sources.databases import unfit
 from anollm_pipeline.sources.databases.reader import Since
 from anollm_pipeline.store import sql
 
@@ -18,8 +19,11 @@ from anollm_pipeline.store import sql
 WIDE_INTEGERS = {"HUGEINT", "UHUGEINT"}
 _AS_TEXT = WIDE_INTEGERS | {"INTERVAL", "BIGNUM", "BIT", "TIME WITH TIME ZONE"}
 _KEY_TYPES = {
-    r"U?(TINY|SMALL|BIG)INT|U?INTEGER": "integer",
-    r"DECIMAL\(.*\)|U?HUGEINT": "decimal",
+    r"U?(TINY|SMALL)INT|U?INTEGER|BIGINT": "integer",
+    r"DECIMAL\(.*\)|UBIGINT|U?HUGEINT": "decimal",
+    "DOUBLE": "double",
+    "FLOAT": "real",
+    "BLOB": "binary",
     "UUID": "uuid",
     "DATE": "date",
     r"TIMESTAMP(_\w+)?": "timestamp",
@@ -42,7 +46,7 @@ class DuckDBReader:
 
     def write(self, path: Path, since: Since | None = None, limit: int | None = None) -> None:
         cells = (
-            f"#{number}{'::VARCHAR' * (kind in _AS_TEXT)} AS {sql.name(name)}"
+            f"{unfit.marked_in_sql(f'#{number}', kind)}{'::VARCHAR' * (kind in _AS_TEXT)} AS {sql.name(name)}"
             for number, (name, kind) in enumerate(zip(self.columns, self.types, strict=True), 1)
         )
         rows = self._relation.filter(since.condition(f"#{since.position + 1}")) if since else self._relation
@@ -56,37 +60,27 @@ def open_file(
     file = root / Path(settings.database or "").expanduser()
     try:
         connection = duckdb.connect(file, read_only=True, config={"temp_directory": str(scratch)})
-    except duckdb.Error as error:
-        raise UserError(
-            f"{name} failed, since its database cannot be opened. That must exist, and no program may hold it "
-            f"for writing. {error}"
-        ) from None
+    except duckdb.Error:
+        fault = f"{name} failed, since {file.name} cannot be opened."
+        raise_unchained(
+            UserError(f"{fault} It must be a DuckDB file, and no program may hold it for writing.")
+        )
     with connection:
         connection.execute(f"SET file_search_path = {sql.text(f'{root},{file.parent}')}")
         time_limit = threading.Timer(settings.timeout_seconds, connection.interrupt)
         time_limit.start()
         try:
-            yield DuckDBReader(_bound(connection, query, name), settings.database or "")
+            if (relation := connection.sql(query)) is None:
+                raise UserError(f"{name} is wrong. It must be a SELECT.")
+            yield DuckDBReader(relation, settings.database or "")
         except duckdb.InterruptException:
             raise UserError(
                 f"{name} took over {settings.timeout_seconds:g} seconds. Mend it, or raise timeout_seconds."
             ) from None
-        except (duckdb.DataError, duckdb.InvalidInputException) as error:  # whose messages quote cells
-            fault = (
-                f"{name} failed on a row with a {type(error).__name__}. Run it in {file.name} to see which."
-            )
+        except duckdb.Error as error:
+            from anollm_pipeline.database.failures import of_statement  # SQLAlchemy comes with it
+
+            fault = f"{name} could not be read. The database {file.name} {of_statement(error, query)}"
             raise_unchained(UserError(fault))
         finally:
             time_limit.cancel()
-
-
-def _bound(connection: sql.Connection, query: str, name: str) -> duckdb.DuckDBPyRelation:
-    try:
-        relation = connection.sql(query)
-    except duckdb.InterruptException:
-        raise
-    except duckdb.Error as error:
-        raise UserError(f"{name} is wrong. {error}") from None
-    if relation is None:
-        raise UserError(f"{name} is wrong. It must be a SELECT.")
-    return relation

@@ -7,14 +7,26 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
 from anollm_pipeline.columns.text import TEXT, spell
-from anollm_pipeline.sources.databases import text_rows
-from anollm_pipeline.sources.databases.reader import Since
+from anollm_pipeline.sources.databases import text_rows, unfit
+from anollm_pipeline.sources.databases.reader import Since, common_key_type
 
-_KEY_TYPES = {int: "integer", Decimal: "decimal", UUID: "uuid", date: "date", datetime: "timestamp"}
+_KEY_TYPES = {
+    int: "integer",
+    Decimal: "decimal",
+    float: "double",
+    np.float32: "real",
+    UUID: "uuid",
+    date: "date",
+    datetime: "timestamp",
+    **dict.fromkeys([bytes, bytearray, memoryview], "binary"),
+}
+# By MySQL's codes for types. It sends only six digits of a FLOAT, and its drivers make a TIME a duration.
+_MYSQL_FLOAT, _MYSQL_TIME = "4", "11"
 _FIRST_ROWS = 100  # which show how many fit in a chunk
 _CHUNK_CELLS = 200_000
 _CHUNK_BYTES = 8_000_000
@@ -31,10 +43,15 @@ class GenericReader:
             self.types = [str(column[1]) for column in described.cursor.description]
         text_rows.check_distinct(self.columns, name)
         self._met: list[set[str | None]] = [set() for _ in self.columns]
+        if connection.dialect.name in ("mysql", "mariadb"):
+            self._select = sa.select(*map(_in_mysql, self.columns, self.types, strict=True)).select_from(rows)
+        if connection.dialect.driver == "pysqlite":  # whose text may be any bytes
+            driver: Any = connection.connection.driver_connection
+            driver.text_factory = unfit.decoded
 
     def key_types(self) -> list[str | None]:
         """By the values, since drivers name types each in their own way, and SQLite's columns have none."""
-        return [next(iter(kinds)) if len(kinds) == 1 else None for kinds in self._met]
+        return list(map(common_key_type, self._met))
 
     def open_transactions(self) -> list[str]:
         return []
@@ -56,9 +73,25 @@ class GenericReader:
                     columns.append(_as_text(cells))
                     one_of_each = {type(cell): cell for cell in cells if cell is not None}
                     kinds.update(map(_key_type, one_of_each.values()))
+                    if kinds == {"integer"} and max(filter(None, cells), default=0) >= 2**63:
+                        kinds.add("decimal")
                 file.add(columns)
                 fitting = _CHUNK_BYTES * len(rows) // sum(cells.nbytes for cells in columns)
                 count = max(min(fitting, _CHUNK_CELLS // len(columns)), 1)
+
+
+class _SingleFloat(sa.TypeDecorator):
+    impl, cache_ok = sa.Double, True
+
+    def process_result_value(self, value: float | None, dialect: sa.Dialect) -> np.float32 | None:
+        return None if value is None else np.float32(value)
+
+
+def _in_mysql(name: str, code: str) -> sa.ColumnElement:
+    cell: sa.ColumnElement = sa.column(sa.quoted_name(name, quote=True))
+    if code == _MYSQL_FLOAT:
+        return sa.type_coerce(cell + sa.literal_column("0e0"), _SingleFloat).label(None)
+    return sa.func.concat(cell) if code == _MYSQL_TIME else cell
 
 
 def _key_type(cell: Any) -> str | None:
@@ -75,6 +108,8 @@ def _spelled(cell: Any) -> str | None:
         return (cell.astimezone(UTC) if cell.tzinfo else cell).isoformat(" ")
     if isinstance(cell, bytes | bytearray | memoryview):
         return f"\\x{cell.hex()}"  # as PostgreSQL has it. A key may be binary, so no two may be spelled alike
+    if isinstance(cell, np.float32):
+        cell = float(str(cell))  # by its shortest spelling, which is 26.15 and not 26.149999618
     if isinstance(cell, Decimal) and cell.is_finite() and cell.adjusted() >= 19:  # too long for `spell`
         text = f"{cell:f}"
         return text.rstrip("0").rstrip(".") if "." in text else text

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from pyarrow import csv
 
 from anollm_pipeline.columns.text import TEXT, unlike_thousands
-from anollm_pipeline.sources.databases import text_rows
+from anollm_pipeline.sources.databases import text_rows, unfit
 from anollm_pipeline.sources.databases.reader import Since
 
 _BLOCK_BYTES = 8_000_000
@@ -28,6 +28,9 @@ _KEY_TYPES = {
     **dict.fromkeys(["int2", "int4", "int8"], "integer"),
     **{kind: kind for kind in ("uuid", "date", "timestamp", "timestamptz")},
     "numeric": "decimal",
+    "float8": "double",
+    "float4": "real",
+    "bytea": "binary",
 }
 _TYPES = """
     SELECT oid, CASE WHEN typcategory IN ('A', 'C', 'P') AND typname <> 'void' THEN 'nested' ELSE typname END
@@ -78,10 +81,13 @@ class PostgresReader:
         if limit:
             select += f" LIMIT {limit}"
         connection: Any = self._connection.connection.driver_connection
+        # A database with no encoding holds any bytes, and would fail on the first that are not UTF-8.
+        is_bytes = connection.info.parameter_status("server_encoding") == "SQL_ASCII"
+        options = f"FORMAT csv, ENCODING {'SQL_ASCII' if is_bytes else 'UTF8'}"
         with (
             text_rows.TextWriter(path, self.columns) as file,
             ThreadPoolExecutor(1) as thread,
-            connection.cursor().copy(f"COPY ({select}) TO STDOUT (FORMAT csv)"),
+            connection.cursor().copy(f"COPY ({select}) TO STDOUT ({options})"),
         ):
             writing: Future[None] = thread.submit(lambda: None)
             for block in _blocks(connection.pgconn):
@@ -95,11 +101,16 @@ class PostgresReader:
             csv.ReadOptions(use_threads=False, block_size=len(block) + 1, skip_rows=1, column_names=names),
             csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(
-                column_types=dict.fromkeys(names, TEXT), null_values=[""], strings_can_be_null=True
+                column_types=dict.fromkeys(names, pa.large_binary()),
+                null_values=[""],
+                strings_can_be_null=True,
             ),
         )
         file.add(
-            [_spelled(cells.combine_chunks(), kind) for cells, kind in zip(rows, self.types, strict=True)]
+            [
+                _spelled(_decoded(cells.combine_chunks()), kind)
+                for cells, kind in zip(rows, self.types, strict=True)
+            ]
         )
 
     def _run(self, statement: str) -> sa.CursorResult:
@@ -143,6 +154,13 @@ def _blocks(pgconn: Any) -> Iterator[bytearray]:
         raise errors.error_from_result(failed[0])
     if len(block) > 1:
         yield block
+
+
+def _decoded(cells: pa.Array) -> pa.Array:
+    try:
+        return cells.cast(TEXT)
+    except pa.ArrowInvalid:
+        return pa.array([cell and unfit.decoded(cell) for cell in cells.to_pylist()], TEXT)
 
 
 def _spelled(cells: pa.Array, kind: str) -> pa.Array:

@@ -1,5 +1,6 @@
 """What a query's feed asks of a database."""
 
+from collections.abc import Set
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -15,6 +16,14 @@ class Since(NamedTuple):
         """For a database that reads a quoted time as whichever type the column has."""
         bound = f"'{self.value}'" if isinstance(self.value, datetime) else self.value
         return f"{column} >= {bound} OR {column} IS NULL"
+
+
+def common_key_type(kinds: Set[str | None]) -> str | None:
+    """The `project.KeyType` that holds the values of all these. None stands for text."""
+    others = kinds - {"integer"}
+    if others in ({"decimal"}, {"double"}):
+        kinds = others
+    return next(iter(kinds)) if len(kinds) == 1 else None
 
 
 class QueryReader(Protocol):
