@@ -69,7 +69,6 @@ class Batch(Record, frozen=True):
     rows_dropped: int = 0  # which came in a dropped batch that this file has grown from
     rows_removed: int = 0  # which the last version of this file had, and which someone has deleted from it
     corrects: bool = True  # False where it is known that no other batch has one of its ids
-    rolling: bool = False  # whether this file has ever lost rows for their age
     held: str | None = None  # why it could not be taken in
     dropped: bool = False
 

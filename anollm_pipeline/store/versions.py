@@ -207,20 +207,20 @@ def note_removed(table: Table, batch: Batch, folder: Path, previous: Batch, db: 
         SELECT *, _row_id IN (SELECT _row_id FROM listed) AS kept
         FROM ({_content(previous, layout.batch(previous.id), every)})
     """)
-    rolled = "false" if grown else _rolled_off(table, stored, previous, db)
-    db.execute(f"""
-        CREATE OR REPLACE TABLE removed AS
-        SELECT _row_id FROM was_listed WHERE NOT kept AND NOT coalesce({rolled}, false)
-    """)
-    deleted = sql.value(db, "SELECT count(*) FROM removed")
+    [(kept, total, gained)] = db.sql(
+        "SELECT count(*) FILTER (kept), count(*), (SELECT count(*) FROM listed) > count(*) FILTER (kept) "
+        "FROM was_listed"
+    ).fetchall()
+    if not grown and (not kept or (gained and 2 * kept < total)):  # another export under the same name
+        return batch
+    db.execute("CREATE OR REPLACE TABLE removed AS SELECT _row_id FROM was_listed WHERE NOT kept")
     others = {other.file: other for other in stored if other.file != batch.file}  # each in its newest version
-    if deleted and others and not grown:  # a row that was moved to another file is still there
+    if kept < total and others and not grown:  # a row that was moved to another file is still there
         contents = " UNION ALL ".join(_content(b, layout.batch(b.id), every) for b in others.values())
         db.execute(f"DELETE FROM removed WHERE _row_id IN (SELECT _row_id FROM ({contents}))")
     if count := sql.value(db, "SELECT count(*) FROM removed"):
         sql.write(db, "FROM removed", folder / REMOVED)
-    missing = sql.value(db, "SELECT count(*) FROM was_listed WHERE NOT kept")
-    return batch.but(rows_removed=count, rolling=previous.rolling or missing > deleted)
+    return batch.but(rows_removed=count)
 
 
 def _content(batch: Batch, folder: Path, every: str) -> str:
@@ -230,31 +230,3 @@ def _content(batch: Batch, folder: Path, every: str) -> str:
         return own
     return f"""{own} UNION ALL SELECT _row_id, _seq, line FROM {sql.parquet([folder / UNCHANGED])}
         JOIN {every} ON _seq = stored_seq AND _line = stored_line"""
-
-
-def _rolled_off(table: Table, stored: list[Batch], previous: Batch, db: sql.Connection) -> str:
-    """A condition for the missing rows that a rolling export dropped for their age.
-
-    Such an export gains rows at one end as it loses them at the other, or it has done so before.
-    """
-    [(kept, total, first, last)] = db.sql(
-        "SELECT count(*) FILTER (kept), count(*), min(line) FILTER (kept), max(line) FILTER (kept) FROM was_listed"
-    ).fetchall()
-    [(gains, gains_at_start, gains_at_end)] = db.sql("""
-        SELECT bool_or(fresh), arg_min(fresh, line), arg_max(fresh, line)
-        FROM (SELECT line, _row_id NOT IN (SELECT _row_id FROM was_listed) AS fresh FROM listed)
-    """).fetchall()
-    if not kept or (gains and 2 * kept < total):  # another export under the same name
-        return "true"
-    conditions = ["false"]
-    if gains_at_end or previous.rolling:
-        conditions.append(f"line < {first}")
-    if gains_at_start and not gains_at_end:
-        conditions.append(f"line > {last}")
-    typed = [file for batch in stored if (file := table.layout.derived.typed(batch.id)).exists()]
-    if (gains or previous.rolling) and typed and (time := headers.time_column(table)):
-        times = f"""was_listed JOIN (SELECT _row_id, _seq, {sql.name(time)} AS time FROM {sql.parquet(typed)})
-            USING (_row_id, _seq)"""
-        oldest = f"SELECT min(time) FROM {times} WHERE kept"
-        conditions.append(f"_row_id IN (SELECT _row_id FROM {times} WHERE time <= ({oldest}))")
-    return " OR ".join(conditions)

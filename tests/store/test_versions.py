@@ -181,7 +181,7 @@ def test_a_deleted_row_that_is_put_back_trains_again(trained):
 
 
 @pytest.mark.parametrize("order", ["oldest first", "newest first", "by department"])
-def test_a_rolling_export_loses_none_but_the_deleted(tmp_path, order):
+def test_the_oldest_rows_stop_training_though_their_file_gains_others(tmp_path, order):
     rows = spending(130).assign(day=pd.date_range("2026-01-01", periods=130).astype(str))
     site = Site.new(tmp_path, time="day")
     for window in rows[:100], rows[10:110], rows[20:130].drop(60):
@@ -191,7 +191,7 @@ def test_a_rolling_export_loses_none_but_the_deleted(tmp_path, order):
             {"oldest first": window, "newest first": window[::-1]}.get(order, by_department),
         )
         site.run()
-    assert site.learned_as_normal() == set(rows["id"]) - {"R60"}
+    assert site.learned_as_normal() == set(rows["id"][20:]) - {"R60"}
 
 
 def test_a_normal_file_that_is_overwritten_each_night_loses_none(trained):
