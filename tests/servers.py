@@ -236,6 +236,7 @@ class S3(_Server):
 
     program, module, install = "weed", "s3fs", "micromamba create -p ./.servers -c conda-forge seaweedfs"
     key, secret = "anollm-test-key", "s3cret/Key+4Zw9"
+    prefix_key = "anollm-prefix-key"  # has the same secret, and may only list and read under cards/
 
     def __init__(self):
         names = [
@@ -290,7 +291,16 @@ class S3(_Server):
     def _prepare(self):
         keys = [{"accessKey": self.key, "secretKey": self.secret}]
         user = {"name": "test", "credentials": keys, "actions": ["Admin", "Read", "List", "Write"]}
-        (self.folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+        keys = [{"accessKey": self.prefix_key, "secretKey": self.secret}]
+        limited = {"name": "limited", "credentials": keys, "policyNames": ["cards"]}
+        listing = {"Action": ["s3:ListBucket"], "Resource": ["arn:aws:s3:::*"]}
+        listing["Condition"] = {"StringLike": {"s3:prefix": ["cards/*"]}}
+        reading = {"Action": ["s3:GetObject"], "Resource": ["arn:aws:s3:::*/cards/*"]}
+        allowed = [{"Effect": "Allow"} | statement for statement in (listing, reading)]
+        policy = {"name": "cards", "content": json.dumps({"Version": "2012-10-17", "Statement": allowed})}
+        (self.folder / "s3.json").write_text(
+            json.dumps({"identities": [user, limited], "policies": [policy]})
+        )
 
     def _command(self):
         options = self.ports | {

@@ -8,8 +8,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from anollm_pipeline.settings import Settings
 
-_JUNK_NAMES = {"thumbs.db", "desktop.ini", "_success", "_metadata", "_common_metadata"}
-_JUNK_ENDING = r"(~|\.(te?mp|part|partial|filepart|crdownload|download|swp|lock|crc))$"
+_JUNK = re.compile(
+    r"""(?ix)
+    ^(\.|~\$) | ^(thumbs\.db|desktop\.ini)$ | ~$ | \.(te?mp|part|partial|filepart|crdownload|download|swp|lock)$
+    # Hadoop's, Spark's and Athena's: _SUCCESS and _temporary, but not the partition _day=1 or the file _2026.csv
+    | ^_[^.=]*$ | \.(crc|metadata)$ | _\$folder\$$ | ^[0-9a-f-]{36}-manifest\.csv$"""
+)
 
 
 class ReadOptions(Settings):
@@ -54,6 +58,5 @@ class ReadOptions(Settings):
 
 
 def is_junk(path: str | Path) -> bool:
-    """Whether a file's name marks it as hidden, as a program's lock or backup, or as a download under way."""
-    name = Path(path).name.lower()
-    return name.startswith((".", "~$")) or name in _JUNK_NAMES or bool(re.search(_JUNK_ENDING, name))
+    """Whether a file or folder is named as hidden, as a program's own, or as a download under way."""
+    return bool(_JUNK.search(Path(path).name))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from email.utils import parsedate_to_datetime
 from glob import has_magic
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 _Info = dict[str, Any]
 # Each file system has its own names. S3's version id is left out, since its listings do not give it.
 _VERSIONS = ("ETag", "generation", "etag")
-_TIMES = ("LastModified", "updated", "last_modified", "mtime", "modify", "created")
+_TIMES = ("LastModified", "Last-Modified", "updated", "last_modified", "mtime", "modify", "created")
+_UNKNOWN_SIZE = -1  # of a page that a web server makes as it goes
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,18 @@ class Object(Arrival):
 
     def __str__(self) -> str:
         """Its URL. A bucket is part of the path, and a host is not."""
+        if _is_web(self.place):
+            return self.path
         scheme, host = re.findall("^(.*?)://([^/]*)", self.place)[0]
         return f"{scheme}://{host}/{self.path.removeprefix(f'{host}/').lstrip('/')}"
 
     def version(self) -> tuple[object, ...]:
         return str(self), self.tag
+
+    @property
+    def may_change_unmarked(self) -> bool:
+        """A web server's time is in whole seconds, if it gives one, and its ETag is often made of no more."""
+        return _is_web(self.place)
 
     def quiet_seconds(self) -> float:
         return max(time.time() - self.modified_ns / 1e9, 0)
@@ -59,9 +68,10 @@ class Object(Arrival):
                 raise Unreadable(
                     f"{self} cannot be downloaded. Check that it may be read, and is not archived."
                 ) from None
-        if (_tag(after), copy.stat().st_size) != (self.tag, self.size):
+        size = copy.stat().st_size
+        if self.size != _UNKNOWN_SIZE and (_tag(after), size) != (self.tag, self.size):
             raise StillChanging
-        yield Delivery(copy, self.size, content_digest(copy, self.size))
+        yield Delivery(copy, size, content_digest(copy, size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +100,24 @@ class Bucket:
         with opened(self.place) as (files, pattern):
             ours, theirs = _matcher(pattern), [_matcher(files._strip_protocol(url)) for url in inner]
             root = "/".join(takewhile(lambda part: not has_magic(part), pattern.split("/")))
-            infos = _under(files, root, deep=not _is_one_level(root, pattern))
-        found: list[Arrival] = []
-        for info in infos:
-            path = info["name"]
-            name = path[len(root) :].lstrip("/") or PurePosixPath(path).name
-            is_data = (
-                info["type"] == "file" and not path.endswith("/") and not any(map(is_junk, name.split("/")))
-            )
-            if is_data and ours.match(path) and not any(other.match(path) for other in theirs):
-                found.append(
-                    Object(self.source, name, info["size"], _modified_ns(info), self.place, path, _tag(info))
-                )
+            found: list[Arrival] = []
+            for info in _under(files, root, deep=not _is_one_level(root, pattern)):
+                path = info["name"]
+                name = path[len(root) :].lstrip("/") or PurePosixPath(path).name
+                is_data = info["type"] == "file" and not path.endswith("/")
+                is_ours = ours.match(path) and not any(other.match(path) for other in theirs)
+                if is_data and is_ours and not any(map(is_junk, name.split("/"))):
+                    # A web server's index gives only names.
+                    found.append(self._object(name, files.info(path) if info["size"] is None else info))
         return found
+
+    def _object(self, name: str, info: _Info) -> Object:
+        size = _UNKNOWN_SIZE if info["size"] is None else info["size"]
+        return Object(self.source, name, size, _modified_ns(info), self.place, info["name"], _tag(info))
+
+
+def _is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
 
 
 def _matcher(pattern: str) -> re.Pattern[str]:
@@ -119,12 +134,23 @@ def _is_one_level(root: str, pattern: str) -> bool:
 
 def _under(files: AbstractFileSystem, root: str, deep: bool) -> list[_Info]:
     """fsspec's own `glob` would take a refusal, or a bucket that does not exist, for an empty listing."""
-    if deep and (found := files.find(root, detail=True)):
-        return [info or files.info(path) for path, info in found.items()]
+    try:
+        if deep and (found := files.find(root, detail=True)):
+            return [info or files.info(path) for path, info in found.items()]
+    except PermissionError:
+        # With nothing under a prefix, `find` asks for an object of that name, which lies outside the prefix.
+        if _directly_under(files, root):
+            raise
+        return []
+    return _directly_under(files, root)
+
+
+def _directly_under(files: AbstractFileSystem, root: str) -> list[_Info]:
     with suppress(FileNotFoundError):
         return files.ls(root, detail=True)
-    # A prefix exists only while it has objects, but the bucket must.
-    files.info(re.findall("^/?[^/]*", root)[0])
+    # A prefix exists only while it has objects, but the bucket must. Keys for a prefix may not be told more.
+    with suppress(PermissionError):
+        files.info(root if _is_web(root) else re.findall("^/?[^/]*", root)[0])
     return []
 
 
@@ -140,7 +166,7 @@ def _modified_ns(info: _Info) -> int:
     if isinstance(given, str):
         given = re.sub(r"^(\d{8})(\d{6}.*)", r"\1T\2Z", given)  # FTP's is all digits
         try:
-            given = datetime.fromisoformat(given)
+            given = parsedate_to_datetime(given) if given.endswith("GMT") else datetime.fromisoformat(given)
         except ValueError:
             return 0
     return round((given.timestamp() if isinstance(given, datetime) else given) * 1e6) * 1000

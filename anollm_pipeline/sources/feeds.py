@@ -44,7 +44,7 @@ def may_have_news(table: Table, source: Source) -> bool:
     """Unlike `unseen`, it waits for a bucket however long that takes, and counts a query."""
     seen = Seen.of(table)
     try:
-        return bool(seen.failures) or any(seen.unseen(table, feed.listing()) for feed in of(table, source))
+        return bool(seen.failures) or any(seen.to_fetch(table, feed.listing()) for feed in of(table, source))
     except UserError:  # which intake reports, once it has taken in the other feeds
         return True
 

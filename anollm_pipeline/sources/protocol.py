@@ -52,6 +52,11 @@ class Arrival(ABC):
     @abstractmethod
     def version(self) -> tuple[object, ...]: ...
 
+    @property
+    def may_change_unmarked(self) -> bool:
+        """If so, each run fetches it, and its content tells whether it is new."""
+        return False
+
     @abstractmethod
     def quiet_seconds(self) -> float: ...
 

@@ -29,6 +29,11 @@ class Seen(Record, frozen=True):
         marks = self.valid_marks(table)
         return [arrival for arrival in listed if arrival.mark not in marks]
 
+    def to_fetch(self, table: Table, listed: list[Arrival]) -> list[Arrival]:
+        """For a run. A sensor goes by `unseen`, or it would start one at every tick."""
+        marks = self.valid_marks(table)
+        return [arrival for arrival in listed if arrival.mark not in marks or arrival.may_change_unmarked]
+
 
 def intake_settings(table: Table) -> str:
     """Changes with any setting that might release a held file."""

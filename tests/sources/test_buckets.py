@@ -180,3 +180,31 @@ def test_two_hosts_files_of_one_name_are_two_arrivals():
     ]
     assert list(map(str, feeds.in_order(same))) == ["sftp://north/x/a.csv", "sftp://south/x/a.csv"]
     assert same[0].mark != same[1].mark
+
+
+@pytest.mark.parametrize("place", ["cards", "cards/*.csv", "cards/**/*.csv"])
+def test_keys_for_one_prefix_find_nothing_new_while_it_is_empty(s3, new, place, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.prefix_key)
+    assert take(new.set(source={"incoming": f"s3://{s3.bucket}/{place}"})) == []
+    put(s3, "cards/a.csv", spending(10))
+    assert take(new) == [10]
+    with pytest.raises(UserError, match="refused access"):
+        take(new.set(source={"incoming": f"s3://{s3.bucket}/other{place}"}))
+
+
+def test_the_side_files_of_spark_and_athena_are_passed_over(s3, new):
+    query = "0b1c2d3e-0000-4000-8000-123456789abc"
+    data = ["_day=1/part-0.csv", f"{query}.csv"]
+    beside = ["_temporary/0/task_1/part-0.csv", "_delta_log/00000.json", "_spark_metadata/0", "_SUCCESS"]
+    beside += [
+        "_committed_17",
+        "_started_17",
+        "day=1_$folder$",
+        f"{query}.csv.metadata",
+        f"{query}-manifest.csv",
+    ]
+    for number, name in enumerate(data + beside):
+        put(s3, f"_exports/{name}", spending(2, 10 * number))
+        new.land(f"normal/{name}", spending(2, 10 * number))
+    take(new.set(source={"incoming": f"s3://{s3.bucket}/_exports"}))
+    assert sorted(batch.file for batch in new.table.batches()) == sorted(data * 2)
