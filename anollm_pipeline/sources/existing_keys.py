@@ -6,9 +6,9 @@ The other queries cannot tell: a row also leaves their results when it grows old
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.sources.bookmarks import is_whole_read_due
@@ -23,33 +23,36 @@ _OF_ONE_TABLE = re.compile(
 )
 
 
-class Keys(NamedTuple):
+@dataclass
+class Keys:
     path: Path  # a Parquet file
-    types: list[str]  # of its columns, in the database's terms
+    are_complete: bool = False  # to be set if no stored row is withdrawn, so that none can come back
 
 
 class _LastRead(Record, frozen=True):
     query: str
     at: datetime
+    were_complete: bool = False
 
 
 @contextmanager
 def fetch_keys(table: Table, folder: Path) -> Iterator[Keys | None]:
-    """None unless a whole read is due. One counts as done when the block ends."""
+    """With `changed`, None unless a whole read is due or a row may come back. A read counts when the block ends."""
     settings, path = table.settings.source, table.layout.path / f"{KEYS_QUERY}.json"
     with once(table, KEYS_QUERY) as is_first:
         last = _LastRead.read(path) if settings.changed else None
-        is_due = not last or last.query != settings.keys_query or is_whole_read_due(last.at, settings)
+        is_settled = last and last.were_complete and last.query == settings.keys_query
+        is_due = not (last and is_settled) or is_whole_read_due(last.at, settings)
         if not (settings.keys_query and is_first and is_due):
             yield None
             return
         with open_query(settings, "keys", table.name, table.project.root, folder) as reader:
             check_key(table, KEYS_QUERY, reader.columns)
             reader.write(file := folder / f"{KEYS_QUERY}.parquet")
-            keys = Keys(file, reader.types)
-        yield keys
+        table.work.remove(path)  # so that the next run looks again if this one fails
+        yield (keys := Keys(file))
         if settings.changed:
-            table.save(_LastRead(query=settings.keys_query, at=now()), path)
+            table.save(_LastRead(query=settings.keys_query, at=now(), were_complete=keys.are_complete), path)
 
 
 def draft_keys_query(table: Table, folder: Path) -> str | None:

@@ -63,23 +63,6 @@ def new_rows(
     return Delivery(rows, rows.stat().st_size, digest(seq), add_keys)  # rows that change back are news again
 
 
-def write_forgotten(
-    table: Table, batch: Batch, existing: Path, types: list[str], folder: Path, db: sql.Connection
-) -> None:
-    """Give cells of 0 to the known keys that are not in `existing`, so that a row which comes back is new."""
-    files = (
-        table.layout.batch(each.id) / QUERY_KEYS for each in table.batches() if each.source == batch.source
-    )
-    known, keys = sql.parquet(filter(Path.exists, files), by_name=True), sql.parquet([existing])
-    db = db.cursor().execute(f"SET SESSION TimeZone = {sql.text(_hashing_zone(table))}")
-    key = _hashes(table, db.sql(f"FROM {keys}").columns, types).key
-    forgotten = f"""
-        SELECT key, 0::UBIGINT AS cells, 0::UBIGINT AS counted, {batch.seq} AS seq
-        FROM {known} ANTI JOIN (SELECT {key} AS key FROM {keys}) USING (key)
-        GROUP BY key HAVING arg_max(cells, seq) <> 0"""
-    sql.write(db, forgotten, folder / QUERY_KEYS, _PLAIN)
-
-
 def copy_keys(source: Path, target: Path) -> None:
     """From one folder to another, if there are any."""
     if (source / QUERY_KEYS).exists():

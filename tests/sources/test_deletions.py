@@ -96,6 +96,54 @@ def test_a_table_that_is_being_reloaded_loses_no_row(new):
     assert len(new.table.batches()) == 2
 
 
+def test_a_half_finished_reload_is_held_and_alerts_and_no_model_learns_from_it(new, monkeypatch, webhook):
+    execute = erp(new, changed="day")
+    new.run()
+    set_clock(monkeypatch, days=7)
+    execute("CREATE TABLE whole AS FROM spend", "DELETE FROM spend WHERE day > '2026-03-07'")
+    assert "lacks 44 of 110 stored rows" in new.cli("run", code=1)
+    assert "max_deleted = 0.4 " in "".join(webhook.messages)
+    execute("DELETE FROM spend", "INSERT INTO spend FROM whole")
+    assert new.run() == [] and len(new.table.batches()) == 2 and new.models() == {"v1": "live"}
+
+
+def test_rows_that_are_listed_again_come_back_at_once_though_no_query_brings_them(new, monkeypatch):
+    execute = erp(new, changed="day", max_deleted=0.4)
+    new.run()
+    flagged, learned = queued(new), new.learned_as_normal()
+    new.cli("review", "spend", "normal", new.row_id("R108"))
+    set_clock(monkeypatch, days=7)
+    execute(
+        "CREATE TABLE trash AS FROM spend WHERE day > '2026-03-07'",
+        "DELETE FROM spend WHERE day > '2026-03-07'",
+    )
+    new.run()
+    assert not new.sql("FROM spend.scores") and len(new.learned_as_normal()) == 66
+    assert take(new) == []
+    execute("UPDATE trash SET state = 'paid' WHERE id = 'R109'", "INSERT INTO spend FROM trash")
+    assert [scoring.rows for scoring in new.run()] == [10] and new.learned_as_normal() >= learned
+    assert {"R107", "R109"} <= queued(new) <= flagged - {"R108"}
+    set_clock(monkeypatch, days=14)
+    assert take(new) == []
+    execute("DELETE FROM spend WHERE id = 'R109'")
+    assert take(new) == []  # with no row withdrawn, the keys wait for the full read again
+
+
+@pytest.mark.parametrize("archived", ["false", "day BETWEEN '2026-01-01' AND '2026-03-01'"])
+@pytest.mark.parametrize("day", ["2016-04-20", "2025-04-20"])
+def test_a_mistyped_old_date_does_not_tell_archived_rows_from_deleted_ones(new, archived, day):
+    execute = erp(new)
+    execute(f"UPDATE spend SET day = '{day}' WHERE id IN ('R90', 'R109')")
+    take(new)
+    execute("INSERT INTO spend SELECT * REPLACE ('R110' AS id) FROM spend WHERE id = 'R109'")
+    assert take(new) == [1]
+    execute(f"DELETE FROM spend WHERE {archived}")
+    assert take(new) == []
+    execute("DELETE FROM spend WHERE id IN ('R90', 'R109', 'R110')")
+    take(new)
+    assert [batch.rows_removed for batch in new.table.batches() if batch.only_withdraws] == [1, 2]
+
+
 @pytest.mark.parametrize("keys", ["SELECT id FROM spend WHERE state = 'audited'", "SELECT id FROM replica"])
 def test_keys_that_lack_the_rows_just_brought_withdraw_none_until_they_are_corrected(new, keys):
     execute = erp(new, keys_query=keys)

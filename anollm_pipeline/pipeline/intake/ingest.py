@@ -82,7 +82,7 @@ class _Intake:
         for source in SOURCES:
             found = (self._list(feed, feed_of) for feed in feeds.of(self.table, source))
             listed += feeds.in_order(chain.from_iterable(found))
-        new = self.seen.unseen(self.table, listed)
+        new = self.seen.to_fetch(self.table, listed)
         if new:
             quiet = min(arrival.quiet_seconds() for arrival in new)
             time.sleep(max(self.table.settings.quiet_seconds - quiet, 0))
@@ -120,9 +120,10 @@ class _Intake:
         try:
             with self.table.work.scratch() as folder, fetch_keys(self.table, folder) as keys:
                 if keys:
-                    from anollm_pipeline.pipeline.intake.deletions import withdraw_deleted  # and pandas
+                    from anollm_pipeline.pipeline.intake.deletions import follow_keys  # and pandas
 
-                    self.taken += withdraw_deleted(self.table, keys, list(filter(None, self.taken)), self.db)
+                    new = list(filter(None, self.taken))
+                    self.taken += follow_keys(self.table, keys, new, self.db)
         except UserError as error:
             self.failures[KEYS_QUERY] = str(error)
 
@@ -140,7 +141,8 @@ class _Intake:
         if arrival.size == 0:
             return ""  # `problems` reports it for as long as it lies there
         last = history.last_namesake(arrival.source, arrival.name, self.batches)
-        if last and (last.mark, last.read_with) == (arrival.mark, self.read_with):
+        is_known = last and (last.mark, last.read_with) == (arrival.mark, self.read_with)
+        if last and is_known and not arrival.may_change_unmarked:
             return last.digest  # by a run that was killed before it could say so in `Seen`
         try:
             with self.table.work.scratch() as folder, arrival.fetch(folder) as delivery:
