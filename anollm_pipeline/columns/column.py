@@ -37,6 +37,7 @@ class Column(BaseModel, frozen=True):
     missing_words: list[str] = []  # such as Unknown, which normal rows often hold for a number or time
     date_order: times.Order | None = None  # for dates such as 01/02/2026
     date_format: str | None = None
+    zone: str | None = None  # on whose clock a time in UTC is read
 
     @property
     def sql_type(self) -> Literal["DOUBLE", "TIMESTAMP", "VARCHAR"]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from anollm_pipeline.columns import notation as notations
 from anollm_pipeline.columns import text
+from anollm_pipeline.columns.clocks import holds_instants, on_clock
 from anollm_pipeline.columns.column import Column, Notation, is_boolean
 from anollm_pipeline.columns.debit_credit import negative_side
 from anollm_pipeline.columns.frames import named_frame
@@ -46,6 +47,7 @@ class Schema(BaseModel, frozen=True):
         decimal: Mark | None = None,
         date_format: str | None = None,
         usual_decimal: Mark | None = ".",
+        zone: str = "UTC",
     ) -> Self:
         """Settle each column from the training rows. `given` overrides the roles that would be drafted.
 
@@ -76,6 +78,8 @@ class Schema(BaseModel, frozen=True):
         dates = {name: some[name] for name in some if columns[name].role == "time"}
         for name, order in notations.settle_orders(dates, date_format).items():
             columns[name] = columns[name].but(date_order=order, date_format=date_format)
+            if zone != "UTC" and holds_instants(dates[name]):
+                columns[name] = columns[name].but(zone=zone)
         for name, (role, why) in dict(redrafted(every, columns, hints)).items():
             columns[name] = _settled(role, why, every[name])
         schema = cls(columns=columns)
@@ -130,6 +134,10 @@ class Schema(BaseModel, frozen=True):
                 else:
                     values[name] = column.read_times(cells, written)
                     offsets[name] = read_offsets(cells, values[name])
+                    if column.zone:
+                        values[name], offsets[name] = on_clock(
+                            column.zone, cells, values[name], offsets[name]
+                        )
                 unreadable[name] = _unreadable(cells, values[name], column)
         ids = {name: self.columns[name].read_words(frame[found[name]]) for name in self.ids if name in found}
         rows = pd.DataFrame(values, pd.RangeIndex(len(frame)), copy=False)

@@ -85,6 +85,7 @@ def typing_settings(table: Table) -> str:
         files.decimal,
         files.date_format,
         reread,
+        *{settings.timezone} - {"UTC"},
     )
 
 

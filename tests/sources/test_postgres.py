@@ -116,6 +116,20 @@ def test_values_arrive_exactly(erp, new):
     assert site.table.batches()[0].source_types["id"] == "integer"
 
 
+@pytest.mark.parametrize("role", ["time", "ignore"])
+def test_a_timestamptz_is_judged_on_the_tables_clock(erp, new, role):
+    erp.sql(
+        "UPDATE spend SET updated_at = updated_at + interval '2 hours' + (id = 110)::int * interval '14 hours'"
+    )
+    columns = new.table.settings.columns | {"updated_at": role}
+    new.set(source=SOURCE, columns=columns, time="updated_at", timezone="Australia/Brisbane")
+    new.set(rules={"night": "hour(updated_at) < 6"}).run()
+    met = "spend.findings JOIN spend.finding_rows USING (_finding) JOIN spend.scores USING (_row_id)"
+    assert new.sql(f"SELECT id, hour(updated_at) FROM {met} WHERE kind = 'rule'") == [("110", 16)]
+    assert new.set(timezone="Asia/Tokyo").run() == []  # no row is new for it
+    assert new.table.typing().columns["updated_at"]["zone"] == "Asia/Tokyo"
+
+
 def test_a_night_fetches_only_recent_rows_and_misses_none(erp, new, fetched):
     site = new.set(source=CHANGED)
     assert take(site) == [100, 20]

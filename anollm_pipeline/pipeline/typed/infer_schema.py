@@ -52,6 +52,7 @@ def settle(table: Table, normal: list[Batch], earlier: Typing | None) -> Typing:
         decimal=settings.files.decimal,
         date_format=settings.files.date_format,
         usual_decimal="." if all(batch.usual_decimal for batch in normal) else None,
+        zone=settings.timezone,
     )
     return Typing(
         settings=headers.typing_settings(table),
