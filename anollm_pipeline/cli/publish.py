@@ -19,8 +19,11 @@ from anollm_pipeline.store.write_lock import writing
 @click.option(
     "--all", "afresh", is_flag=True, help="Write every row again, as after someone has edited them."
 )
+@click.option(
+    "--take-over", is_flag=True, help="Write to tables that another project made, which then stops."
+)
 @click.pass_obj
-def publish(folder: Path, table: str, afresh: bool) -> None:
+def publish(folder: Path, table: str, afresh: bool, take_over: bool) -> None:
     """Write what has changed to your database. Each run does so too."""
     opened = open_table(folder, table)
     if not opened.settings.publish:
@@ -31,7 +34,7 @@ def publish(folder: Path, table: str, afresh: bool) -> None:
     if not opened.typing():
         raise UserError(f"{table} has no rows yet. Start with `anollm run`.")
     with writing(opened):
-        written = publishing.publish(opened, afresh)
+        written = publishing.publish(opened, afresh, take_over)
         tell_dagster(opened)
         names = ensure_status(opened).tables
     if written.transactions:

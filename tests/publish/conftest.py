@@ -15,10 +15,16 @@ def in_postgres(trained, postgres, monkeypatch):
 
 
 @pytest.fixture
+def in_mariadb(trained, mariadb, monkeypatch):
+    mariadb.sql("DROP DATABASE IF EXISTS audit")  # a schema is a database here
+    return _target(trained, monkeypatch, mariadb.url, mariadb)
+
+
+@pytest.fixture
 def in_sqlite(trained, tmp_path, monkeypatch):
     return _target(trained, monkeypatch, f"sqlite:///{tmp_path / 'erp.db'}")
 
 
-@pytest.fixture(params=["in_postgres", "in_sqlite"])
+@pytest.fixture(params=["in_postgres", "in_mariadb", "in_sqlite"])
 def target(request):
     return request.getfixturevalue(request.param)

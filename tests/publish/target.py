@@ -16,9 +16,9 @@ _COMPARED = {
 class Target:
     def __init__(self, site, url, server=None):
         self.site, self.server = site, server
-        self.engine = sa.create_engine(
-            url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool
-        )
+        url = url.replace("postgresql:", "postgresql+psycopg:").replace("mysql:", "mysql+pymysql:")
+        quoting = {"sql_mode": "ANSI_QUOTES"} if url.startswith("mysql") else {}
+        self.engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=quoting)
         self.prefix = "audit.spend" if server else "spend"
 
     def sql(self, statement):

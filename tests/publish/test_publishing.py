@@ -1,4 +1,4 @@
-"""What the published tables hold, in PostgreSQL and in SQLite."""
+"""What the published tables hold, in PostgreSQL, MariaDB and SQLite."""
 
 import random
 import shutil

@@ -63,6 +63,10 @@ def _copy(connection: sa.Connection, table: sa.Table, chunks: Iterable[pa.Record
 
 def _as_csv(chunk: pa.RecordBatch) -> memoryview:
     """Arrow quotes all text and leaves NULL bare, which is how COPY tells them apart."""
+    for position, cells in enumerate(chunk.columns):
+        if pa.types.is_binary(cells.type):
+            spelled = pa.array([f"\\x{cell.hex()}" for cell in cells.to_pylist()], pa.string())
+            chunk = chunk.set_column(position, chunk.column_names[position], spelled)
     sink = pa.BufferOutputStream()
     pyarrow.csv.write_csv(chunk, sink, pyarrow.csv.WriteOptions(include_header=False))
     return memoryview(sink.getvalue())

@@ -38,7 +38,7 @@ class Content:
     """A snapshot, for one publishing under the table's lock."""
 
     def __init__(self, table: Table, keys: list[Key], db: sql.Connection) -> None:
-        self._layout, self.db = table.layout, db
+        self._layout, self._keys, self.db = table.layout, keys, db
         order = {batch.id: batch.seq for batch in table.batches()}
         scorings = sorted(table.scorings(), key=lambda scoring: order[scoring.batch])
         self.batches = [scoring.batch for scoring in scorings]  # oldest first
@@ -86,13 +86,14 @@ class Content:
         # A row from before a change of the key may lack it.
         keyed = " AND ".join(["true", *(f"{sql.name(name)} IS NOT NULL" for name in keys)])
         query = f"SELECT {', '.join(cells)} FROM (FROM ({query}) WHERE {keyed})"
-        for chunk in self.db.sql(query).to_arrow_reader(CHUNK_ROWS):
-            if wrong := [key for key in keys.values() if chunk[key.name].null_count]:
-                raise UserError(
-                    f'The key "{wrong[0].name}" has a value that is no {wrong[0].kind}. Give it the type '
-                    '"text" in publish.key_types.'
-                )
-            yield chunk
+        yield from self.db.sql(query).to_arrow_reader(CHUNK_ROWS)
+
+    def check_keys(self, batches: list[str]) -> None:
+        """That each key in these batches can be published exactly."""
+        for key in (key for key in self._keys if batches and not key.takes_any_value):
+            inexact = f"{sql.name(key.name)} IS NOT NULL AND {key.cell} IS NULL"
+            if sql.value(self.db, f"SELECT EXISTS (FROM ({self.scores(batches)}) WHERE {inexact})"):
+                raise UserError(key.refusal)
 
     def _unreplaced(self, rows: str, batches: list[str]) -> str:
         later = set(self.batches[min(map(self.batches.index, batches), default=len(self.batches)) + 1 :])

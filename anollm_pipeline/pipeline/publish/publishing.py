@@ -14,13 +14,13 @@ from anollm_pipeline.store.records import now
 from anollm_pipeline.store.table import Table
 
 
-def publish(table: Table, afresh: bool = False) -> Written:
+def publish(table: Table, afresh: bool = False, take_over: bool = False) -> Written:
     """Call it with the table's lock. A failure is kept as a problem of the table's until a later try works."""
     if not (table.settings.publish and table.typing()):
         return Written()
     status, current = ensure_status(table), fingerprint(table)  # first, as a verdict may come meanwhile
     try:
-        written, names = _publish(table, status.owner, afresh)
+        written, names = _publish(table, status.owner, afresh, take_over)
     except Exception as error:
         fault = f"The published tables are not up to date. {brief(error)}"
         table.save(status.but(fault=fault, tried_at=now()), table.layout.published)
@@ -32,8 +32,8 @@ def publish(table: Table, afresh: bool = False) -> Written:
     return written
 
 
-def _publish(table: Table, owner: str, afresh: bool) -> tuple[Written, tuple[str, ...]]:
-    settings, keys = table.settings.publish, keys_of(table)
+def _publish(table: Table, owner: str, afresh: bool, take_over: bool) -> tuple[Written, tuple[str, ...]]:
+    settings = table.settings.publish
     assert settings
     with (
         table.work.scratch() as scratch,
@@ -43,9 +43,12 @@ def _publish(table: Table, owner: str, afresh: bool) -> tuple[Written, tuple[str
         ) as connection,
     ):
         schema = None if connection.dialect.name == "sqlite" else settings.schema_name  # which has none
-        tables = Tables(settings.prefix or table.name.lower(), schema, keys, owner)
-        content = Content(table, keys, db)
-        emptied = tables.prepare(connection, afresh)
+        keys = keys_of(table, connection.dialect.name)
+        tables = Tables(connection, settings.prefix or table.name.lower(), schema, keys, owner)
+        content, emptied = Content(table, keys, db), False
+        if not tables.are_ready(take_over) or afresh:
+            content.check_keys(content.batches)
+            emptied = tables.prepare()
         written = Writer(connection, tables, content).catch_up(at_once=emptied)
         connection.commit()
     shown = (tables.scores, tables.findings, tables.finding_rows, tables.verdicts)

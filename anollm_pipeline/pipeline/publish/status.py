@@ -1,7 +1,9 @@
 """What was last published, as far as the warehouse knows. Asking needs no connection."""
 
+import socket
 import uuid
 from datetime import datetime, timedelta
+from typing import Self
 
 from anollm_pipeline.store.records import Record, digest, now
 from anollm_pipeline.store.table import Table
@@ -9,8 +11,24 @@ from anollm_pipeline.store.table import Table
 _RETRY_PAUSE = timedelta(minutes=15)
 
 
+class _Home(Record, frozen=True):
+    """Tells a warehouse from its copies. A move keeps the inode, and a restore from a backup keeps the address."""
+
+    inode: int
+    address: str  # a digest of the host and the path
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        path = table.layout.path.resolve()
+        return cls(inode=path.stat().st_ino, address=digest(socket.gethostname(), path))
+
+    def is_same(self, other: _Home) -> bool:
+        return self.inode == other.inode or self.address == other.address
+
+
 class Status(Record, frozen=True):
     owner: str  # marks the tables that this warehouse made
+    home: _Home | None = None  # where it lay when it last published
     fingerprint: str | None = None  # of what was last published in full
     tables: tuple[str, ...] = ()  # their names in the database
     fault: str | None = None  # why the last try failed, if it did
@@ -18,13 +36,16 @@ class Status(Record, frozen=True):
 
 
 def read_status(table: Table) -> Status | None:
-    return Status.read(table.layout.published) if table.settings.publish else None
+    """None in a copy, which has published nothing itself."""
+    status = Status.read(table.layout.published) if table.settings.publish else None
+    return None if status and status.home and not status.home.is_same(_Home.of(table)) else status
 
 
 def ensure_status(table: Table) -> Status:
     """The owner is on disk before any table is made in its name."""
-    if not (status := read_status(table)):
-        table.save(status := Status(owner=uuid.uuid4().hex[:12]), table.layout.published)
+    status, home = read_status(table) or Status(owner=uuid.uuid4().hex[:12]), _Home.of(table)
+    if status.home != home:
+        table.save(status := status.but(home=home), table.layout.published)
     return status
 
 

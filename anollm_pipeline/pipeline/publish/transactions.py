@@ -54,6 +54,7 @@ class Writer:
         if not (transactions := plan(versions, self._published, self._content.batches)):
             return Written()
         remaining = [part for parts in transactions for part in parts]
+        self._content.check_keys([b for b in self._content.batches if Part("scores", b) in remaining])
         if at_once:
             transactions = [remaining]
         findings, counts = self._compare_findings(remaining), []
