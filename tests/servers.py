@@ -292,15 +292,8 @@ class S3(_Server):
         keys = [{"accessKey": self.key, "secretKey": self.secret}]
         user = {"name": "test", "credentials": keys, "actions": ["Admin", "Read", "List", "Write"]}
         keys = [{"accessKey": self.prefix_key, "secretKey": self.secret}]
-        limited = {"name": "limited", "credentials": keys, "policyNames": ["cards"]}
-        listing = {"Action": ["s3:ListBucket"], "Resource": ["arn:aws:s3:::*"]}
-        listing["Condition"] = {"StringLike": {"s3:prefix": ["cards/*"]}}
-        reading = {"Action": ["s3:GetObject"], "Resource": ["arn:aws:s3:::*/cards/*"]}
-        allowed = [{"Effect": "Allow"} | statement for statement in (listing, reading)]
-        policy = {"name": "cards", "content": json.dumps({"Version": "2012-10-17", "Statement": allowed})}
-        (self.folder / "s3.json").write_text(
-            json.dumps({"identities": [user, limited], "policies": [policy]})
-        )
+        limited = {"name": "limited", "credentials": keys, "actions": ["Read:*/cards/*", "List:*/cards/*"]}
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [user, limited]}))
 
     def _command(self):
         options = self.ports | {

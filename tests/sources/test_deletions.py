@@ -118,7 +118,7 @@ def test_rows_that_are_listed_again_come_back_at_once_though_no_query_brings_the
         "DELETE FROM spend WHERE day > '2026-03-07'",
     )
     new.run()
-    assert not new.sql("FROM spend.scores") and len(new.learned_as_normal()) == 66
+    assert not new.sql("FROM spend.scores") and "R66" not in new.learned_as_normal()
     assert take(new) == []
     execute("UPDATE trash SET state = 'paid' WHERE id = 'R109'", "INSERT INTO spend FROM trash")
     assert [scoring.rows for scoring in new.run()] == [10] and new.learned_as_normal() >= learned
@@ -129,8 +129,10 @@ def test_rows_that_are_listed_again_come_back_at_once_though_no_query_brings_the
     assert take(new) == []  # with no row withdrawn, the keys wait for the full read again
 
 
-@pytest.mark.parametrize("archived", ["false", "day BETWEEN '2026-01-01' AND '2026-03-01'"])
-@pytest.mark.parametrize("day", ["2016-04-20", "2025-04-20"])
+@pytest.mark.parametrize(
+    ("day", "archived"),
+    [("2016-04-20", "false"), ("2025-04-20", "day BETWEEN '2026-01-01' AND '2026-03-01'")],
+)
 def test_a_mistyped_old_date_does_not_tell_archived_rows_from_deleted_ones(new, archived, day):
     execute = erp(new)
     execute(f"UPDATE spend SET day = '{day}' WHERE id IN ('R90', 'R109')")

@@ -152,7 +152,7 @@ def _archived(typed: list[Path], time: str) -> str:
         ), believed AS (
             FROM times JOIN arrivals USING (_seq)
             WHERE present - time <= greatest(
-                4 * spread, (SELECT quantile(time, 0.95) - quantile(time, 0.05) FROM times WHERE kept))
+                4 * spread, (SELECT quantile(time, 0.9) - quantile(time, 0.1) FROM times WHERE kept))
         )
         SELECT _row_id FROM believed WHERE time < (SELECT min(time) FROM believed WHERE kept)"""
 
