@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
+from types import NoneType
 from typing import Any
 from uuid import UUID
 
@@ -70,9 +71,9 @@ class GenericReader:
             while rows := result.fetchmany(count):
                 columns = []
                 for cells, kinds in zip(zip(*rows, strict=True), self._met, strict=True):
-                    columns.append(_as_text(cells))
-                    one_of_each = {type(cell): cell for cell in cells if cell is not None}
-                    kinds.update(map(_key_type, one_of_each.values()))
+                    types = set(map(type, cells)) - {NoneType}
+                    columns.append(pa.array(cells, TEXT) if types <= {str} else _as_text(cells))
+                    kinds.update(_key_type(next(c for c in cells if type(c) is each)) for each in types)
                     if kinds == {"integer"} and max(filter(None, cells), default=0) >= 2**63:
                         kinds.add("decimal")
                 file.add(columns)
@@ -104,6 +105,8 @@ def _as_text(cells: Sequence[Any]) -> pa.Array:
 
 
 def _spelled(cell: Any) -> str | None:
+    if type(cell) in (int, float):  # the commonest
+        return spell(cell, exact=True)
     if isinstance(cell, datetime):
         return (cell.astimezone(UTC) if cell.tzinfo else cell).isoformat(" ")
     if isinstance(cell, bytes | bytearray | memoryview):
