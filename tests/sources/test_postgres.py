@@ -126,7 +126,7 @@ def test_a_timestamptz_is_judged_on_the_tables_clock(erp, new, role):
     new.set(rules={"night": "hour(updated_at) < 6"}).run()
     met = "spend.findings JOIN spend.finding_rows USING (_finding) JOIN spend.scores USING (_row_id)"
     assert new.sql(f"SELECT id, hour(updated_at) FROM {met} WHERE kind = 'rule'") == [("110", 16)]
-    assert new.set(timezone="Asia/Tokyo").run() == []  # no row is new for it
+    assert not any(scoring.rows for scoring in new.set(timezone="Asia/Tokyo").run())  # no row is new for it
     assert new.table.typing().columns["updated_at"]["zone"] == "Asia/Tokyo"
 
 

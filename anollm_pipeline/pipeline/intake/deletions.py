@@ -202,6 +202,7 @@ def _blank(table: Table, source: Source, file: str) -> Batch:
         arrived_at=now(),
         in_raw=True,
         columns=last.columns,
+        aliased=last.aliased,
         key=list(table.settings.key),
     )
 
