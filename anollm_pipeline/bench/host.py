@@ -16,7 +16,7 @@ from typing import Any
 from anollm_pipeline.bench.measure import Run, measure
 from anollm_pipeline.errors import UserError
 
-Outcome = dict[str, Any] | str  # the measurements, or why there are none
+type Outcome = dict[str, Any] | str  # the measurements, or why there are none
 
 
 @contextmanager

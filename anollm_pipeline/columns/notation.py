@@ -18,7 +18,7 @@ from anollm_pipeline.columns.numbers import Mark
 from anollm_pipeline.columns.text import matches
 from anollm_pipeline.errors import UserError
 
-Cells = Mapping[str, pa.Array]  # the same rows of each column
+type Cells = Mapping[str, pa.Array]  # the same rows of each column
 Votes = Counter[Any]  # by mark or order. None counts the cells that can be read in more than one way
 
 _MANY = 0.05  # of the rows

@@ -19,7 +19,7 @@ from anollm_pipeline.columns.text import matches, sample, without_blanks, withou
 from anollm_pipeline.columns.units import unit_of
 from anollm_pipeline.settings import Role
 
-Guess = tuple[Role, str]
+type Guess = tuple[Role, str]
 
 _ENOUGH = 12  # fewer cells than this are all different by chance
 _SAMPLE = 3000

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-Sparse = dict[str, pd.Series]  # for each column that has any, some of its cells by their position
+type Sparse = dict[str, pd.Series]  # for each column that has any, some of its cells by their position
 _SPARSE = ("unreadable", "units", "offsets")
 _CALENDAR = np.array(["0001-01-01", "9999-12-31T23:59:59.999999"], "datetime64[us]")  # the last means never
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, Self, cast
+from typing import Any, Self, cast, override
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,7 @@ class Estimator(BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("columns", *ModelSettings.model_fields)}
 
+    @override
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in self.get_params().items() if value is not None)
         return f"{type(self).__name__}({', '.join(given)})"

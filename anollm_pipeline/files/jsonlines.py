@@ -20,7 +20,7 @@ from anollm_pipeline.files.content import CHUNK_CELLS, Chunk, Content, Reject, b
 from anollm_pipeline.files.limits import MAX_DEPTH, MAX_LINE, TOO_DEEP, check_width
 from anollm_pipeline.files.options import ReadOptions
 
-Rows = dict[int, dict[str, Any]]  # by line, or by place in the array
+type Rows = dict[int, dict[str, Any]]  # by line, or by place in the array
 
 _BROKEN = "it is not a JSON object with one value for each key"
 _EXPORT_AGAIN = "Export it again as JSON Lines, with one row on each line."

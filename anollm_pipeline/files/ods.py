@@ -6,7 +6,8 @@ from datetime import timedelta
 from anollm_pipeline.files.limits import check_sheet
 from anollm_pipeline.files.records import in_hours
 
-Merged = list[tuple[tuple[int, int], tuple[int, int]]]  # each range's first and last row and column, from 0
+# Each range's first and last row and column, from 0.
+type Merged = list[tuple[tuple[int, int], tuple[int, int]]]
 
 _TAG = re.compile(rb"<table:(?:covered-)?table(-row|-cell|)(?=[ />])([^>]*)")
 # The cells that may need a text: a duration, an error, a formula with no value, or a figure with a leading zero.

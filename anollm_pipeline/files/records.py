@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from anollm_pipeline.columns.numbers import CURRENCY_WORDS
 
-Cells = Sequence[str | None]
-Record = tuple[int, Cells]  # with the line's number
+type Cells = Sequence[str | None]
+type Record = tuple[int, Cells]  # with the line's number
 
 _DIGITS = r"[-+\d.,:/' \xa0\u202fTZe]*"
 _VALUE = re.compile(

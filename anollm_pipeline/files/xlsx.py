@@ -31,7 +31,7 @@ _MOST_LINES = 4
 _TEXT = "@"  # what is typed into such a cell stays text too
 _TOO_LARGE = "Write a .csv or .parquet file."
 
-Look = Literal["plain", "marked", "entry", "wrapped", "faint", "header"]
+type Look = Literal["plain", "marked", "entry", "wrapped", "faint", "header"]
 _LOOKS: dict[Look, dict[str, Any]] = {
     "plain": {},
     "marked": {"bg_color": "#FFD8C2", "font_color": "#7A2500", "bold": True},

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
@@ -81,6 +81,7 @@ class FrozenLinear:
 class _OneDnnProducts(TorchFunctionMode):
     """Send fp32 linear layers to oneDNN. PyTorch's default, MKL, reaches half of its speed on AMD processors."""
 
+    @override
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:

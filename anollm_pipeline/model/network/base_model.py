@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
+from typing import override
 
 import torch
 from safetensors import safe_open
@@ -38,6 +39,7 @@ class BaseModelFiles:
                 'one. The preset "paper" takes any causal language model.'
             )
 
+    @override
     def __reduce__(self) -> tuple[type, tuple[Pretrained]]:
         """A pickle names the files, and leaves out what was read from them."""
         return type(self), (self.source,)

@@ -1,6 +1,7 @@
 """A few Llama layers with no position ids. The `fast` preset fills them from a pretrained model."""
 
 from collections.abc import Iterator
+from typing import override
 
 import torch
 from pydantic import BaseModel
@@ -33,6 +34,7 @@ class Layer(nn.Module):
         """Each state's queries, key and value."""
         return self.query_key_value(normalize(states))
 
+    @override
     def forward(self, states: Tensor, mask: Tensor, prefixes: Prefixes, projected: Tensor | None) -> Tensor:
         heads, size = self.shape.heads, self.shape.head_width
         projected = prefixes.for_rows(self.project(states)) if projected is None else projected
@@ -51,6 +53,7 @@ class Body(nn.ModuleList):
         super().__init__(Layer(shape) for _ in range(shape.layers))
         self.shape = shape
 
+    @override
     def forward(self, states: Tensor, prefixes: Prefixes, projected: Tensor | None = None) -> Tensor:
         """States are [distinct prefixes, width]. `projected` [rows, positions, ...] spares the first `project`."""
         *_, last = self.each_layer(states, prefixes, projected)

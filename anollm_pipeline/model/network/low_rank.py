@@ -6,6 +6,7 @@ It also spares the import of peft and transformers, which takes as long as the t
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,7 @@ class _LowRankChange(nn.Module):
         self.up = nn.Parameter(weight.new_zeros(outputs, rank))
         self.scale = alpha / rank
 
+    @override
     def forward(self, weight: Tensor) -> Tensor:
         with torch.autocast(weight.device.type, enabled=False):  # in bf16 a small change would be lost
             return torch.addmm(weight, self.up, self.down, alpha=self.scale)

@@ -10,7 +10,7 @@ import pandas as pd
 from anollm_pipeline.model.sentences import SEPARATOR, predicate, subject
 from anollm_pipeline.profile.wording import CUT_MARK
 
-Tokens = list[int]
+type Tokens = list[int]
 
 # A piece from the middle of a sentence is tokenised after this word, which is then taken off. Alone, some
 # tokenizers would give it a leading space that the whole sentence does not have.

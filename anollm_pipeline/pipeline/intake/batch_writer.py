@@ -1,7 +1,6 @@
 """Makes a batch of one file. It exists from the moment that its folder is renamed into place."""
 
 import logging
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -52,7 +51,7 @@ class BatchWriter:
                 return None
             with table.work.folder(table.layout.batch(batch.id)) as folder:
                 (folder / "held").mkdir()
-                shutil.copyfile(file, folder / "held" / file.name)
+                file.copy_into(folder / "held")
                 finish(folder)
         others = [other for other in self._batches if other.id != batch.id]
         self._batches[:] = sorted([*others, batch], key=lambda other: other.seq)

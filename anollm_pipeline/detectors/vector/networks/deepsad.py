@@ -1,6 +1,7 @@
 """Deep SAD (Ruff et al. 2020): pull normal rows to a centre, and push known anomalies away from it."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ class DeepSAD(Network):
     width: int = 128
     eta: float = 1  # the weight of the known anomalies
 
+    @override
     def build(self, rows: Tensor) -> None:
         widths = rows.shape[1], self.width, self.width // 2, self.width // 4
         # With a bias, the network could map every row onto the centre.
@@ -23,6 +25,7 @@ class DeepSAD(Network):
         self.decoder_ = mlp(*reversed(widths), activation=nn.LeakyReLU, bias=False)
         self.centre_ = torch.zeros(widths[-1])
 
+    @override
     def loss(self, batch: Batch) -> Tensor:
         if batch.progress < _PRETRAINING:
             codes = self.encoder_(batch.rows)
@@ -32,5 +35,6 @@ class DeepSAD(Network):
         pushed = (self.score(batch.anomalies) + 1e-6).reciprocal().sum() / self.batch_size
         return self.score(batch.rows).mean() + self.eta * pushed
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         return (self.encoder_(rows) - self.centre_).square().sum(dim=1)

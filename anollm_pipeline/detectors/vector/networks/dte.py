@@ -1,6 +1,7 @@
 """DTE (Livernoche et al. 2024), in its categorical form: tell how much noise a row has been given."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -18,17 +19,20 @@ class DTE(Network):
     times: int = 300
     bins: int = 7
 
+    @override
     def build(self, rows: Tensor) -> None:
         self.noise_ = (1 - (1 - torch.linspace(1e-4, 0.01, self.times)).cumprod(dim=0)).sqrt()
         self.network_ = mlp(
             rows.shape[1], self.width, 2 * self.width, self.width, self.bins, dropout=self.dropout
         )
 
+    @override
     def loss(self, batch: Batch) -> Tensor:
         times = torch.randint(self.times, (len(batch.rows),))
         noisy = batch.rows + self.noise_[times, None] * torch.randn_like(batch.rows)
         return nn.functional.cross_entropy(self.network_(noisy), times * self.bins // self.times)
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         """The expected bin, as log odds between the first and the last, so that it has no ceiling."""
         logits, log_bins = self.network_(rows), torch.arange(self.bins).log()

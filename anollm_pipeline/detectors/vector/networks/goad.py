@@ -1,6 +1,7 @@
 """GOAD (Bergman and Hoshen 2020): tell which of many random projections a row has been through."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ class GOAD(Network):
     margin: float = 1
     triplet_weight: float = 0.1
 
+    @override
     def build(self, rows: Tensor) -> None:
         self.projections_ = torch.randn(self.transformations, rows.shape[1], self.projection_width)
         self.encoder_ = mlp(
@@ -25,6 +27,7 @@ class GOAD(Network):
         self.head_ = nn.Sequential(nn.LeakyReLU(), nn.Linear(self.width, self.transformations))
         self.centres_ = torch.zeros(self.transformations, self.width)
 
+    @override
     def loss(self, batch: Batch) -> Tensor:
         codes = self._codes(batch.rows)
         centres = codes.mean(dim=0)
@@ -34,6 +37,7 @@ class GOAD(Network):
         triplet = (distances.diagonal(dim1=1, dim2=2) + self.margin - others.amin(dim=2)).relu()
         return self.triplet_weight * triplet.mean() + matching_loss(self.head_(codes)).mean()
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         # In double precision, since the softmax takes small differences between large distances.
         distances = _squared_distances(self._codes(rows).double(), self.centres_.double())

@@ -1,6 +1,7 @@
 """ICL (Shenkar and Wolf 2022): match each window of a row's columns with the rest of that same row."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ class ICL(Network):
     temperature: float = 0.01
     orders: int = 2  # of the columns, each with networks of its own
 
+    @override
     def build(self, rows: Tensor) -> None:
         # A table too narrow to have several windows repeats its columns.
         columns = max(rows.shape[1], _MIN_COLUMNS)
@@ -32,6 +34,7 @@ class ICL(Network):
         self.window_encoders_ = nn.ModuleList(self._encoder(size, nn.LeakyReLU) for _ in orders)
         self.rest_encoders_ = nn.ModuleList(self._encoder(columns - size, nn.Tanh) for _ in orders)
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         total = torch.zeros(len(rows))
         for order in range(self.orders):

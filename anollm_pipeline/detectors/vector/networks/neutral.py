@@ -1,6 +1,7 @@
 """NeuTraL AD (Qiu et al. 2021): learn views of a row that each resemble it, and differ from one another."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -14,11 +15,13 @@ class NeuTraL(Network):
     width: int = 64
     temperature: float = 0.1
 
+    @override
     def build(self, rows: Tensor) -> None:
         columns = rows.shape[1]
         self.shifts_ = nn.ModuleList(mlp(columns, self.width, columns) for _ in range(self.views))
         self.encoder_ = mlp(columns, self.width, self.width, self.width // 2)
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         """The deterministic contrastive loss, in which a view's rivals are the row's other views."""
         views = torch.stack([rows, *(rows + shift(rows) for shift in self.shifts_)], dim=1)

@@ -1,6 +1,7 @@
 """PReNet (Pang et al. 2023): predict how many known anomalies a pair of rows holds."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -17,10 +18,12 @@ class PReNet(Network):
     weight_decay: float = 0.01
     width: int = 20
 
+    @override
     def build(self, rows: Tensor) -> None:
         self.encoder_ = nn.Sequential(nn.Linear(rows.shape[1], self.width), nn.ReLU())
         self.head_ = nn.Linear(2 * self.width, 1)
 
+    @override
     def loss(self, batch: Batch) -> Tensor:
         rows, anomalies = self.encoder_(batch.rows), self.encoder_(batch.anomalies)
         pairs = [
@@ -33,6 +36,7 @@ class PReNet(Network):
             torch.cat([self._relate(first, second) - target for first, second, target in pairs]).abs().mean()
         )
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         """The paper's random partners would only add noise and a constant, since the head is linear."""
         codes = self.encoder_(rows)

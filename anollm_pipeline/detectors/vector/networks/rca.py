@@ -1,6 +1,7 @@
 """RCA (Liu et al. 2021): two autoencoders, and each learns from the rows that the other rebuilds best."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -16,12 +17,14 @@ class RCA(Network):
     anomaly_ratio: float = 0.02  # of each batch is left out, by the middle of the training
     passes: int = 10
 
+    @override
     def build(self, rows: Tensor) -> None:
         self.encoders_ = nn.ModuleList(mlp(rows.shape[1], self.width, self.width) for _ in range(2))
         self.decoders_ = nn.ModuleList(mlp(self.width, self.width, rows.shape[1]) for _ in range(2))
         # The paper scores with dropout on. Stored masks give the same ensemble, with no chance in it.
         self.masks_ = nn.functional.dropout(torch.ones(self.passes, 1, self.width), self.dropout)
 
+    @override
     def loss(self, batch: Batch) -> Tensor:
         masks = nn.functional.dropout(torch.ones(len(batch.rows), self.width), self.dropout)
         errors = self._errors(batch.rows, masks)  # [2, rows]
@@ -29,6 +32,7 @@ class RCA(Network):
         easiest = errors.topk(kept, largest=False).indices
         return errors.gather(1, easiest.flip(0)).mean()
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         return self._errors(rows, self.masks_).mean(dim=(0, 1))
 

@@ -1,6 +1,7 @@
 """REPEN (Pang et al. 2018): learn a small space in which distance to a few random rows finds the outliers."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -19,10 +20,12 @@ class REPEN(Network):
     samples: int = 50
     sample_size: int = 8
 
+    @override
     def build(self, rows: Tensor) -> None:
         self.encoder_ = nn.Sequential(nn.Linear(rows.shape[1], self.width), nn.ReLU())
         self.samples_ = draw(rows, self.samples * self.sample_size)
 
+    @override
     def loss(self, batch: Batch) -> Tensor:
         """Triplets of two likely inliers and a likely outlier, by their scores in the original space."""
         scores = self._distance(batch.rows, self.samples_) + 1e-9
@@ -36,6 +39,7 @@ class REPEN(Network):
         near, far = (query - inlier).square().sum(dim=1), (query - outlier).square().sum(dim=1)
         return (self.margin + near - far).relu().mean()
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         return self._distance(self.encoder_(rows).double(), self.encoder_(self.samples_).double())
 

@@ -1,6 +1,7 @@
 """SLAD (Xu et al. 2023): from a random projection of some of a row's columns, tell how many they were."""
 
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,7 @@ class SLAD(Network):
     magnification: float = 200
     width: int = 100
 
+    @override
     def build(self, rows: Tensor) -> None:
         columns = rows.shape[1]
         sizes = torch.randint(1, columns + 1, (self.subspaces, 1))
@@ -40,6 +42,7 @@ class SLAD(Network):
         self.targets_ = scales[self.groups_].log_softmax(dim=-1)  # [groups, group_size]
         self.network_ = mlp(self.projection_width, self.width, 1, activation=nn.LeakyReLU)
 
+    @override
     def score(self, rows: Tensor) -> Tensor:
         """The Jensen-Shannon divergence between the predicted and the true scales, over all groups."""
         scales = self.network_(rows @ self.projections_ + self.offsets_)[..., 0].T  # [rows, subspaces]

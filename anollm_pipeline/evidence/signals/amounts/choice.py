@@ -16,7 +16,7 @@ _LUCK = 5  # nats in all, which the best of many groupings gains on a few rows b
 _PRIOR_ROWS = (0.25, 1, 4)
 _LEAST_SCALE = 0.02  # of a log, or of the column's own spread
 
-Option = tuple[float, AmountModel]  # with its loss, and any penalty
+type Option = tuple[float, AmountModel]  # with its loss, and any penalty
 
 
 def choose_model(
