@@ -91,7 +91,8 @@ class Finder:
         known = self.baseline.sample.get(self.columns.amount) if self.baseline else None
         typical = typical_amount((batch["amount"] if known is None else known).to_numpy())
         bar = self.threshold if threshold is None else threshold
-        if self.settings.context and self.columns.time:
+        # Held-out lines had the rest of their documents in training, so new documents score more widely.
+        if self.settings.context and (self.columns.time or self.columns.document):
             scores, rate = marked.ordinary_scores, self.settings.alert_rate
             bar = max(bar, stretched(self.threshold, self.calibration, scores, rate))
         found = list(group_marks(marked, batch, events, bar, self.calibration.spread, typical, self.columns))
