@@ -260,4 +260,4 @@ def _is_rough(values: np.ndarray, counts: np.ndarray) -> bool:
 def _counts_up(column: _Column) -> bool:
     """Whether each new number is the next one, or nearly, over more values than a sorted measure would have."""
     steps = np.diff(column.distinct)
-    return len(steps) >= 10 * _FEWEST_VALUES and np.mean((steps > 0) & (steps <= 3)) >= _NEARLY_ALL
+    return len(steps) >= 10 * _FEWEST_VALUES and bool(np.mean((steps > 0) & (steps <= 3)) >= _NEARLY_ALL)
