@@ -3,7 +3,6 @@
 import shlex
 from pathlib import Path
 
-from anollm_pipeline.pipeline import night
 from anollm_pipeline.project import Project
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.table import Table
@@ -14,7 +13,10 @@ def open_project(folder: Path) -> Project:
     project = Project.load(folder)
     warehouse.prepare(project)
     for name in project.tables.keys() - project.mistakes:
-        night.note_death(Table(project, name))
+        if (table := Table(project, name)).layout.running.exists():
+            from anollm_pipeline.pipeline import night  # and the sources, which most commands do without
+
+            night.note_death(table)
     return project
 
 

@@ -82,7 +82,8 @@ def build_app(tables: Tables, access: Access) -> Starlette:
             for method, path, handler in _ROUTES
         ),
     ]
-    handlers = dict.fromkeys([UserError, OSError, duckdb.Error], _failed) | {
+    handlers: dict[object, Callable[[Request, Exception], Response]] = {
+        **dict.fromkeys([UserError, OSError, duckdb.Error], _failed),
         404: _unknown,
         405: _unknown,
         413: too_large,

@@ -72,7 +72,7 @@ def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def too_large(*_: object) -> Response:
+def too_large(request: Request, error: Exception | None = None) -> Response:
     """Also the handler of a 413, for a post that states no length."""
     return notice(413, "Nothing was recorded", f"A file may have at most {_MOST_BYTES // 10**6} MB.")
 
@@ -110,7 +110,7 @@ class Guard:
         if in_link is not None:
             return self._signed_in(request, token)
         if int(request.headers.get("content-length", 0)) > _MOST_BYTES:
-            return too_large()
+            return too_large(request)
         request.state.reviewer = reviewer
         return None
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.pipeline import night
 from anollm_pipeline.project import Project
 from anollm_pipeline.store import warehouse
 from anollm_pipeline.store.table import Table
@@ -59,6 +60,7 @@ class Tables:
         while not self._stop.is_set():
             for index in self.indexes().values():
                 with suppress(Exception):  # the page that needs it will say what is wrong
+                    night.note_death(index.table)
                     index.refresh()
             self._wake.wait(_WARM_SECONDS)
             while self._wake.is_set() and not self._stop.is_set():

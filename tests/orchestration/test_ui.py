@@ -104,6 +104,7 @@ def test_a_reviewer_reads_a_failed_check_and_a_partition_and_records_a_verdict(u
         page.set_default_timeout(120_000)
         page.goto("/assets/spend/typed?view=checks&checkDetail=no_held_batches")
         page.get_by_text('add the alias "<b>*sum*" = "amount"').wait_for()
+        page.get_by_text("no_problems").first.wait_for()
         page.goto(f"/assets/spend/scores?view=partitions&partition={batch}")
         page.get_by_text("over it").wait_for()
 
