@@ -20,7 +20,7 @@ def post(address: str, lines: Sequence[str], link: str | None = None) -> str | N
         return "it must hold an http or https address"
     text = _text(lines)
     body: dict[str, Any] = {"text": text, "mrkdwn": False}
-    if "/workflows/" in address.partition("?")[0]:  # Teams has several hosts, and this path on all of them
+    if "/paths/invoke" in address.partition("?")[0]:  # Teams has several hosts, and this path on all of them
         body |= _as_card(unescape(text), link)
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
