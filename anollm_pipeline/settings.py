@@ -26,7 +26,6 @@ Limits = Annotated[tuple[PositiveFloat, ...], BeforeValidator(lambda given: _sev
 
 NEED_NO_TRAINING = ("alert_rate", "limits", "rules")  # settings that a trained model takes up as it is
 
-KINDS = ("row", "check", "rule", "change", "duplicate", "split", "burst")  # of findings
 
 # What each preset changes from the defaults below, which are those of `fast`.
 PRESETS: dict[str, dict[str, Any]] = {

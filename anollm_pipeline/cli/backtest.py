@@ -10,8 +10,8 @@ import pandas as pd
 from anollm_pipeline.cli.projects import open_table
 from anollm_pipeline.cli.terminal import say
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.findings.kinds import KINDS
 from anollm_pipeline.pipeline.review import backtest as steps
-from anollm_pipeline.settings import KINDS
 
 
 @click.command()
@@ -46,7 +46,7 @@ def backtest(
     headings = ("rows", "findings", "of rows", "flagged", *KINDS)
     say(f"{'period':{width}}" + "".join(f"{heading:>10}" for heading in headings), bold=True)
     for each in periods:
-        kinds = each.findings["kind"].value_counts().reindex(KINDS, fill_value=0)
+        kinds = each.findings["kind"].value_counts().reindex(list(KINDS), fill_value=0)
         figures = (
             f"{each.rows:10,}{len(each.findings):10,}{len(each.findings) / each.rows:10.2%}{each.flagged:10,}"
         )

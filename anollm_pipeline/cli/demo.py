@@ -71,7 +71,7 @@ def _print_catch(table: Table, faults: pd.Series, planted: pd.Series) -> None:
     with sql.connect() as db:
         found = db.sql(f"""
             SELECT expense_id, _finding FROM ({views.newest("flagged")})
-            JOIN ({views.findings.live()}) USING (_row_id, _seq) WHERE list_contains({batches}, _seq)
+            JOIN ({views.findings.shown_rows()}) USING (_row_id, _seq) WHERE list_contains({batches}, _seq)
         """).df()
     caught, exposed = (each.index.to_series().isin(found["expense_id"]) for each in (faults, planted))
     kinds = ", ".join(f"{kind} {own.sum()} of {len(own)}" for kind, own in caught.groupby(faults))

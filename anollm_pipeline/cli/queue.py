@@ -10,9 +10,9 @@ import click
 from anollm_pipeline.cli.projects import command, open_table
 from anollm_pipeline.cli.terminal import printable, say, shortened
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.findings.kinds import KINDS
 from anollm_pipeline.pipeline.report.run_summary import count
 from anollm_pipeline.pipeline.review.queue import Line, read_queue, telling_columns
-from anollm_pipeline.settings import KINDS
 from anollm_pipeline.store.table import Table
 
 _INDENT = " " * 10
@@ -25,7 +25,9 @@ _LEAST_CELLS = 6  # of a row, where it has fewer telling ones
 @click.option(
     "--limit", type=click.IntRange(1), help=f"How many findings.  [default: {_SHOWN}, or all with --out]"
 )
-@click.option("--kind", "kinds", type=click.Choice(KINDS), multiple=True, help="Only findings of this kind.")
+@click.option(
+    "--kind", "kinds", type=click.Choice(list(KINDS)), multiple=True, help="Only findings of this kind."
+)
 @click.option("--whole", is_flag=True, help="Show every cell of each row.")
 @click.option(
     "--out",
@@ -59,7 +61,7 @@ def print_queue(table: Table, limit: int, kinds: tuple[str, ...] = (), whole: bo
             say(f"Nothing has been scored yet. Put files in incoming/, then run: {anollm} run")
         return
     files, telling = {batch.id: batch.file for batch in table.batches()}, telling_columns(table)
-    places = [f"{files[line.batch]}:{line.line}" for line in found.top]
+    places = [f"{files[line.batch]}:{line.line}" if line.row_id else files[line.batch] for line in found.top]
     width = max(map(len, places)) + 2
     say(f"priority  {'_finding':16}{'kind':9}  rows  {'amount':>12}  {'file:line':{width}}reason", bold=True)
     for line, place in zip(found.top, places, strict=True):
@@ -67,8 +69,12 @@ def print_queue(table: Table, limit: int, kinds: tuple[str, ...] = (), whole: bo
         figures = f"{line.priority:8.0f}  {line.finding:16}{line.kind:9}{line.rows:6,}  {amount:>12}"
         say(f"{figures}  {place:{width}}{line.reason}")
         state = "" if line.state == "open" else f"{line.state} with {line.owner}  "
-        start = click.style(printable(f"{_INDENT}{state}row {line.row_id}  "), dim=True)
+        start = click.style(
+            printable(f"{_INDENT}{state}{f'row {line.row_id}  ' if line.row_id else ''}"), dim=True
+        )
         click.echo(start + " | ".join(_cell(line, name, whole) for name in _columns(line, telling, whole)))
+        for each in (each for each in found.folded if each.folded_into == line.finding):
+            say(f"{_INDENT}also {each.finding} {each.kind}: {each.reason}", dim=True)
     more = f", of which --limit shows {limit}" if found.findings > limit else ""
     say()
     say(

@@ -1,5 +1,6 @@
 """`anollm review`: record verdicts."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -32,7 +33,11 @@ from anollm_pipeline.store.table import Table
 @click.option(
     "--owner", metavar="NAME", help="Who answers for a pending or standing verdict.  [default: the reviewer]"
 )
-@click.option("--standing", is_flag=True, help="Let it hold for later findings with the same cause.")
+@click.option(
+    "--standing",
+    is_flag=True,
+    help="Let it hold for later findings with the same cause. It first says which.",
+)
 @click.option(
     "--until", type=click.DateTime(["%Y-%m-%d"]), metavar="DATE", help="The last day on which it stands."
 )
@@ -89,11 +94,20 @@ def review(
     with _recording():
         if file:
             recorded, notes = record_file(
-                opened, file, reviewer, note=note, owner=owner, standing=standing, until=last_day
+                opened,
+                file,
+                reviewer,
+                note=note,
+                owner=owner,
+                standing=standing,
+                until=last_day,
+                confirm=_confirm,
             )
         else:
             named = [*ids, *(_matching(opened, where, everywhere) if where else [])]
             verdicts = [steps.Verdict(name, verdict or "", note, owner=owner) for name in named]
+            if standing:
+                _confirm(steps.would_cover(opened, verdicts))
             recorded = steps.record(opened, verdicts, reviewer, standing, last_day)
     publish_now(opened)
     tell_dagster(opened)
@@ -106,11 +120,14 @@ def review(
         say(sentence)
     if until and until.date() < now().date():
         say(f"{until:%F} has passed, so it stands for no batch that arrives from now on.")
-    if recorded.outdated:
-        say(
-            f"{count(recorded.outdated, 'row')} changed after the export. A verdict holds for the version that "
-            "was seen, so the new one is judged afresh."
-        )
+
+
+def _confirm(covered: dict[str, str]) -> None:
+    """A script is told as well, but not asked."""
+    for finding, words in covered.items():
+        say(f"A standing verdict on {finding} also covers: {words}")
+    if sys.stdin.isatty() and not click.confirm("Record it?", default=True):
+        raise UserError("Nothing was recorded.")
 
 
 @contextmanager

@@ -88,7 +88,7 @@ def _pairs(option: str, pairs: tuple[str, ...]) -> dict[str, Any]:
 def _print_worst(result: Scan, top: int) -> None:
     """The findings, each by its oddest row, and then the oddest rows that are in none."""
     scores = result.scores["anomaly_score"]
-    for kind, priority, reason, _, rows in result.findings.head(top).itertuples(index=False):
+    for kind, priority, reason, _, rows, _ in result.findings.head(top).itertuples(index=False):
         row = scores[rows].idxmax()
         others = [str(result.lines[each]) for each in rows if each != row]
         more = f" and {len(others) - _SHOWN_LINES:,} more" * (len(others) > _SHOWN_LINES)

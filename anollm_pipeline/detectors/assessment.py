@@ -16,6 +16,7 @@ class Assessment:
     scores: pd.DataFrame  # with the rows' index: anomaly_score, _percentile, _flag and _reason, and priority
     reasons: pd.DataFrame  # each row's top columns, as in REASON_TYPES
     findings: pd.DataFrame  # as `Detector.findings` gives them
+    folded: pd.DataFrame  # the findings that are shown within one of those, whose place is `folded_into`
 
     @classmethod
     def of(
@@ -28,4 +29,9 @@ class Assessment:
             "anomaly_reason": found.rows["reason"].fillna(scored.sentences).array,
             "priority": found.rows["priority"].array,
         }
-        return cls(pd.DataFrame(columns, index=index), scored.reasons[list(REASON_TYPES)], found.frame())
+        return cls(
+            pd.DataFrame(columns, index=index),
+            scored.reasons[list(REASON_TYPES)],
+            found.frame(),
+            found.folded_frame(),
+        )

@@ -4,7 +4,7 @@ import copy
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -30,11 +30,11 @@ from anollm_pipeline.evidence.reasons import no_parts, write_reasons
 from anollm_pipeline.evidence.scored import Scored
 from anollm_pipeline.findings.batch import Findings
 from anollm_pipeline.findings.calibration import Calibration
-from anollm_pipeline.findings.changes.baseline import sample_of
 from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.findings.entries import entries_of
-from anollm_pipeline.findings.finder import Finder
-from anollm_pipeline.findings.history import History, past_of
+from anollm_pipeline.findings.finder import Finder, InMemory
+from anollm_pipeline.findings.history import History
+from anollm_pipeline.findings.thresholds import Tail
 from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.settings import Role
@@ -169,7 +169,7 @@ class Detector(Estimator, ABC):
         return self._judge(X, earlier, reasons=False)[1].rows["anomaly_flag"].to_numpy(int)
 
     def findings(self, rows: Rows, earlier: Rows | None = None) -> pd.DataFrame:
-        """What to review, worst first: kind, priority, reason, amount, and rows (a list of positions)."""
+        """What to review, worst first: kind, priority, reason, amount, rows (a list of positions) and subject."""
         return self._judge(rows, earlier, reasons=True)[1].frame()
 
     def assess(self, rows: Rows, earlier: Rows | None = None) -> Assessment:
@@ -214,18 +214,14 @@ class Detector(Estimator, ABC):
         rows: Typed,
         context: Counts | None,
         earlier: pd.DataFrame | None,
-        threshold: float | None = None,
+        tails: Iterable[Tail] = (),
         table: pa.Table | None = None,
         reasons: bool = True,
     ) -> tuple[Scored, Findings]:
-        """One whole batch, given the entries of the earlier rows. Rules read `table` in place of the rows."""
+        """One whole batch, given the earlier rows' entries and tails. Rules read `table` in place of the rows."""
         finder, score = self.finder, partial(self.score_typed, context=context, reasons=reasons)
-        scored, events = score(rows), finder.changes(sample_of(rows))
-        marked, batch = finder.mark(rows, scored, score, events, table), entries_of(rows, finder.columns)
-        past = None
-        if self.history_ and finder.finds_schemes:
-            past = past_of(batch, self.history_.entries, earlier)
-        return scored, finder.findings(marked, batch, past, events, threshold)
+        scored, normal = score(rows), self.history_.entries if self.history_ else None
+        return scored, finder.judge(InMemory(finder, rows, scored, score, normal, earlier, tails, table))
 
     def _judge(self, rows: Rows, earlier: Rows | None, reasons: bool) -> tuple[Scored, Findings]:
         typed, before = self._typed(rows), self._typed(earlier) if _has_rows(earlier) else None

@@ -39,15 +39,20 @@ class Causes:
         blamed = top.reindex(positions).fillna("").to_numpy(object)
         return self._blaming(positions, blamed)
 
-    def with_exceptions(self, positions: np.ndarray, reasons: pd.Series) -> pd.Series:
-        """The rows' reasons, with any value that may be all that is odd about them, such as a foreign currency."""
+    def with_exceptions(self, positions: np.ndarray, parts: pd.DataFrame) -> pd.DataFrame:
+        """The rows' parts, with any value that may be all that is odd about them, such as a foreign currency."""
         for column in self.departures.columns:
-            mine = self.departures.exceptions[positions] == exception_in(column)
-            if (mine := mine & ~reasons.str.contains(f"{column} is ", regex=False).to_numpy()).any():
-                values = cells_of(self.rows, column).iloc[positions[mine]].map(quote).to_numpy()
-                reasons = reasons.copy()
-                reasons[mine] += f"; {column} is " + values + " (which is rare)"
-        return reasons
+            mine = positions[self.departures.exceptions[positions] == exception_in(column)]
+            if len(mine := np.setdiff1d(mine, parts["row"][parts["column_name"] == column])):
+                rare = self.parts_of(mine, column, "rare")
+                parts = pd.concat([parts, rare.assign(clause=rare["clause"] + " (which is rare)")])
+        return parts
+
+    def parts_of(self, positions: np.ndarray, column: str, signal: str) -> pd.DataFrame:
+        """For some rows, a part that only says what a cell holds."""
+        cells = cells_of(self.rows, column).iloc[positions]
+        words = {"value": cells.astype("str"), "clause": f"{column} is " + cells.map(quote).astype("str")}
+        return pd.DataFrame(words).assign(row=positions, column_name=column, signal=signal)
 
     def of_failures(self, failures: pd.DataFrame) -> pd.DataFrame:
         """A row's first failure gives its cause."""
@@ -74,21 +79,23 @@ class Causes:
             trust=np.where(is_kind & ~is_new_value, causes["trust"], 1),
         )
 
-    def of_rule(self, name: str, columns: list[str], positions: np.ndarray) -> pd.DataFrame:
-        """The rule, and the names that it read. If it reads only numbers and times, the other party stands in."""
+    def of_rule(
+        self, name: str, columns: list[str], positions: np.ndarray
+    ) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
+        """The rule, and the names that it read. If it reads only numbers and times, the other party stands in.
+
+        The parts of the cells that it read come with them.
+        """
         hashes = self.departures.hashes.take(positions)
         rows = hashes.rows
         read = [column for column in columns if column in rows.values or column in rows.ids]
         names = [column for column in read if column in self.categories] or self.columns.parties[-1:]
         wide = _hash(f"rule {name}", hashes, names)
-        reason = pd.Series(f"meets the rule {quote(name)}", index=range(len(rows)), dtype="str")
-        for index, column in enumerate(read):
-            cells = cells_of(rows, column).map(quote).astype("str")
-            reason = reason + f"{', ' if index else ': '}{column} is " + cells
         actors = self.columns.parties[:1]
         cause = joined(wide, _hash("", hashes, actors) if actors else hashes.of_rows())
         sizes = {"size": np.abs(self._amounts[positions]), "reach": FAR}
-        return pd.DataFrame({"row": positions, "cause": cause, "wide_cause": wide, "reason": reason} | sizes)
+        marks = pd.DataFrame({"row": positions, "cause": cause, "wide_cause": wide, "rule": name} | sizes)
+        return marks, [self.parts_of(positions, column, "rule") for column in read]
 
     def _blaming(self, positions: np.ndarray, blamed: np.ndarray) -> pd.DataFrame:
         """`blamed` has each row's top column, or "" from a detector that names none."""

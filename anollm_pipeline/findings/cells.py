@@ -63,6 +63,11 @@ def row_keys(rows: Typed) -> np.ndarray:
     return Hashes(rows).of_rows()
 
 
+def plain(cell: object) -> str | float | None:
+    """A cell among a finding's figures."""
+    return None if pd.isna(cell) else float(cell) if isinstance(cell, float) else str(cell)
+
+
 def quote(cell: object) -> str:
     """A cell in a sentence."""
     if pd.isna(cell):

@@ -54,6 +54,11 @@ def without_names(entries: pd.DataFrame) -> pd.DataFrame:
     return entries.drop(columns=[name for name in entries if name.startswith(_PARTY)])
 
 
+def pairs_of(entries: pd.DataFrame) -> np.ndarray:
+    """A hash of each entry's parties."""
+    return joined(entries["actor"].to_numpy(), entries["partner"].to_numpy())
+
+
 def party_cells(entries: pd.DataFrame) -> list[pd.Series]:
     return [entries[name] for name in entries if name.startswith(_PARTY)]
 

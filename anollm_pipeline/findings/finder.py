@@ -1,13 +1,9 @@
-"""From a batch's scored rows to its findings, in three steps that the pipeline may run apart.
-
-1. `changes` looks at a sample of the whole batch.
-2. `mark` takes the rows a chunk at a time.
-3. `findings` takes all the marks, and an entry for each row.
-"""
+"""From a batch's scored rows to its findings. Python, the pipeline, `scan` and `backtest` all call `Finder.judge`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -16,16 +12,33 @@ from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.evidence.scored import Scored
 from anollm_pipeline.findings.batch import Findings
 from anollm_pipeline.findings.calibration import Calibration
-from anollm_pipeline.findings.changes.baseline import Baseline
+from anollm_pipeline.findings.changes.baseline import Baseline, sample_of
 from anollm_pipeline.findings.changes.departures import Departures, Event, find_changes
 from anollm_pipeline.findings.columns import FindingColumns
-from anollm_pipeline.findings.entries import typical_amount
+from anollm_pipeline.findings.entries import entries_of, typical_amount
 from anollm_pipeline.findings.grouping import group_marks
+from anollm_pipeline.findings.history import past_of
 from anollm_pipeline.findings.marks import Marked, mark_rows
 from anollm_pipeline.findings.rules import apply_rules, rule_table
 from anollm_pipeline.findings.schemes import find_schemes
 from anollm_pipeline.findings.thresholds import Tail, refitted, stretched
 from anollm_pipeline.settings import FindingSettings
+
+
+class Judged(Protocol):
+    """A batch, wherever its rows and its context lie. Its methods are called once each, in this order."""
+
+    def sample(self) -> Typed | None:
+        """From `sample_of`, to look for changes in. None if it is known to have none."""
+
+    def marked(self, events: list[Event]) -> tuple[Marked, pd.DataFrame]:
+        """What `Finder.mark` makes of all its rows, and their entries by position."""
+
+    def tails(self) -> Iterable[Tail]:
+        """Of the batches before it, newest first."""
+
+    def past(self, entries: pd.DataFrame) -> pd.DataFrame | None:
+        """From `past_of`. With None, habits are learned from the batch itself."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,7 @@ class Finder:
 
     @property
     def needs_every_entry(self) -> bool:
-        """If not, `findings` can do with the entries of the marked rows, indexed by their positions."""
+        """If not, `judge` can do with the entries of the marked rows, indexed by their positions."""
         amount = self.columns.amount
         return self.finds_schemes or bool(amount and not (self.baseline and amount in self.baseline.sample))
 
@@ -74,28 +87,51 @@ class Finder:
         scored, again = self.lifted(rows, scored), lambda some: self.lifted(some, score(some))
         return mark_rows(rows, scored, again, self.threshold, self.columns, self.categories, departures, hits)
 
-    def refitted(self, earlier: Iterable[Tail]) -> float:
-        """The threshold for the batch that follows these, which are newest first."""
-        tails = earlier if self.settings.context else []
-        return refitted(self.threshold, self.calibration.spread, tails, self.settings.alert_rate)
-
-    def findings(
-        self,
-        marked: Marked,
-        batch: pd.DataFrame,
-        past: pd.DataFrame | None,
-        events: list[Event],
-        threshold: float | None = None,
-    ) -> Findings:
-        """`batch` and `past` are entries. With no `past`, habits are learned from the batch itself."""
+    def judge(self, batch: Judged) -> Findings:
+        """Changes are found first, since the rows of one are then judged on their other cells."""
+        sample = batch.sample()
+        events = [] if sample is None else self.changes(sample)
+        marked, entries = batch.marked(events)
+        tails = batch.tails() if self.settings.context else []
+        bar = refitted(self.threshold, self.calibration.spread, tails, self.settings.alert_rate)
+        if not len(marked.scores):
+            return Findings.of([], marked, bar)
         known = self.baseline.sample.get(self.columns.amount) if self.baseline else None
-        typical = typical_amount((batch["amount"] if known is None else known).to_numpy())
-        bar = self.threshold if threshold is None else threshold
+        typical = typical_amount((entries["amount"] if known is None else known).to_numpy())
         # Held-out lines had the rest of their documents in training, so new documents score more widely.
         if self.settings.context and (self.columns.time or self.columns.document):
             scores, rate = marked.ordinary_scores, self.settings.alert_rate
             bar = max(bar, stretched(self.threshold, self.calibration, scores, rate))
-        found = list(group_marks(marked, batch, events, bar, self.calibration.spread, typical, self.columns))
+        found = list(
+            group_marks(marked, entries, events, bar, self.calibration.spread, typical, self.columns)
+        )
         if self.finds_schemes:
-            found += find_schemes(batch, past, self.columns, self.settings, typical)
+            found += find_schemes(entries, batch.past(entries), self.columns, self.settings, typical)
         return Findings.of(found, marked, bar)
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A batch that is scored already."""
+
+    finder: Finder
+    rows: Typed
+    scored: Scored
+    score: Callable[[Typed], Scored]  # judges rows as it judged these
+    normal: pd.DataFrame | None = None  # the history's entries
+    earlier: pd.DataFrame | None = None  # those of the batches since
+    earlier_tails: Iterable[Tail] = ()
+    table: pa.Table | None = None  # which rules read in place of the rows
+
+    def sample(self) -> Typed:
+        return sample_of(self.rows)
+
+    def marked(self, events: list[Event]) -> tuple[Marked, pd.DataFrame]:
+        marked = self.finder.mark(self.rows, self.scored, self.score, events, self.table)
+        return marked, entries_of(self.rows, self.finder.columns)
+
+    def tails(self) -> Iterable[Tail]:
+        return self.earlier_tails
+
+    def past(self, entries: pd.DataFrame) -> pd.DataFrame | None:
+        return None if self.normal is None else past_of(entries, self.normal, self.earlier)

@@ -15,6 +15,8 @@ from anollm_pipeline.findings.entries import entries_of, recent
 
 _PROFILES = TypeAdapter(dict[str, Profile])
 _FILES = "history_profiles.json", "history_sample.parquet", "history_entries.parquet"
+# Of the history's rows, for a batch to be taken for those rows and not for their duplicates.
+_LEAST_COPIES = 10
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,11 @@ class History:
         return cls(baseline, pd.read_parquet(entries))
 
 
-def past_of(
-    batch: pd.DataFrame, normal: pd.DataFrame, earlier: pd.DataFrame | None, least_copies: int = 1
-) -> pd.DataFrame | None:
+def past_of(batch: pd.DataFrame, normal: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame | None:
     """The entries that a batch is compared with, or None if it is itself all that there is to go by."""
     # Mostly the same rows are the history judged again, and not payments made twice.
     is_again = normal["key"].isin(batch["key"])
-    if batch["key"].isin(normal["key"][is_again]).sum() >= max((len(batch) + 1) / 2, least_copies):
+    if batch["key"].isin(normal["key"][is_again]).sum() >= max((len(batch) + 1) / 2, _LEAST_COPIES):
         normal = normal[~is_again]
         if len(normal) + (0 if earlier is None else len(earlier)) < len(batch):
             return None

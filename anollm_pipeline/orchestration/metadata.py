@@ -25,6 +25,7 @@ _MEANINGS = {
     "anomaly_reason": "The cells that look wrong, and what was expected.",
     "priority": "From 0 to 100. It compares across kinds and models, and counts the money at stake.",
     "_finding": "Identifies the finding. Verdicts may name it.",
+    "subject": "Who or what the finding is about.",
     "_row_id": "Identifies the row. Verdicts name it.",
     "_line": "The row's line in its file.",
     "_cause": "The same for rows whose top column and value are the same.",

@@ -42,7 +42,7 @@ def needs_scoring(table: Table, batch: str) -> bool:
         return table.layout.derived.typed(batch).exists()
     return (
         scoring.model != table.ledger().live
-        or scoring.alert_rate not in (None, table.settings.alert_rate)
+        or scoring.alert_rate != table.settings.alert_rate
         or scoring.settings != rules_mark(table)
         or (scoring.dropped is not None and scoring.dropped != dropped_before(table, batch))
     )

@@ -13,7 +13,7 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.evidence.scored import Scored
 from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.findings.columns import FindingColumns
-from anollm_pipeline.findings.entries import entries_of
+from anollm_pipeline.findings.finder import InMemory
 from anollm_pipeline.settings import ModelSettings
 
 
@@ -42,8 +42,9 @@ def cross_fitted(settings: ModelSettings, schema: Schema, rows: Typed, labels: n
     is_normal = labels == NORMAL
     calibration = Calibration.fit(scored.scores[is_normal], columns.amounts(rows)[is_normal])
     finder = replace(detector.finder, columns=columns, baseline=None, calibration=calibration)
-    marked = finder.mark(rows, scored, detector.score_typed, events=[])
-    return Assessment.of(scored, finder.findings(marked, entries_of(rows, columns), None, []), calibration)
+    return Assessment.of(
+        scored, finder.judge(InMemory(finder, rows, scored, detector.score_typed)), calibration
+    )
 
 
 def on_one_scale(scores: np.ndarray, fold: np.ndarray) -> np.ndarray:

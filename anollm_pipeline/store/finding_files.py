@@ -1,78 +1,178 @@
-"""A scored batch's findings, as one file with a line for each row of each finding.
+"""A scored batch's findings: one file with a line for each, and one with a line for each of their rows."""
 
-So a finding follows its rows: it shrinks when one is corrected, and moves when another batch inherits them.
-"""
-
-import hashlib
-from collections.abc import Sequence
-from datetime import datetime
+import json
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from anollm_pipeline.findings.cells import hash_of
-from anollm_pipeline.findings.changes.change import LEAST_ROWS
-from anollm_pipeline.findings.finding import NO_REASON, Finding
-from anollm_pipeline.findings.priority import priority
-from anollm_pipeline.store import parquet, shapes
+from anollm_pipeline.findings import wording
+from anollm_pipeline.findings.arrays import place_in_run, run_starts
+from anollm_pipeline.findings.batch import Findings
+from anollm_pipeline.findings.finding import Finding, Rows, total
+from anollm_pipeline.findings.kinds import KINDS
+from anollm_pipeline.store import finding_ids, id_numbers, parquet, shapes, sql
+from anollm_pipeline.store.records import Batch, digest
+from anollm_pipeline.store.table import Table
 
-_OF_THE_ROW = ["_row_id", "_batch", "_seq", "_cells", "_model"]
+_OF_THE_ROW = ["_row_id", "_batch", "_line", "_cells"]
+_NO_ROW = -1  # the position of the one member of a finding that has no rows
 
 
 def write(
-    folder: Path, findings: Sequence[Finding], amounts: np.ndarray, arrived_at: datetime | None
+    table: Table, batch: Batch, model: str, folder: Path, findings: Findings, past: pd.DataFrame | None
 ) -> None:
-    """The findings' `rows` and the rows' `amounts` go by position in the folder's flagged.parquet."""
-    if not findings:
-        parquet.write_empty(folder / "members.parquet", shapes.MEMBERS)
-        return
-    flagged = pq.read_table(folder / "flagged.parquet", columns=_OF_THE_ROW)
-    versions = np.char.add(*(flagged[name].to_numpy().astype("S") for name in ("_row_id", "_cells")))
-    each: dict[str, list] = {
-        "_finding": [_id(finding, versions[finding.rows]) for finding in findings],
-        "_rows": [len(finding.rows) for finding in findings],
-        "_cause": [f"{finding.cause:016x}" for finding in findings],
-        "_wide_cause": [f"{finding.wide_cause:016x}" for finding in findings],
-        **{name: [getattr(finding, name) for finding in findings] for name in ("kind", "priority", "reason")},
-        **{f"_{name}": [getattr(finding, name) for finding in findings] for name in ("size", "low", "high")},
-    }
-    owner = np.repeat(np.arange(len(findings)), each["_rows"])
-    columns = {name: pa.array(values, from_pandas=True).take(owner) for name, values in each.items()}
-    columns |= parquet.columns_of(flagged.take(np.concatenate([finding.rows for finding in findings])))
-    columns["amount"] = np.concatenate([_shares(finding, amounts[finding.rows]) for finding in findings])
-    columns["_arrived_at"] = arrived_at
-    with parquet.writer(folder / "members.parquet", shapes.MEMBERS) as file:
-        file.write_table(parquet.table(shapes.MEMBERS, columns, len(owner)))
+    """The folder has flagged.parquet. `past` has the `id` and `seq` of the entries that the batch was judged by."""
+    lines, members = [], []
+    if found := list(map(_with_a_member, findings.found)):
+        owner = np.repeat(np.arange(len(found)), [len(finding.rows) for finding in found])
+        own = _own_rows(folder, findings, found, owner, batch)
+        ids = _ids(found, owner, own, batch, table.layout.derived.scored(batch.id) / "members.parquet")
+        names, hosts = pa.array(ids), _each(found, lambda finding: finding.hosts)
+        own |= {
+            "_finding": names.take(owner),
+            "_host": names.take(hosts),
+            "_odd": _odd(findings, found, owner),
+        }
+        members = [parquet.table(shapes.MEMBERS, own | {"_seq": batch.seq}, len(owner))]
+        members += _earlier_rows(table, found, names, past, batch)
+        starts = np.flatnonzero(run_starts(owner))
+        origin = {"_batch": batch.id, "_seq": batch.seq, "_model": model, "_arrived_at": batch.arrived_at}
+        named = {"_finding": names, "_lead_row": own["_row_id"].take(starts)}
+        described = _described(found, np.split(own["_weight"], starts[1:]))
+        lines = [parquet.table(shapes.FINDINGS, described | named | origin, len(found))]
+    for name, parts in ("findings", lines), ("members", members):
+        with parquet.writer(folder / f"{name}.parquet", shapes.SCORED_FILES[name]) as file:
+            if parts:
+                file.write_table(pa.concat_tables(parts))
 
 
-def write_from_flags(folder: Path, arrived_at: datetime | None) -> None:
-    """For a batch of format 1, which has flags with a top cell, and priorities in spreads above the threshold."""
-    columns = ["anomaly_reason", "_priority", "_cause_column", "_cause_value", "_row_id"]
-    flags = pq.read_table(folder / "flagged.parquet", columns=columns).to_pandas()
-    cells = flags["_cause_column"] + "=" + flags["_cause_value"].str.strip().str.lower().fillna("")
-    causes = cells.where(cells.map(cells.value_counts()) >= LEAST_ROWS, flags["_row_id"])
-    ranks, reasons = (
-        priority(flags["_priority"].to_numpy(), np.nan, 1),
-        flags["anomaly_reason"].fillna(NO_REASON),
+def _with_a_member(finding: Finding) -> Finding:
+    """So that a finding with no rows has its state and its money as any other does."""
+    if len(finding.rows):
+        return finding
+    return replace(finding, members=Rows(np.array([_NO_ROW]), np.array([finding.amount])))
+
+
+def _own_rows(
+    folder: Path, findings: Findings, found: list[Finding], owner: np.ndarray, batch: Batch
+) -> dict[str, Any]:
+    positions = np.concatenate([finding.rows for finding in found])
+    places = findings.flagged.index.get_indexer(positions)
+    flagged = pq.read_table(folder / "flagged.parquet", columns=_OF_THE_ROW, use_threads=False)
+    own: dict[str, Any] = parquet.columns_of(flagged.take(pa.array(places, mask=places < 0)))
+    numbers = np.append(id_numbers.to_numbers(flagged["_row_id"]), np.uint64(0))[places]
+    if len(rowless := np.flatnonzero(positions == _NO_ROW)):
+        cells = own["_cells"].to_pylist()
+        for place in rowless:  # what it tells stands for a row's cells
+            numbers[place] = finding_ids.number(f"{batch.seq} {found[owner[place]].subject}")
+            cells[place] = digest(found[owner[place]].figures)
+        own["_cells"] = pa.array(cells)
+    # A row that has a finding of its own is judged there, so it adds nothing to the size of a change around it.
+    kinds = [KINDS[finding.kind] for finding in found]
+    is_own, teaches = (
+        np.array([getattr(kind, n) for kind in kinds])[owner] for n in ("is_per_row", "teaches")
     )
-    findings = []
-    for cause, rows in flags.groupby(causes).indices.items():
-        worst, hashed = rows[ranks[rows].argmax()], int(hash_of(cause))
-        findings.append(Finding("row", reasons[worst], rows, np.nan, ranks[worst], hashed, hashed))
-    write(folder, findings, np.full(len(flags), np.nan), arrived_at)
+    is_apart = teaches & ~is_own & np.isin(positions, positions[is_own])
+    return own | {
+        "_batch": batch.id,
+        "_claim": finding_ids.claims([finding.topic for finding in found], owner, numbers),
+        "_place": place_in_run(run_starts(owner)) + 1,
+        "priority": np.array([finding.priority for finding in found])[owner],
+        "amount": np.concatenate([finding.members.amounts for finding in found]),
+        "_weight": np.abs(np.concatenate([finding.members.stakes for finding in found])) * ~is_apart,
+        "_party": _each(found, lambda finding: finding.members.parties),
+        "_case": _each(found, lambda finding: finding.members.cases),
+        "_payment": _each(found, lambda finding: finding.members.payments),
+        "_repeats": np.array([finding.members.is_repeat is not None for finding in found])[owner],
+        "_is_earlier": False,
+    }
 
 
-def _id(finding: Finding, versions: np.ndarray) -> str:
-    """The same after a kill or a rescore, as long as the finding is of the same rows."""
-    cause = finding.wide_cause if finding.kind in ("rule", "change", "burst") else ""
-    hashed = hashlib.sha256(f"{finding.kind} {cause} ".encode() + np.sort(versions).tobytes())
-    return shapes.FINDING_PREFIX + hashed.hexdigest()[:12]
+def _each(found: list[Finding], numbers: Callable[[Finding], np.ndarray | None]) -> pa.Array:
+    """A number for each member, which is null in the findings that have none."""
+    given, sizes = list(map(numbers, found)), [len(finding.rows) for finding in found]
+    values = np.zeros(sum(sizes), np.int64)
+    is_null = np.repeat([each is None for each in given], sizes)
+    values[~is_null] = np.concatenate([values[:0], *(n.astype(np.int64) for n in given if n is not None)])
+    return pa.array(values, mask=is_null)
 
 
-def _shares(finding: Finding, amounts: np.ndarray) -> np.ndarray:
-    """Each row's part of the finding's amount. Of a duplicate, only the repeats are at stake."""
-    if np.isclose(np.nansum(amounts), finding.amount):
-        return amounts
-    return np.full(len(amounts), finding.amount / len(amounts))
+def _ids(
+    found: list[Finding], owner: np.ndarray, own: dict[str, Any], batch: Batch, before: Path
+) -> list[str]:
+    claims, fresh = own["_claim"], []
+    for finding, its in zip(found, np.split(claims, np.flatnonzero(run_starts(owner))[1:]), strict=True):
+        versions = (
+            b"" if KINDS[finding.kind].grows else np.append(np.sort(its), batch.seq).astype("<i8").tobytes()
+        )
+        fresh.append(finding_ids.finding_id(finding.topic, versions))
+    if not before.exists():
+        return fresh
+    earlier = pq.read_table(before, columns=["_finding", "_claim"]).drop_null().to_pandas()
+    return finding_ids.carried_over(fresh, pd.DataFrame({"owner": owner, "_claim": claims}), earlier)
+
+
+def _odd(findings: Findings, found: list[Finding], owner: np.ndarray) -> pa.Array:
+    """For each member, the columns that its finding is about, with what was expected where that is the row's own."""
+    parts, shared = findings.parts, [list(dict.fromkeys(part.column_name for part in f.parts)) for f in found]
+    marks = _each(found, lambda finding: finding.members.marks if KINDS[finding.kind].is_per_row else None)
+    marks = marks.fill_null(-1).to_numpy()
+    parts = parts[parts["mark"].isin(marks)]
+    counts = [*map(len, shared), *np.bincount(parts["mark"], minlength=marks.max() + 1).tolist()]
+    columns = [name for names in shared for name in names]
+    every = pa.MapArray.from_arrays(
+        pa.array(np.append(0, np.cumsum(counts)), pa.int32()),
+        pa.array(columns + parts["column_name"].tolist(), pa.string()),
+        pa.array([None] * len(columns) + parts["expected"].tolist(), pa.string(), from_pandas=True),
+    )
+    return every.take(np.where(marks < 0, owner, len(found) + marks))
+
+
+def _earlier_rows(
+    table: Table, found: list[Finding], ids: pa.Array, past: pd.DataFrame | None, batch: Batch
+) -> list[pa.Table]:
+    """The rows of earlier batches that a case rests on, so that it ends if they are corrected."""
+    resting = [(n, f.earlier) for n, f in enumerate(found) if f.earlier and f.earlier.cases is not None]
+    if past is None or not (resting := [(n, rows) for n, rows in resting if len(rows.positions)]):
+        return []
+    entries = past[["id", "seq"]].take(np.concatenate([rows.positions for _, rows in resting]))
+    wanted = {
+        "_finding": ids.take(np.concatenate([np.full(len(rows.positions), n) for n, rows in resting])),
+        "_row_id": id_numbers.to_ids(entries["id"].to_numpy()),
+        "_seq": entries["seq"].to_numpy(),
+        "_case": np.concatenate([np.asarray(rows.cases) for _, rows in resting]),
+        "_payment": np.concatenate([np.asarray(rows.payments) for _, rows in resting]),
+    }
+    holders = set(entries["seq"].tolist())
+    raw = sql.parquet((table.layout.raw(b.id) for b in table.stored() if b.seq in holders), by_name=True)
+    with sql.reader() as db:
+        db.register("wanted", pa.table(wanted))
+        rows = db.sql(f"""
+            FROM (SELECT _seq, {", ".join(_OF_THE_ROW)} FROM {raw}) JOIN wanted USING (_row_id, _seq)
+            ORDER BY _finding, _case, _payment, _row_id
+        """).to_arrow_table()
+    columns = parquet.columns_of(rows) | {"_seq": batch.seq, "_is_earlier": True}
+    return [parquet.table(shapes.MEMBERS, columns, len(rows))]
+
+
+def _described(found: list[Finding], weights: list[np.ndarray]) -> dict[str, Any]:
+    schema, parties = parquet.arrow_schema(shapes.FINDINGS), (finding.members.parties for finding in found)
+    columns = {
+        **{name: [getattr(f, name) for f in found] for name in ("kind", "subject", "priority", "reason")},
+        **{f"_{name}": [getattr(f, name) for f in found] for name in ("size", "low", "high")},
+        **{f"_{name}": [f"{getattr(f, name):016x}" for f in found] for name in ("cause", "wide_cause")},
+        "parts": [[part._asdict() for part in finding.parts] for finding in found],
+        "figures": [json.dumps(finding.figures, ensure_ascii=False) for finding in found],
+        "_like": [wording.likeness(f.kind, f.subject, f.parts, f.figures) for f in found],
+        "_total": list(map(total, weights)),
+        "_parties": [None if each is None else np.unique(each.view(np.int64)).tolist() for each in parties],
+    }
+    return {
+        name: pa.array(cells, schema.field(name).type, from_pandas=True) for name, cells in columns.items()
+    }

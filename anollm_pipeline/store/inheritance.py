@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
@@ -42,9 +43,14 @@ def _inherit(table: Table, dropped: Batch, heir: Batch, db: sql.Connection) -> N
         return
     lines = db.sql(f"SELECT _row_id, line FROM heirs WHERE heir = {heir.seq}").to_arrow_table()
 
+    def passes(rows: pa.Table) -> pa.ChunkedArray:
+        """A line of members.parquet for an earlier row goes with its finding, and not with that row."""
+        found = pc.is_in(rows["_row_id"], lines["_row_id"])
+        return pc.and_not(found, rows["_is_earlier"]) if "_claim" in rows.column_names else found
+
     def inherited(file: Path) -> Iterator[dict[str, Any]]:
         for chunk in parquet.chunks(file):
-            rows = chunk.filter(pc.is_in(chunk["_row_id"], lines["_row_id"]))
+            rows = chunk.filter(passes(chunk))
             line = lines["line"].take(pc.index_in(rows["_row_id"], lines["_row_id"]))
             spellings = {found: name for name, found in match_names(heir.columns, rows.column_names).items()}
             cells = parquet.columns_of(rows)
@@ -53,10 +59,7 @@ def _inherit(table: Table, dropped: Batch, heir: Batch, db: sql.Connection) -> N
 
     def extend(target: Path, source: Path, draft: Path) -> None:
         schema = pq.read_schema(target)
-        own = (
-            rows.filter(pc.invert(pc.is_in(rows["_row_id"], lines["_row_id"])))
-            for rows in parquet.chunks(target)
-        )
+        own = (rows.filter(pc.invert(passes(rows))) for rows in parquet.chunks(target))
         added = (parquet.conform(schema, cells, len(cells["_row_id"])) for cells in inherited(source))
         with pq.ParquetWriter(draft, schema) as writer:
             for piece in own, added:
@@ -88,8 +91,9 @@ def _inherit_derived(
         table.work.remove(derived.scored(heir.id))
     elif scoring:
         with table.work.folder(derived.scored(heir.id), copy=True) as folder:
-            for name in (f"{file}.parquet" for file in shapes.SCORED_FILES):
+            for name in (f"{file}.parquet" for file in shapes.SCORED_FILES if file != "findings"):
                 extend(derived.scored(heir.id) / name, derived.scored(dropped.id) / name, folder / name)
+            _inherit_findings(derived.scored(dropped.id), heir, folder)
             rows, flagged = (parquet.count_rows(folder / f"{file}.parquet") for file in ("scores", "flagged"))
             scoring.but(rows=rows, flagged=flagged, replaces_rows=True).write(folder / "scoring.json")
     if not derived.typed(dropped.id).exists():
@@ -97,3 +101,24 @@ def _inherit_derived(
     elif derived.typed(heir.id).exists():
         with table.work.file(derived.typed(heir.id)) as draft:
             extend(derived.typed(heir.id), derived.typed(dropped.id), draft)
+
+
+def _inherit_findings(source: Path, heir: Batch, folder: Path) -> None:
+    """Those of which the heir's folder now has a row, with the earlier rows that they rest on."""
+    files = {name: f"{name}.parquet" for name in ("findings", "members")}
+    own = {name: parquet.read(folder / file) for name, file in files.items()}
+    lacking = own["members"].filter(
+        pc.invert(pc.is_in(own["members"]["_finding"], own["findings"]["_finding"]))
+    )
+    for name, file in files.items():
+        lines = parquet.read(source / file)
+        lines = lines.filter(pc.is_in(lines["_finding"], lacking["_finding"]))
+        lines = lines.filter(lines["_is_earlier"]) if name == "members" else lines
+        moved = (
+            parquet.columns_of(lines)
+            | {"_seq": heir.seq}
+            | ({"_batch": heir.id} if name == "findings" else {})
+        )
+        parquet.write(
+            folder / file, pa.concat_tables([own[name], parquet.conform(own[name].schema, moved, len(lines))])
+        )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 EMPTY = "_empty"  # a batch with no rows, since a glob that matches nothing fails
 
 # Files that a batch's folder may have.

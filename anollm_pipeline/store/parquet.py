@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from anollm_pipeline.store.shapes import Shape
+from anollm_pipeline.store.shapes import PARTS, Shape
 
 _ARROW_TYPES = {
     "VARCHAR": pa.large_string(),
@@ -16,11 +16,17 @@ _ARROW_TYPES = {
     "BOOLEAN": pa.bool_(),
     "DATE": pa.date32(),
     "TIMESTAMP": pa.timestamp("us"),
+    "BIGINT[]": pa.list_(pa.int64()),
+    PARTS: pa.list_(
+        pa.struct(
+            dict.fromkeys(["column_name", "value", "expected", "given", "signal", "clause"], pa.string())
+        )
+    ),
     "MAP(VARCHAR, VARCHAR)": pa.map_(pa.string(), pa.string()),
 }
 _FEW_ROWS = 5000  # which one thread reads sooner than several
 _HASHES = {"_row_id", "_cells"}  # which compression hardly shrinks, and is slow on
-_ALL_DISTINCT = {*_HASHES, "_line", "_sentence", "anomaly_score", "contribution"}
+_ALL_DISTINCT = {*_HASHES, "_line", "_sentence", "anomaly_score", "contribution", "_claim", "_place"}
 
 
 def arrow_schema(shape: Shape) -> pa.Schema:
@@ -80,15 +86,6 @@ def chunks(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
 
 def column_names(path: Path) -> list[str]:
     return pq.read_schema(path).names
-
-
-def drop_column(path: Path, name: str) -> None:
-    """In place, and in the same chunks."""
-    schema, old = pq.read_schema(path), path.rename(path.with_suffix(".old"))
-    with pq.ParquetWriter(path, schema.remove(schema.get_field_index(name))) as file:
-        for rows in chunks(old):
-            file.write_table(rows.drop_columns(name))
-    old.unlink()
 
 
 def count_chunks(path: Path) -> int:

@@ -61,13 +61,14 @@ class Batch(Record, frozen=True):
     usual_decimal: Literal["."] | None = "."
     # For a query: the `project.KeyType` of each column that is not text.
     source_types: dict[str, str] = {}
-    key: list[str] | None = None  # the setting under which its rows got their ids. None in format 1
+    key: list[str] | None = None  # the setting under which its rows got their ids, once they are read
     new_columns: list[str] = []
     rows_read: int = 0
     rows_rejected: int = 0
     rows_unchanged: int = 0  # which an earlier batch stores
     rows_dropped: int = 0  # which came in a dropped batch that this file has grown from
     rows_removed: int = 0  # which the last version of this file had, and which someone has deleted from it
+    rows_rewritten: int = 0  # which it lacks beside new ones, and which only a key could show to be corrected
     corrects: bool = True  # False where it is known that no other batch has one of its ids
     held: str | None = None  # why it could not be taken in
     dropped: bool = False
@@ -122,7 +123,7 @@ class Scoring(Record, frozen=True):
     rows: int
     flagged: int
     threshold: float
-    alert_rate: float | None = None  # None in format 1, where it was the model's own
+    alert_rate: float | None = None
     settings: str | None = None  # a digest of the limits and the rules, if there were any
     dropped: int | None = None  # how many earlier batches had been dropped, if those are its context
     histogram: list[tuple[float, int]]  # a bar's lowest score, and its rows

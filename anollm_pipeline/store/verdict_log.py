@@ -40,16 +40,17 @@ def last_sequence(table: Table) -> int:
 @sql.retried
 def count(table: Table) -> int:
     with sql.reader() as db:
-        return sql.value(db, f"SELECT count(*) FROM {entries(table)} WHERE _undone_at IS NULL")
+        return sql.value(db, f"SELECT count(*) FROM {entries(table)} WHERE _undone_at IS NULL AND NOT _also")
 
 
 def append(table: Table, db: sql.Connection, query: str, replacing: str = "false") -> int:
-    """Add a query's rows in their order, and return the last one's `sequence`.
+    """Add a query's rows in the order of their `entry`, and return the last one's `sequence`.
 
     A column of `shapes.VERDICTS` that it lacks is NULL. The entries that meet the condition `replacing` go.
     """
     with shared_work(table.project.warehouse) as work, work.file(table.layout.verdicts) as draft:
-        numbered = f"SELECT *, {_last_sequence(table, db)} + row_number() OVER () AS sequence FROM ({query})"
+        last = _last_sequence(table, db)
+        numbered = f"SELECT *, {last} + dense_rank() OVER (ORDER BY entry) AS sequence FROM ({query})"
         kept = f"FROM {entries(table)} WHERE NOT ({replacing})"
         sql.write(db, shaped(f"{kept} UNION ALL BY NAME {numbered}"), draft)
         return sql.value(db, f"SELECT coalesce(max(sequence), 0) FROM {sql.parquet([draft])}")
@@ -68,15 +69,15 @@ def amend(table: Table, db: sql.Connection, condition: str, **cells: str) -> boo
 def forget_reasons(table: Table, batch: str) -> None:
     """A reason quotes cells, which must go with their batch."""
     with sql.reader() as db:
-        amend(table, db, f"seen_batch = {sql.text(batch)}", seen_reason="NULL")
+        amend(table, db, f"seen_batch = {sql.text(batch)}", seen_reason="NULL", covers="NULL")
 
 
-def shaped(query: str) -> str:
+def shaped(query: str, shape: shapes.Shape = shapes.VERDICTS) -> str:
     """A query's rows with exactly the log's columns and types."""
-    types = {sql.name(name): sql_type for name, sql_type in shapes.VERDICTS.items()}
+    types = {sql.name(name): sql_type for name, sql_type in shape.items()}
     blank = ", ".join(f"NULL::{sql_type} AS {name}" for name, sql_type in types.items())
     columns = ", ".join(f"{name}::{sql_type} AS {name}" for name, sql_type in types.items())
-    return f"SELECT {columns} FROM ((SELECT {blank} LIMIT 0) UNION ALL BY NAME ({query})) ORDER BY sequence"
+    return f"SELECT {columns} FROM ((SELECT {blank} LIMIT 0) UNION ALL BY NAME ({query})) ORDER BY sequence, _finding"
 
 
 def _last_sequence(table: Table, db: sql.Connection) -> int:

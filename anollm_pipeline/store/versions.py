@@ -4,6 +4,7 @@ Its batch lists where the stored copy lies instead, so the whole content of each
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ from anollm_pipeline.store.views import Views
 
 # With no key, fewer rows in common are no sign of a file that was sent again: they may be real duplicates.
 _LEAST_RESENT = 10
+
+# Given queries of new rows and of stored ones, a query of the `_line` and the stored `content` of those that are equal.
+type Respelled = Callable[[str, str], str | None]
 
 
 class Matched(NamedTuple):
@@ -33,8 +37,8 @@ class StoredRows:
         self._met: set[str] | None = None  # the same, for the table of their numbers
         self._typed, self._calls = table.typing() is not None, 0
 
-    def match(self, batch: Batch, raw: Path, stored: list[Batch]) -> Matched:
-        """Fill the table `matches` with the rows in `raw` that are stored already.
+    def match(self, batch: Batch, raw: Path, stored: list[Batch], respelled: Respelled) -> Matched:
+        """Fill the table `matches` with the rows in `raw` that are stored already, in any spelling.
 
         Those not marked `unchanged` differ only in columns that the table does not have.
         """
@@ -45,17 +49,26 @@ class StoredRows:
         keyed = bool(self._table.settings.key)
         column = "_row_id" if keyed else "content"
         arrived = self._hashed([raw], batch.columns)
-        if not self._may_match(batch, arrived, stored, column):
+        shares_rows = self._may_match(batch, arrived, stored, column)
+        namesakes = [other for other in earlier if other.file == batch.file][-1:]
+        if not (shares_rows or (namesakes and not keyed)):
             return Matched(0, corrects=False)
         everything = self._everything(stored)
+        db.execute(f"CREATE OR REPLACE TABLE arrived AS {arrived}")
+        if not keyed:
+            self._respell(respelled, *self._unmatched(everything, batch, namesakes))
         db.execute(f"""
-            CREATE OR REPLACE TABLE arrived AS {arrived};
             CREATE OR REPLACE TABLE current AS
             FROM (FROM {everything} WHERE _seq < {batch.seq} AND {column} IN (SELECT {column} FROM arrived))
                 AS old
             ANTI JOIN ({Views(layout).removed(earlier)}) AS gone
                 ON gone._row_id = old._row_id AND gone._seq > old._seq
-            QUALIFY _seq = max(_seq) OVER (PARTITION BY _row_id);
+            QUALIFY _seq = max(_seq) OVER (PARTITION BY _row_id)
+        """)
+        if keyed:
+            old = "FROM current ANTI JOIN arrived USING (_row_id, content)"
+            self._respell(respelled, f"FROM arrived SEMI JOIN ({old}) USING (_row_id)", old)
+        db.execute("""
             CREATE OR REPLACE TABLE matches AS
             SELECT _row_id, arrived._line AS line, current._seq AS stored_seq, current._line AS stored_line,
                 current._cells AS stored_cells, arrived.extra = current.extra AS unchanged
@@ -71,9 +84,35 @@ class StoredRows:
         )
         return Matched(rows, corrects=corrections > 0)
 
+    def _respell(self, respelled: Respelled, new: str, old: str) -> None:
+        """A row whose values are those of a stored one takes its `content`, and is then matched like any other."""
+        if same := respelled(new, old):
+            self._db.execute(
+                f"UPDATE arrived SET content = same.content FROM ({same}) AS same WHERE arrived._line = same._line"
+            )
+
+    def _unmatched(self, everything: str, batch: Batch, namesakes: list[Batch]) -> tuple[str, str]:
+        """With no key: the rows whose text is new, and those that the file lacks of the batches that it may repeat."""
+        holders = ["SELECT _seq FROM earlier SEMI JOIN arrived USING (content)"]
+        for other in namesakes:
+            holders.append(f"SELECT {other.seq}")
+            if other.rows_unchanged:
+                holders.append(
+                    f"SELECT stored_seq FROM {sql.parquet([self._table.layout.unchanged(other.id)])}"
+                )
+        self._db.execute(f"""
+            CREATE OR REPLACE TABLE repeated AS
+            WITH earlier AS (FROM {everything} WHERE _seq < {batch.seq})
+            FROM earlier WHERE _seq IN ({" UNION ALL ".join(holders)})
+        """)
+        return (
+            "FROM arrived ANTI JOIN repeated USING (content)",
+            "FROM repeated ANTI JOIN arrived USING (content)",
+        )
+
     def under_other_ids(self, batch: Batch, raw: Path, stored: list[Batch]) -> int:
         """How many rows in `raw` were stored when the table had another key, and so got other ids."""
-        others = self._of([other for other in stored if other.key not in (None, batch.key)])
+        others = self._of([other for other in stored if other.key != batch.key])
         if not batch.key or not others:
             return 0
         new = f"({self._hashed([raw], batch.columns)}) ANTI JOIN ({self._of(stored)}) USING (_row_id)"
@@ -186,6 +225,30 @@ def write_unchanged(db: sql.Connection, query: str, folder: Path) -> None:
     options = "PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 1, COMPRESSION zstd"
     columns = ", ".join(f"{name}::BIGINT AS {name}" for name in ("stored_seq", "stored_line", "line"))
     sql.write(db, f"SELECT {columns} FROM ({query}) ORDER BY line", folder / UNCHANGED, options)
+
+
+def count_rewritten(table: Table, previous: Batch, db: sql.Connection) -> int:
+    """With no key: the rows that a file lacks though it repeats most of its `previous` version, and brings others.
+
+    Those at its ends may have rolled off, unless a new row has their line. It needs the tables of `StoredRows.match`.
+    """
+    layout = table.layout
+    raw = sql.parquet([layout.raw(previous.id)])
+    listed = f"SELECT _seq AS stored_seq, _line AS stored_line, _line AS line FROM {raw}"
+    if previous.rows_unchanged:
+        listed += f" UNION ALL FROM {sql.parquet([layout.unchanged(previous.id)])}"
+    return sql.value(
+        db,
+        f"""
+        WITH before AS (
+            SELECT listed.line, matches.line IS NOT NULL AS kept FROM ({listed}) AS listed
+            LEFT JOIN matches USING (stored_seq, stored_line)
+        ), fresh AS (SELECT _line FROM arrived ANTI JOIN matches USING (_row_id))
+        SELECT count(*)
+        FROM before, (SELECT min(line) AS first, max(line) AS last, count(*) AS shared FROM before WHERE kept)
+        WHERE NOT kept AND 2 * shared > (SELECT count(*) FROM before) AND EXISTS (FROM fresh)
+            AND (line BETWEEN first AND last OR line IN (FROM fresh))""",
+    )
 
 
 def note_removed(table: Table, batch: Batch, folder: Path, previous: Batch, db: sql.Connection) -> Batch:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from anollm_pipeline.store import shapes, sql
-from anollm_pipeline.store.finding_views import FindingViews
+from anollm_pipeline.store.finding_views import FindingViews, with_corrections
 from anollm_pipeline.store.layout import EMPTY, Layout
 from anollm_pipeline.store.records import KEYS_QUERY, Batch
 
@@ -28,11 +28,17 @@ class Views:
         self._layout = layout
         lists = (layout.derived.scored(batch) / "repeats.parquet" for batch in [EMPTY, *(repeating or ())])
         self._repeats = self.every("repeats") if repeating is None else f"FROM {sql.parquet(lists)}"
+        self._lists_all = repeating is None
+        rows = f"""(
+            WITH lists AS MATERIALIZED ({self._repeats})
+            FROM ({with_corrections(f"({self._listed('members')})", "lists")})
+        )"""
         log = f"(FROM {self._parquet(layout.verdicts)} WHERE _undone_at IS NULL)"
-        self.findings = FindingViews(self.newest("members"), log)
+        self.findings = FindingViews(f"({self.every('findings')})", rows, log)
 
     def public(self) -> dict[str, str]:
         layout, verdicts = self._layout, ", ".join(map(sql.name, shapes.PUBLIC_VERDICTS))
+        findings = self.findings
         return {
             "raw": f"SELECT * EXCLUDE (_seq, _cells) FROM {self._parquet(layout.raw('*'), by_name=True)}",
             "rejects": f"SELECT * FROM {self._parquet(layout.rejects('*'))}",
@@ -41,10 +47,17 @@ class Views:
             "scores": f"""SELECT * EXCLUDE (_seq, _cells, _cause_column, _cause_value)
                 FROM ({self.newest("scores")})""",
             "reasons": f"SELECT * EXCLUDE (_seq) FROM ({self.newest('reasons')})",
-            "findings": f"FROM ({self.findings.findings()}) ORDER BY priority DESC, _finding",
-            "finding_rows": f"SELECT _finding, _row_id FROM ({self.findings.live()})",
+            "findings": f"FROM ({findings.findings()}) ORDER BY priority DESC, _finding",
+            "finding_rows": f"""SELECT _finding, _row_id FROM ({findings.shown_rows()})
+                WHERE _row_id IS NOT NULL AND _replaced_in IS NULL""",
+            "finding_details": f"""SELECT _finding, _lead_row, parts, figures FROM {findings.lines}
+                SEMI JOIN {findings.rows} USING (_finding, _seq)
+                QUALIFY _seq = max(_seq) OVER (PARTITION BY _finding)""",
+            "folded_findings": f"""SELECT * EXCLUDE (_version, _seq) FROM ({findings.every()})
+                WHERE folded_into IS NOT NULL ORDER BY priority DESC, _finding""",
+            "changed_rows": f"SELECT _finding, _row_id, _batch FROM ({findings.changed_rows()})",
             "review_queue": f"SELECT * EXCLUDE (_seq, _cells) FROM ({self.queue()}) ORDER BY priority DESC",
-            "verdicts": f"SELECT {verdicts} FROM {self.findings.log}",
+            "verdicts": f"SELECT {verdicts} FROM {findings.log} WHERE NOT _also",
             "models": self.models(),
             "suspects": f"SELECT * FROM {self._parquet(layout.suspects('*'))}",
             "batches": self.batches(),
@@ -69,10 +82,23 @@ class Views:
     def newest(self, file: str) -> str:
         """The scored rows that no later batch replaced. Batches list their repeats, which spares a sort."""
         return f"""
-            SELECT mine.* FROM ({self.every(file)}) AS mine
+            WITH lists AS MATERIALIZED ({self._repeats})
+            SELECT mine.* FROM ({self._listed(file)}) AS mine
             ANTI JOIN (
-                SELECT _row_id, max(_seq) AS _seq FROM ({self._repeats}) GROUP BY _row_id
+                SELECT _row_id, max(_seq) AS _seq FROM lists GROUP BY _row_id
             ) AS later ON later._row_id = mine._row_id AND later._seq > mine._seq"""
+
+    def _listed(self, file: str) -> str:
+        """A file's lines, in the batches whose repeats are among the `lists`.
+
+        Each glob is expanded at its own moment, and a batch may appear between two. That of the lists comes first,
+        and says which batches the query is about. So it sees one version of a row that is just being corrected.
+        """
+        if not self._lists_all:
+            return self.every(file)
+        return f"""
+            SELECT mine.* FROM (SELECT max(_seq) AS last FROM lists) AS listed, ({self.every(file)}) AS mine
+            WHERE mine._seq <= listed.last"""
 
     def replaced(self) -> str:
         """For each batch, how many of its rows and flags later batches have replaced."""
@@ -86,8 +112,8 @@ class Views:
         return f"""
             SELECT awaiting.priority, _finding, flagged.*,
                 left(md5(_cause_column || '=' || coalesce(lower(trim(_cause_value)), '')), 10) AS _cause
-            FROM ({self.newest("flagged")}) AS flagged
-            JOIN ({self.findings.awaiting()}) AS awaiting USING (_row_id, _seq)"""
+            FROM ({self.findings.awaiting()}) AS awaiting
+            JOIN ({self.every("flagged")}) AS flagged USING (_row_id, _seq)"""
 
     def models(self) -> str:
         return f"""

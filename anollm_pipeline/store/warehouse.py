@@ -9,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.migrations import warehouses
 from anollm_pipeline.project import Project
-from anollm_pipeline.store import headers, migration, shapes, sql
+from anollm_pipeline.store import headers, shapes, sql
 from anollm_pipeline.store.atomic import shared_work
 from anollm_pipeline.store.layout import EMPTY, FORMAT_VERSION, Derived, Layout
 from anollm_pipeline.store.records import SOURCES, Ledger, digest
@@ -42,7 +43,7 @@ def prepare(project: Project) -> None:
             raise UserError(f"{project.warehouse} is read-only and needs an upgrade. Use a writable copy.")
         return
     for table in tables:
-        migration.upgrade(table)
+        warehouses.upgrade(table)
         if table.work.unfinished():
             with table.locked_if_free() as free:
                 if free:

@@ -29,6 +29,7 @@ _ROUTES: list[tuple[str, str, _Handler]] = [
     ("POST", "", posts.decide_many),
     ("GET", "findings/{finding}", pages.finding_page),
     ("POST", "findings/{finding}", posts.decide_one),
+    ("GET", "changed", pages.changed_page),
     ("GET", "standing", pages.standing_page),
     ("POST", "standing", posts.end_standing),
     ("GET", "workbook", pages.download),

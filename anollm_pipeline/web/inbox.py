@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 from urllib.parse import urlencode
 
 from anollm_pipeline.store import sql
-from anollm_pipeline.store.finding_views import AWAITING
+from anollm_pipeline.store.finding_views import AWAITING, DECIDED, at_stake
+from anollm_pipeline.store.reach import coverage
 from anollm_pipeline.store.records import now
-from anollm_pipeline.web.index import ORDERS, Reading
+from anollm_pipeline.web.index import ORDERS, STATES, Reading
 from anollm_pipeline.web.search import places_with
 
 PAGE = 50
@@ -18,7 +19,7 @@ NOBODY = "-"  # in place of an owner
 _DAY = timedelta(hours=24)
 _SUGGESTED_PARTIES = 100
 _MOST_KEPT = 200
-_STATES = {"": f"state IN {AWAITING}", "decided": f"state NOT IN {AWAITING}", "all": "true"}
+_STATES = {"": f"state IN {AWAITING}", "decided": f"state IN {DECIDED}", "all": "true"}
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,11 @@ class Finding(NamedTuple):
     owner: str | None
     verdict_of: str | None
     version: str
-    # Of the row that its reason tells of.
+    folded_into: str | None
+    reach: tuple  # the arguments of `coverage`
+    # Of its lead row.
     batch: str
-    line: int
+    line: int | None  # None if it has no rows
     key: list[str | None]
     time: datetime | None
     parties: list[str | None]
@@ -75,15 +78,18 @@ class Finding(NamedTuple):
     def awaits(self) -> bool:
         return self.state in ("open", "pending")
 
+    @property
+    def covers(self) -> str:
+        return coverage(*self.reach)
 
-_FINDING = """_finding, kind, priority, reason, "rows", amount, state, owner, verdict_of, version,
-    row_batch, _line, key, time, parties, other_parties"""
+
+_FINDING = """_finding, kind, priority, reason, "rows", amount, state, owner, verdict_of, _version, folded_into,
+    (_like, if(_parties = 1, subject, NULL), _parties, _total, _size),
+    _batch, _line, key, time, parties, other_parties"""
 
 
 class Totals(NamedTuple):
     findings: int
-    rows: int  # a row that is in two findings counts twice
-    amount: float | None  # refunds count as much as payments
     version: str  # changes with any of the findings
 
 
@@ -117,9 +123,11 @@ class Inbox:
 
     def totals(self) -> Totals:
         query = f"""
-            SELECT count(*), coalesce(sum("rows"), 0), sum(abs(amount)),
-                coalesce(bit_xor(hash(by_priority, version)), 0)::VARCHAR {self._chosen}"""
+            SELECT count(*), coalesce(bit_xor(hash(by_priority, _version)), 0)::VARCHAR {self._chosen}"""
         return Totals._make(_kept(self._reading, query)[0])
+
+    def at_stake(self) -> float | None:
+        return _kept(self._reading, at_stake(f"members SEMI JOIN ({self._chosen}) USING (_finding)"))[0][1]
 
     def around(self, finding: str) -> Neighbours:
         place = self._place
@@ -138,6 +146,24 @@ class Inbox:
 def find(reading: Reading, *ids: str) -> list[Finding]:
     listed = ", ".join(map(sql.text, ids)) or "NULL"
     return _read(reading.db, f"FROM findings WHERE _finding IN ({listed}) ORDER BY by_priority")
+
+
+def folded_into(reading: Reading, findings: list[Finding]) -> dict[str, list[Finding]]:
+    listed, found = (
+        ", ".join(sql.text(finding.id) for finding in findings) or "NULL",
+        dict[str, list[Finding]](),
+    )
+    for each in _read(reading.db, f"FROM findings WHERE folded_into IN ({listed}) ORDER BY by_priority"):
+        found.setdefault(each.folded_into or "", []).append(each)
+    return found
+
+
+def changed(reading: Reading) -> list[str]:
+    """The findings that have a changed row, those that changed last first."""
+    query = f"""
+        SELECT _finding FROM ({STATES.shown_rows("members")}) WHERE state = 'changed'
+        GROUP BY ALL ORDER BY max(_ended_in) DESC, max(priority) DESC, _finding"""
+    return [finding for (finding,) in _kept(reading, query)] if reading.has_replaced else []
 
 
 def last_words(reading: Reading, findings: list[Finding]) -> dict[str, tuple[str, str | None]]:
@@ -170,7 +196,9 @@ def latest_batches(reading: Reading) -> list[str]:
 
 def settled_by(reading: Reading) -> dict[str, int]:
     """For each finding, how many later ones its verdict holds for."""
-    return dict(_kept(reading, "SELECT verdict_of, count(*) FROM findings GROUP BY ALL"))
+    return dict(
+        _kept(reading, "SELECT verdict_of, count(*) FROM findings WHERE folded_into IS NULL GROUP BY ALL")
+    )
 
 
 def _read(db: sql.Connection, rows: str) -> list[Finding]:
@@ -190,10 +218,10 @@ def _cached(reading: Reading, name: Hashable, work_out: Callable[[], list]) -> l
 
 
 def _condition(reading: Reading, filters: Filters) -> str:
-    conditions = [_STATES.get(filters.state) or f"state = {sql.text(filters.state)}"]
+    conditions = ["folded_into IS NULL", _STATES.get(filters.state) or f"state = {sql.text(filters.state)}"]
     if filters.batch:
         batches = latest_batches(reading) if filters.batch == LATEST else [filters.batch]
-        conditions.append(f"row_batch IN ({', '.join(['NULL', *map(sql.text, batches)])})")
+        conditions.append(f"_batch IN ({', '.join(['NULL', *map(sql.text, batches)])})")
     for column in "kind", "owner", "verdict_of":
         if value := getattr(filters, column):
             conditions.append(f"{column} IS NULL" if value == NOBODY else f"{column} = {sql.text(value)}")

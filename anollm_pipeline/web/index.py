@@ -12,8 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from anollm_pipeline.pipeline.review.binding import VERSION
-from anollm_pipeline.pipeline.review.narrowing import affected, narrowed
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.finding_views import FindingViews
 from anollm_pipeline.store.records import Batch, Scoring
@@ -23,14 +21,14 @@ from anollm_pipeline.web.columns import Columns
 
 # Each order of the inbox. No verdict changes one, so a finding's place in each is stored.
 ORDERS = {"priority": "priority DESC", "amount": "abs(amount) DESC", "date": "time DESC"}
-_STATES = FindingViews("FROM stored", "(FROM entries WHERE _undone_at IS NULL)")
+STATES = FindingViews("lines", "all_rows", "(FROM entries WHERE _undone_at IS NULL)")
 _CLOCK_TICK_NS = 50_000_000  # a file system gives the same time to changes that are this close
 _SPREAD_ROWS = 20_000
 _MEMORY = "1GB"  # beyond it, as when a change has flagged millions of rows, the index lies on disk
 
 
 class Reading(NamedTuple):
-    """One consistent view of a table. `db` has the tables `findings`, `members`, `entries` and `replaced`."""
+    """One consistent view of a table. `db` has the tables `findings`, `members`, `replaced` and those of `STATES`."""
 
     table: Table
     db: sql.Connection
@@ -97,8 +95,7 @@ def _build(table: Table) -> Reading:
     repeating = [batch for batch, scoring in scorings.items() if scoring.replaces_rows]
     views = Views(table.layout, repeating)
     db.execute(f"CREATE TABLE entries AS FROM {verdict_log.entries(table)}")
-    _load_rows(db, views, columns)
-    _load_findings(db)
+    _load_findings(db, views, columns)
     normal = [
         b for b in batches.values() if b.source == "normal" and table.layout.derived.typed(b.id).exists()
     ]
@@ -109,57 +106,39 @@ def _build(table: Table) -> Reading:
     )
 
 
-def _load_rows(db: sql.Connection, views: Views, columns: Columns) -> None:
-    """`placed` has each row of each finding. Its `place` is 1 for the row that the reason tells of."""
+def _load_findings(db: sql.Connection, views: Views, columns: Columns) -> None:
+    """`findings` has the folded ones too, and the key, time and parties of each one's lead row."""
 
     def texts(names: list[str]) -> str:
         return f"[{', '.join(f'{columns[name]}::VARCHAR' for name in names)}]::VARCHAR[]"
 
-    flagged = columns.renamed(f"({views.every('flagged')})", "anomaly_score", "anomaly_reason")
-    amount, time = f"{columns[columns.amount]}::DOUBLE", f"{columns[columns.time]}::TIMESTAMP"
-    of_cells = "kind IN ('row', 'check')"
-    db.execute(f"""
-        CREATE TABLE placed AS
-        SELECT * REPLACE (if(place = 1, reason, NULL) AS reason) FROM ( -- once is enough, and saves memory
-            SELECT member.*, _line, {texts(columns.key)} AS key, {texts(columns.parties)} AS parties, {time} AS time,
-                row_number() OVER (PARTITION BY _finding ORDER BY
-                    {of_cells} AND starts_with(reason, split_part(anomaly_reason, '. ', 1)) DESC,
-                    contains(reason, format(' {{:,.2f}} on {{}}', {amount}, {time}::DATE::VARCHAR)) DESC,
-                    if({of_cells} OR kind = 'change', NULL, abs({amount})) DESC, anomaly_score DESC, _line DESC
-                ) AS place
-            FROM ({views.findings.stored}) AS member
-            JOIN (SELECT * EXCLUDE (_batch) FROM ({flagged})) USING (_row_id, _seq)
-        )
-    """)
-
-
-def _load_findings(db: sql.Connection) -> None:
     places = (
         f"row_number() OVER (ORDER BY {by}, priority DESC, _finding) AS by_{name}"
         for name, by in ORDERS.items()
     )
     db.execute(f"""
-        CREATE TABLE stored AS SELECT * EXCLUDE (_line, key, parties, time) FROM placed;
-        CREATE TABLE states AS {_STATES.members()};
-        CREATE TABLE members AS SELECT _finding, _row_id, _batch, _seq, place, state FROM states ORDER BY _seq;
+        CREATE TABLE all_rows AS FROM {views.findings.rows};
+        CREATE TABLE lines AS SELECT * EXCLUDE (parts, figures) FROM {views.findings.lines};
+        CREATE TABLE members AS FROM ({STATES.members()}) ORDER BY _seq;
         CREATE TABLE findings AS
-        SELECT *, {", ".join(places)} FROM ({_findings("states")})
-        JOIN (
-            SELECT _finding, key, time, parties, _batch AS row_batch, _line FROM placed WHERE place = 1
-        ) USING (_finding)
-        JOIN (
+        WITH placed AS MATERIALIZED (
+            SELECT _finding, _seq, _place, _line, {texts(columns.key)} AS key, {texts(columns.parties)} AS parties,
+                {columns[columns.time]}::TIMESTAMP AS time
+            FROM members LEFT JOIN ({columns.renamed(f"({views.every('flagged')})")}) USING (_row_id, _seq)
+        ), leads AS (
+            SELECT _finding, unnest(arg_min(
+                {{_line: _line, key: key, time: time, parties: parties}}, _place - (_seq << 32)
+            )) FROM placed GROUP BY _finding
+        ), named AS (
             SELECT _finding, lower(chr(10) || string_agg(named, chr(10)) || chr(10)) AS all_parties,
                 count(*) > 1 AS other_parties
             FROM (SELECT DISTINCT _finding, array_to_string(parties, chr(10)) AS named FROM placed) GROUP BY _finding
-        ) USING (_finding)
-        ORDER BY by_priority;
-        DROP TABLE placed; DROP TABLE states
+        )
+        SELECT *, {", ".join(places)} FROM ({STATES.every("members")})
+        JOIN leads USING (_finding) JOIN named USING (_finding)
+        JOIN (SELECT _finding, _seq, _like, len(_parties) AS _parties, _total, _size FROM lines) USING (_finding, _seq)
+        ORDER BY by_priority
     """)
-
-
-def _findings(members: str) -> str:
-    versions = f"SELECT _finding, {VERSION} AS version FROM {members} GROUP BY _finding"
-    return f"FROM ({_STATES.findings(members)}) JOIN ({versions}) USING (_finding)"
 
 
 def _update(reading: Reading) -> Reading:
@@ -170,15 +149,19 @@ def _update(reading: Reading) -> Reading:
         if sql.value(db, newest) < known:  # as when a backup was put back
             return _build(reading.table)
         db.execute(f"""
-            CREATE TEMP TABLE changed AS {affected(_STATES, f"FROM entries WHERE sequence > {known}")};
-            CREATE TEMP TABLE fresh AS {narrowed(_STATES, "FROM changed")};
-            UPDATE members SET state = new.state
-            FROM fresh AS new WHERE members._finding = new._finding AND members._row_id = new._row_id;
-            UPDATE findings SET state = new.state, owner = new.owner, verdict_of = new.verdict_of, version = new.version
-            FROM ({_findings("fresh")}) AS new WHERE findings._finding = new._finding;
+            CREATE TEMP TABLE touched AS {STATES.reached_by(f"(FROM entries WHERE sequence > {known})")};
+            CREATE TEMP TABLE fresh AS {STATES.only("touched")};
+            UPDATE members SET {_set("state", "stake", "counts", "is_shown")}
+            FROM fresh AS new WHERE members._claim = new._claim AND members._seq = new._seq;
+            UPDATE findings SET {_set("state", "owner", "verdict_of", "_version", "folded_into", '"rows"', "amount")}
+            FROM ({STATES.every("fresh")}) AS new WHERE findings._finding = new._finding;
             COMMIT
         """)
     return reading._replace(kept={})
+
+
+def _set(*columns: str) -> str:
+    return ", ".join(f"{name} = new.{name}" for name in columns)
 
 
 def _load_replaced(

@@ -11,13 +11,13 @@ from starlette.responses import HTMLResponse, Response
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.monthly import page as monthly
-from anollm_pipeline.pipeline.review import history
+from anollm_pipeline.pipeline.review import changed, history
 from anollm_pipeline.pipeline.review.workbook import write_queue
 from anollm_pipeline.store import sql
 from anollm_pipeline.store.records import now
 from anollm_pipeline.web import inbox, rows
 from anollm_pipeline.web.inbox import Filters, Inbox
-from anollm_pipeline.web.index import Reading
+from anollm_pipeline.web.index import STATES, Reading
 from anollm_pipeline.web.last_night import last_night
 from anollm_pipeline.web.nearby import nearby
 from anollm_pipeline.web.visit import Visit
@@ -25,6 +25,7 @@ from anollm_pipeline.web.visit import Visit
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _LISTED_BATCHES = 60
+_EDITED_ROWS, _LISTED_EDITED_ROWS = 100, 5  # of one finding: on its page, and in the list
 
 
 @sql.retried
@@ -40,7 +41,9 @@ def inbox_page(visit: Visit) -> Response:
             "inbox",
             findings=(findings := chosen.page(page)),
             last_words=inbox.last_words(reading, findings),
+            folded=inbox.folded_into(reading, findings),
             totals=totals,
+            at_stake=chosen.at_stake(),
             page=page,
             pages=pages,
             night=last_night(reading),
@@ -58,24 +61,28 @@ def finding_page(visit: Visit) -> Response:
             return visit.render("gone", **_shared(visit, reading))
         [finding], chosen = found, Inbox(reading, visit.filters)
         rows.load(reading, finding)
-        if not (shown := rows.detail(reading, finding, visit.query.get("row", ""))):
+        shown = rows.detail(reading, finding, visit.query.get("row", ""))
+        if finding.rows and not shown:
             raise duckdb.IOException("The batch is being scored again.")
-        pages = math.ceil(finding.rows / rows.PAGE)
+        pages = max(math.ceil(finding.rows / rows.PAGE), 1)
         page = min(max(visit.number("page"), 1), pages)
-        own_rows = "_row_id IN (SELECT _row_id FROM own)"
-        of_finding = f"_finding = {sql.text(finding.id)} OR _spares IS NULL AND {own_rows}"
+        of_finding = f"_finding = {sql.text(finding.id)} OR _claim IN (SELECT _claim FROM own_members)"
         actions = history.actions(reading.db, "entries", of_finding)
         newest = max((action.sequence for action in actions if not action.undone_at), default=0)
         return visit.render(
             "finding",
             finding=finding,
             shown=shown,
-            order=partial(rows.column_order, reading, shown),
-            nearby=nearby(reading, shown, everywhere=bool(visit.number("everywhere"))),
-            rows=rows.listed(reading, finding, page) if finding.rows > 1 else [],
+            order=shown and partial(rows.column_order, reading, shown),
+            nearby=shown and nearby(reading, shown, everywhere=bool(visit.number("everywhere"))),
+            rows=rows.listed(reading, page) if finding.rows > 1 else [],
+            repeats=rows.repeats(reading) if finding.rows > 1 else [],
+            folded=inbox.folded_into(reading, found).get(finding.id, []),
+            edited=_edited(reading, [finding.id], _EDITED_ROWS).get(finding.id, []),
+            most_edited=_EDITED_ROWS,
             page=page,
             pages=pages,
-            others=inbox.find(reading, *shown.other_findings) if shown.other_findings else [],
+            others=inbox.find(reading, *shown.other_findings) if shown and shown.other_findings else [],
             around=chosen.around(finding.id),
             totals=chosen.totals(),
             actions=actions,
@@ -84,6 +91,32 @@ def finding_page(visit: Visit) -> Response:
             else None,  # all that Undo takes back
             **_shared(visit, reading),
         )
+
+
+@sql.retried
+def changed_page(visit: Visit) -> Response:
+    with visit.index.reading() as reading:
+        every = inbox.changed(reading)
+        pages = max(math.ceil(len(every) / inbox.PAGE), 1)
+        page = min(max(visit.number("page"), 1), pages)
+        listed = every[(page - 1) * inbox.PAGE :][: inbox.PAGE]
+        return visit.render(
+            "changed",
+            findings=sorted(inbox.find(reading, *listed), key=lambda finding: listed.index(finding.id)),
+            edited=_edited(reading, listed, _LISTED_EDITED_ROWS),
+            most_edited=_LISTED_EDITED_ROWS,
+            page=page,
+            pages=pages,
+            **_shared(visit, reading),
+        )
+
+
+def _edited(reading: Reading, findings: list[str], most: int) -> dict[str, list[changed.ChangedRow]]:
+    """With one row more than `most`, by which a page knows that it has not all."""
+    if not (listed := ", ".join(map(sql.text, set(findings) & set(inbox.changed(reading))))):
+        return {}
+    chosen = STATES.changed_rows(f"(FROM members WHERE _finding IN ({listed}))")
+    return changed.with_cells(reading.table, reading.db, chosen, most + 1)
 
 
 @sql.retried
@@ -130,5 +163,6 @@ def _shared(visit: Visit, reading: Reading) -> dict[str, Any]:
         "choices": choices,
         "people": sorted(people, key=str.casefold),
         "awaiting": Inbox(reading, Filters()).totals().findings,
+        "changed": len(inbox.changed(reading)),
         "done": history.action(reading.db, "entries", done) if done else None,
     }

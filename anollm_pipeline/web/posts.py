@@ -26,16 +26,19 @@ def decide_many(visit: Visit) -> Response:
     try:
         with visit.index.reading() as reading:
             if everything := visit.typed("everything"):
+                if visit.typed("standing"):
+                    raise UserError(
+                        "Nothing was recorded. Tick standing verdicts page by page, to see what each covers."
+                    )
                 chosen = Inbox(reading, visit.filters)
                 if chosen.totals().version != everything:
                     raise Stale(["the list"])
                 seen = {finding.id: finding.version for finding in chosen.everything()}
             else:
-                seen = dict(ticked.partition(" ")[::2] for ticked in visit.ticked("finding"))
-            owners = {finding.id: finding.owner for finding in inbox.find(reading, *seen)}
+                seen = _ticked_findings(visit)
         if not seen:
             raise UserError("Nothing was recorded. Tick the findings that the verdict is for.")
-        done = _record(visit, [Verdict(finding, "", owner=owners.get(finding)) for finding in seen], seen)
+        done = _record(visit, [Verdict(finding, "") for finding in seen], seen)
     except UserError as error:
         return _refused(visit, error, pages.inbox_page)
     return visit.redirect(done=done, page=visit.query.get("page"))
@@ -43,17 +46,17 @@ def decide_many(visit: Visit) -> Response:
 
 def decide_one(visit: Visit) -> Response:
     """It leads on to the next finding, unless the verdict was on only some of this one's rows."""
-    finding, rows = visit.query["finding"], visit.ticked("row")
+    finding, rows = visit.query["finding"], visit.ticked_rows
     try:
         with visit.index.reading() as reading:
-            own = f"SELECT _row_id, _batch FROM members WHERE _finding = {sql.text(finding)}"
-            batches = dict(reading.db.sql(own).fetchall())
-        if not batches or not batches.keys() >= set(rows):
+            own = f"SELECT _row_id FROM members WHERE _finding = {sql.text(finding)} AND state != 'changed'"
+            members = {row for (row,) in reading.db.sql(own).fetchall()}
+        if not members or not members >= set(rows):
             raise Stale([finding])
-        given = [Verdict(row, "", batch=batches[row], finding=finding) for row in rows] or [
-            Verdict(finding, "")
-        ]
-        done = _record(visit, given, {finding: visit.typed("version")})
+        given = [Verdict(row, "", finding=finding) for row in rows] or [Verdict(finding, "")]
+        folded = _ticked_findings(visit)
+        given += [Verdict(each, "") for each in folded]
+        done = _record(visit, given, folded | {finding: visit.typed("version")})
     except UserError as error:
         return _refused(visit, error, pages.finding_page)
     with visit.index.reading() as reading:
@@ -101,11 +104,12 @@ def upload(visit: Visit) -> Response:
     visit.tables.changed(visit.table.name)
     visit.query["done"] = str(recorded.sequence)
     visit.notes = [f"{name} had {count(recorded.verdicts, 'new verdict')}.", *notes]
-    if recorded.outdated:
-        visit.notes.append(
-            f"{count(recorded.outdated, 'row')} changed after the export, and will be judged afresh."
-        )
     return pages.inbox_page(visit)
+
+
+def _ticked_findings(visit: Visit) -> dict[str, str]:
+    """Each with the version that was shown."""
+    return dict(ticked.partition(" ")[::2] for ticked in visit.ticked("finding"))
 
 
 def _record(visit: Visit, subjects: list[Verdict], seen: dict[str, str]) -> int:
@@ -114,9 +118,7 @@ def _record(visit: Visit, subjects: list[Verdict], seen: dict[str, str]) -> int:
     standing = bool(visit.typed("standing"))
     if len(note) > _LONGEST_NOTE or len(owner) > _LONGEST_OWNER:
         raise UserError(f"A note has at most {_LONGEST_NOTE:,} characters, and an owner {_LONGEST_OWNER}.")
-    given = [
-        each._replace(verdict=verdict, note=note or None, owner=owner or each.owner) for each in subjects
-    ]
+    given = [each._replace(verdict=verdict, note=note or None, owner=owner or None) for each in subjects]
     recorded = record(visit.table, given, visit.reviewer, standing, _last_day(visit, standing), seen)
     visit.tables.changed(visit.table.name)
     return recorded.sequence

@@ -1,6 +1,5 @@
 """Templates, in which every value is escaped, and how they write cells."""
 
-import math
 from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -8,27 +7,11 @@ from zoneinfo import ZoneInfo
 import jinja2
 from starlette.responses import HTMLResponse
 
+from anollm_pipeline.findings.kinds import KINDS
 from anollm_pipeline.pipeline.report.run_summary import count
+from anollm_pipeline.pipeline.review.cells import spelled
 
 STATIC = "/_static"  # no table's name starts so
-
-KINDS = {
-    "row": "The row is unlike the normal rows.",
-    "check": "It breaks something that holds in the normal rows.",
-    "rule": "It meets one of your rules.",
-    "change": "Many rows depart from the past in the same way.",
-    "duplicate": "It may have been paid twice.",
-    "split": "One purchase may have been split to stay under a limit.",
-    "burst": "There is far more activity than is usual for this party.",
-}
-
-
-def cell(value: Any) -> str:
-    if isinstance(value, datetime):
-        return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
-    if isinstance(value, float) and math.isfinite(value):
-        return f"{value:,.2f}" if value == round(value, 2) else f"{value:,.15g}"
-    return "" if value is None else str(value)
 
 
 def money(value: float | None) -> str:
@@ -49,7 +32,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"cell": cell, "money": money, "moment": moment, "count": count, "n": "{:,}".format}
+_TEMPLATES.filters |= {"cell": spelled, "money": money, "moment": moment, "count": count, "n": "{:,}".format}
 _TEMPLATES.globals |= {"STATIC": STATIC, "KINDS": KINDS}
 
 

@@ -1,11 +1,7 @@
 """A finding's own rows, and all that is stored about one of them. Only its batch's files are opened."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow.parquet as pq
-
-from anollm_pipeline.pipeline.review.odd_cells import odd_columns
 from anollm_pipeline.store import headers, shapes, sql
 from anollm_pipeline.store.finding_views import AWAITING
 from anollm_pipeline.web.inbox import Finding
@@ -52,29 +48,26 @@ def load(reading: Reading, finding: Finding) -> None:
     db.execute(f"CREATE TEMP TABLE own_members AS FROM members WHERE _finding = {sql.text(finding.id)}")
     batches = db.sql("SELECT DISTINCT _batch FROM own_members").fetchall()
     files = sql.parquet(derived.scored(batch) / "flagged.parquet" for (batch,) in batches)
-    flagged = reading.columns.renamed(files, "anomaly_reason")
+    flagged = reading.columns.renamed(files)
     db.execute(f"""
         CREATE TEMP TABLE own AS
-        FROM ({flagged}) JOIN (SELECT _row_id, _seq, state, place FROM own_members) USING (_row_id, _seq)
+        FROM ({flagged}) JOIN (
+            SELECT _row_id, _seq, _claim, state, stake, _case, _payment, _place - (_seq << 32) AS place
+            FROM own_members WHERE counts
+        ) USING (_row_id, _seq)
     """)
 
 
-def listed(reading: Reading, finding: Finding, page: int) -> list[Row]:
+def listed(reading: Reading, page: int) -> list[Row]:
     """The rows of one case lie side by side, and the case that the reason tells of comes first."""
-    columns = reading.columns
-    amount, time = f"{columns[columns.amount]}::DOUBLE", f"{columns[columns.time]}::TIMESTAMP"
-    parties = [columns[name] for name in columns.parties]
-
-    def as_first(*cells: str) -> list[str]:
-        return [f"{cell} = (SELECT {cell} FROM own WHERE place = 1) DESC" for cell in cells]
-
-    orders = {
-        "duplicate": [*as_first(amount), f"abs({amount}) DESC", *parties, time],
-        "split": [*as_first(*parties), *parties, time],
-        "burst": [time],
-    }
-    order = ", ".join([*orders.get(finding.kind, ["place"]), "_seq", "_line"])
+    order = "min(place) OVER (PARTITION BY _seq, _case, if(_case IS NULL, place, 0)), _payment, place"
     return as_rows(reading, f"FROM own ORDER BY {order} LIMIT {PAGE} OFFSET {(page - 1) * PAGE}")
+
+
+def repeats(reading: Reading) -> list[str]:
+    """The rows of a duplicate but for the payments that are due. Empty where that would be all of its rows."""
+    found = reading.db.sql("SELECT _row_id FROM own WHERE stake != 0 AND _case IS NOT NULL").fetchall()
+    return [row for (row,) in found] if len(found) < sql.value(reading.db, "SELECT count(*) FROM own") else []
 
 
 def column_order(reading: Reading, shown: Detail, others: list[Row]) -> list[str]:
@@ -86,20 +79,20 @@ def column_order(reading: Reading, shown: Detail, others: list[Row]) -> list[str
 
 def detail(reading: Reading, finding: Finding, wanted: str) -> Detail | None:
     """Of the row that is wanted, or else of the first that awaits a verdict. None if a run has just replaced it."""
-    db, columns = reading.db, reading.columns
+    db = reading.db
     db.execute(f"""
         CREATE TEMP TABLE shown AS
         FROM own ORDER BY _row_id = {sql.text(wanted)} DESC, state IN {AWAITING} DESC, place LIMIT 1
     """)
     if not (found := as_rows(reading, "FROM shown")):
         return None
-    [row], reason = found, sql.value(db, "SELECT anomaly_reason FROM shown")
+    [row], cells = found, []
     expected, written = _expected(reading, row), _written(reading, row)
-    odd = odd_columns(finding.kind, finding.reason, reason, expected, columns.names, columns.drafted)
-    cells = []
+    odd = [name for name in reading.columns.names if name in expected]
     for name, value in (written | row.cells).items():
-        told = expected.get(name) if name in odd and finding.kind in ("row", "check", "change") else None
-        cells.append(Cell(name, written.get(name) if value is None else value, name in odd, told))
+        cells.append(
+            Cell(name, written.get(name) if value is None else value, name in odd, expected.get(name))
+        )
     others = db.sql(f"""
         SELECT _finding FROM members WHERE _row_id = {sql.text(row.id)} AND _finding != {sql.text(finding.id)}
     """).fetchall()
@@ -118,23 +111,8 @@ def _written(reading: Reading, row: Row) -> dict[str, str | None]:
 
 
 def _expected(reading: Reading, row: Row) -> dict[str, str | None]:
-    """By column, the row's lines of the view `reasons`."""
-    folder = reading.table.layout.derived.scored(row.batch)
-    query = f"""
-        SELECT column_name, expected FROM {sql.parquet([folder / "reasons.parquet"])}
-        WHERE _row_id = {sql.text(row.id)} AND {_its_chunk(folder, row.line)} ORDER BY rank"""
-    return dict(reading.db.sql(query).fetchall())
-
-
-def _its_chunk(folder: Path, line: int) -> str:
-    """A condition on reasons.parquet, whose row groups are those of scores.parquet unless rows were inherited."""
-    scores, reasons = (pq.read_metadata(folder / f"{name}.parquet") for name in ("scores", "reasons"))
-    if scores.num_row_groups != reasons.num_row_groups:
-        return "true"
-    position, start, spans = scores.schema.names.index("_line"), 0, []
-    for group in range(scores.num_row_groups):
-        lines, size = scores.row_group(group).column(position).statistics, reasons.row_group(group).num_rows
-        if lines is None or not lines.has_min_max or lines.min <= line <= lines.max:
-            spans += [start, start + size - 1]
-        start += size
-    return f"file_row_number BETWEEN {min(spans, default=0)} AND {max(spans, default=start)}"
+    """The columns that the finding is about, each with what was expected in the row `shown`."""
+    members = sql.parquet([reading.table.layout.derived.scored(row.batch) / "members.parquet"])
+    claim = sql.value(reading.db, "SELECT _claim FROM shown")
+    found = reading.db.sql(f"SELECT _odd FROM {members} WHERE _claim = {claim}").fetchall()
+    return found[0][0] if found else {}

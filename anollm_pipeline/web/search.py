@@ -39,6 +39,6 @@ def _spell_out(reading: Reading, db: sql.Connection) -> None:
             db.execute(f"""
                 CREATE TABLE spelled AS
                 SELECT by_priority, _row_id, lower(concat_ws(chr(10), {", ".join(texts)})) AS cells
-                FROM members JOIN ({flagged}) USING (_row_id, _seq)
+                FROM members LEFT JOIN ({flagged}) USING (_row_id, _seq)
                 JOIN (SELECT _finding, by_priority FROM findings) USING (_finding)
             """)

@@ -45,6 +45,11 @@ class Visit:
     def ticked(self, name: str) -> list[str]:
         return [as_text(value).strip() for value in self.form.getlist(name) if isinstance(value, str)]
 
+    @property
+    def ticked_rows(self) -> list[str]:
+        """Those on other pages of the finding's rows come in one field."""
+        return list(dict.fromkeys([*self.ticked("row"), *self.typed("more_rows").split()]))
+
     def url(self, path: str = "", **more: object) -> str:
         """Of one of the table's pages, under the same filters."""
         return f"/{self.table.name}/{path}{self.filters.query(**more)}"

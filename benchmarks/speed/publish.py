@@ -99,14 +99,18 @@ def _add_batch(root: Path, rows: int, first: int = 0, step: int = 1) -> None:
             share > 0.995 AS anomaly_flag, format('B is {{:.2f}} (expected about 100)', 200 * share) AS anomaly_reason,
             '{name}' AS _batch, {seq} AS _seq, _row_id AS _cells, 'v1' AS _model, TIMESTAMP '2027-01-01' AS _scored_at
         FROM range({rows})"""
+    found = f"""
+        SELECT *, 'F-' || left(md5(id || _batch), 10) AS _finding, 'row' AS kind, anomaly_percentile AS priority,
+            anomaly_reason AS reason, _finding AS _cause, _finding AS _wide_cause, hash(id) >> 1 AS _claim,
+            false AS _is_earlier
+        FROM {sql.parquet([folder / "flagged.parquet"])}"""
     files = {
         "scores": scores,
         "flagged": f"FROM {sql.parquet([folder / 'scores.parquet'])} WHERE anomaly_flag",
-        "repeats": f"FROM {sql.parquet([folder / 'scores.parquet'])} WHERE {corrects}",
-        "members": f"""
-            SELECT *, 'F-' || left(md5(id || _batch), 10) AS _finding, 'row' AS kind, anomaly_percentile AS priority,
-                anomaly_reason AS reason, 1 AS _rows, _finding AS _cause, _finding AS _wide_cause
-            FROM {sql.parquet([folder / "flagged.parquet"])}""",
+        "repeats": f"""
+            SELECT {seq} AS _seq UNION ALL BY NAME FROM {sql.parquet([folder / "scores.parquet"])} WHERE {corrects}""",
+        "findings": found,
+        "members": found,
     }
     with sql.connect() as db:
         for file, query in files.items():

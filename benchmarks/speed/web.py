@@ -151,8 +151,10 @@ def _repeat(table: Table, nights: int) -> None:
 def _moved(rows: pa.Table, night: int, batch: str, seq: int) -> pa.Table:
     """The rows as another night's, whose findings have causes of their own."""
     for place, (name, cells) in enumerate(zip(rows.column_names, rows.columns, strict=True)):
-        if name in ("_row_id", "_finding", "_cause", "_wide_cause", "id"):
+        if name in ("_row_id", "_lead_row", "_finding", "_host", "_cause", "_wide_cause", "id"):
             cells = pc.binary_replace_slice(cells, 2, 2, f"{night:03x}")
+        elif name == "_claim":
+            cells = pc.bit_wise_xor(cells, night << 32)
         elif name in ("_batch", "_seq"):
             cells = pa.repeat(pa.scalar(batch if name == "_batch" else seq, cells.type), len(rows))
         elif name == "date" and pa.types.is_timestamp(cells.type):

@@ -167,3 +167,33 @@ def test_amounts_at_the_end_of_the_number_range_give_a_finding(cards, extreme):
     fuel = rows["expense"] == "Fuel"
     found = cards.findings(rows.assign(amount=rows["amount"].mask(fuel, extreme)))
     assert not changes(found).empty and np.isfinite(found[["amount", "priority"]]).all(axis=None)
+
+
+def renaming(rows):
+    return rows.replace({"department": {"Adults": "Adult Care"}})
+
+
+def in_cents(rows):
+    return rows.assign(
+        amount=rows["amount"].mask(rows["department"] == "Adults", (rows["amount"] * 100).round())
+    )
+
+
+@pytest.mark.parametrize("change", [renaming, in_cents])
+def test_every_fault_that_is_found_without_a_change_is_found_with_it(network, change):
+    rows = month()
+    own = rows.index[(rows["department"] == "Adults") & (rows["expense"] == "Fuel")][:6]
+    rows.loc[own[:2], "amount"] *= 1000
+    rows.loc[own[2:4], "expense"] = "Software"
+    rows.loc[own[4], "expense"] = "Legal fees"
+    rows.loc[own[5], "vat"] = "abroad"
+
+    def blamed(rows):
+        assessed = network.assess(rows)
+        found = pd.concat([assessed.findings, assessed.folded]).query("kind in ('row', 'check')")
+        reasons = assessed.scores["anomaly_reason"]
+        return {row: reasons[row].partition(" is ")[0] for row in own if len(holding(found, row))}
+
+    without = blamed(rows)
+    assert len(without) >= 4 and "change" in set(network.findings(change(rows))["kind"])
+    assert without.items() <= blamed(change(rows)).items()

@@ -23,7 +23,7 @@ def eventful():
 
 def test_a_row_is_flagged_if_and_only_if_it_is_in_a_finding(network):
     found = network.findings(eventful())
-    assert list(found) == ["kind", "priority", "reason", "amount", "rows"]
+    assert list(found) == ["kind", "priority", "reason", "amount", "rows", "subject"]
     assert {"change", "duplicate"} <= set(found["kind"]) and found["priority"].is_monotonic_decreasing
     assert np.flatnonzero(network.predict(eventful())).tolist() == sorted(set(found["rows"].sum()))
     assert (network.assess(eventful()).scores["anomaly_flag"] == network.predict(eventful())).all()

@@ -6,12 +6,15 @@ import pandas as pd
 import pytest
 
 from tests.findings.purchases import history, plus, purchases
-from tests.projects import SMALL, Site
+from tests.projects import KNN, SMALL, Site
 
 
 @cache
-def _trained(folder):
-    site = Site.new(folder / "trained-cards", columns=None, model=SMALL, retrain={"min_new_rows": 10**6})
+def _trained(folder, kind):
+    model = {"knn": KNN, "small": SMALL}[kind]
+    site = Site.new(
+        folder / f"trained-cards-{kind}", columns=None, model=model, retrain={"min_new_rows": 10**6}
+    )
     site.land("normal/history.csv", keyed(history(), "W9-"))
     site.run()
     return site
@@ -19,7 +22,13 @@ def _trained(folder):
 
 @pytest.fixture
 def cards(tmp_path_factory, tmp_path):
-    return _trained(tmp_path_factory.getbasetemp()).copy(tmp_path / "project")
+    return _trained(tmp_path_factory.getbasetemp(), "small").copy(tmp_path / "project")
+
+
+@pytest.fixture
+def quick_cards(tmp_path_factory, tmp_path):
+    """With a detector that gives no reasons."""
+    return _trained(tmp_path_factory.getbasetemp(), "knn").copy(tmp_path / "project")
 
 
 def keyed(rows, prefix):
@@ -33,3 +42,24 @@ def week(number, *more):
     return keyed(
         plus(purchases(150, start, 7, number + 1), *(bill.assign(**cells) for cells in more)), f"W{number}-"
     )
+
+
+def night(site, number, *more, rows=None):
+    site.land(f"incoming/{number}.csv", week(number, *more) if rows is None else rows)
+    return site.run()
+
+
+def finding_of(site, key, kind=None):
+    return site.one(f"""
+        SELECT _finding FROM spend.findings JOIN spend.finding_rows USING (_finding) JOIN spend.scores USING (_row_id)
+        WHERE id = '{key}' AND kind LIKE '{kind or "%"}'""")
+
+
+def state(site, key, kind="rule"):
+    return site.sql(
+        f"SELECT state, owner FROM spend.findings WHERE _finding = '{finding_of(site, key, kind)}'"
+    )[0]
+
+
+def queued(site):
+    return set(site.column("SELECT id FROM spend.review_queue"))

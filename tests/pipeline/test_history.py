@@ -1,7 +1,6 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pandas as pd
 import pytest
 
 from anollm_pipeline.errors import UserError
@@ -81,16 +80,17 @@ def test_a_standing_verdict_that_is_ended_keeps_what_it_settled_and_settles_no_m
         history.end_standing(table, rules[0], "ben")
 
 
-@pytest.mark.parametrize("kind", ["burst", "check"])
-def test_a_row_in_two_findings_of_one_kind_has_a_verdict_in_each(site, kind):
-    table = site.table
-    file = table.layout.derived.scored(table.find_batch("new.csv").id) / "members.parquet"
-    row = pd.read_parquet(file)[:1].assign(kind=kind, _rows=1)
-    pd.concat([row.assign(_finding="F-1"), row.assign(_finding="F-2")]).to_parquet(file, index=False)
-    record(table, [Verdict("F-1", "anomaly")])
-    assert site.sql(STATES) == [("F-1", "anomaly", None), ("F-2", "open", None)]
-    record(table, [Verdict("F-2", "normal")])
-    assert site.sql(STATES) == [("F-1", "anomaly", None), ("F-2", "normal", None)]
+def test_a_row_in_two_findings_of_one_kind_has_a_verdict_in_each(trained):
+    site = trained.set(rules={"one": "id = 'R1000'", "other": "id = 'R1000'"}, alert_rate=0.0001)
+    site.land(
+        "incoming/new.csv", spending(1, first=1000).assign(department="Fleet", expense="Fuel", amount=60)
+    )
+    site.run()
+    table, (one, other) = site.table, site.column("SELECT _finding FROM spend.findings ORDER BY ALL")
+    record(table, [Verdict(one, "anomaly")])
+    assert site.sql(STATES) == [(one, "anomaly", None), (other, "open", None)]
+    record(table, [Verdict(other, "normal")])
+    assert site.sql(STATES) == [(one, "anomaly", None), (other, "normal", None)]
     assert site.one("SELECT precision FROM spend.models") == 1
 
 

@@ -72,7 +72,7 @@ def test_a_confirmed_row_counts_once_and_outlasts_its_correction(site):
         == 0
     )
     [rule] = [kind for kind in found.kinds if kind.kind == "rule"]
-    assert (rule.confirmed, rule.corrected, rule.awaiting, rule.share_confirmed) == (3, 1, 1, 1)
+    assert (rule.confirmed, rule.changed, rule.awaiting, rule.share_confirmed) == (3, 1, 1, 1)
     assert (rule.rows, rule.value) == (4, 18_000)
     assert found.total.confirmed_value == 12_000
     assert found.largest_confirmed[0].value == 9000

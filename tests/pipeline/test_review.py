@@ -79,17 +79,13 @@ def exported(site, folder, columns="*"):
     return file
 
 
-def test_an_export_clears_only_the_version_that_was_seen(site, tmp_path):
-    file = exported(site, tmp_path)
+@pytest.mark.parametrize("columns", ["*", "_row_id, _batch"])
+def test_an_export_of_a_row_that_was_corrected_since_is_refused(site, tmp_path, columns):
+    file = exported(site, tmp_path, columns)
     site.land("incoming/corrected.csv", NEW[19:].assign(amount=950_000))
     site.run()
-    assert "1 row changed after the export" in site.cli("review", "spend", "--from", file)
-    assert "R1019" in site.column(QUEUE)
-    site.run(retrain=True)
-    learned = (
-        "SELECT amount FROM spend.typed SEMI JOIN spend.binned USING (_row_id, _batch) WHERE id = 'R1019'"
-    )
-    assert site.column(learned) == [NEW["amount"][19]]
+    assert "Refused line 2 of queue.csv" in site.cli("review", "spend", "--from", file)
+    assert "R1019" in site.column(QUEUE) and site.sql("FROM spend.verdicts") == []
 
 
 def test_a_file_that_does_not_say_which_version_it_means_is_refused(site, tmp_path):

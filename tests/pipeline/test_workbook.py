@@ -9,7 +9,6 @@ import pytest
 
 from anollm_pipeline.files import ReadOptions, read_frame
 from anollm_pipeline.pipeline.review import verdict_file, workbook
-from anollm_pipeline.pipeline.review.odd_cells import odd_columns
 from anollm_pipeline.pipeline.review.verdict_file import record_file
 from anollm_pipeline.pipeline.review.verdicts import Verdict, record
 from tests.projects import Site, labelled, spending
@@ -134,7 +133,7 @@ def test_an_old_workbook_does_not_undo_a_colleagues_verdict(site, book):
     finding = book.line("R1017")["_finding"].value
     site.cli("review", "spend", "anomaly", finding, "--reviewer", "Ana")
     said = book.fill("R1017", verdict="normal").fill("R1019", verdict="normal").hand_in("--reviewer", "kim")
-    assert f"someone else has decided since the export: {finding}" in said
+    assert f"on {finding}: Ana has called it anomaly since the export" in said
     assert site.sql("SELECT verdict, reviewer FROM spend.verdicts") == [("anomaly", "Ana"), ("normal", "kim")]
 
 
@@ -148,19 +147,39 @@ def test_a_line_that_is_handed_in_again_takes_back_no_later_verdict(site, book, 
     site.cli("review", "spend", later, finding, "--reviewer", reviewer)
     assert "Recorded 1 verdict." in book.fill("R1019", verdict="normal").hand_in("--reviewer", "kim")
     assert state() == later
-    for verdict in "accepted", "normal":  # a line that is edited counts, even if it is edited back
+    line = book.line("R1017")["verdict"].row
+    assert f"Refused line {line} of" in book.fill("R1017", verdict="accepted").hand_in("--reviewer", "kim")
+    assert state() == later
+
+
+def test_a_line_that_is_edited_counts_even_if_it_is_edited_back(site, book):
+    finding = book.line("R1017")["_finding"].value
+    for verdict in "normal", "accepted", "normal":
         book.fill("R1017", verdict=verdict).hand_in("--reviewer", "kim")
-        assert state() == verdict
+        assert site.one(f"SELECT state FROM spend.findings WHERE _finding = '{finding}'") == verdict
+    assert "kim has called it normal" in book.fill("R1017", verdict="anomaly").hand_in("--reviewer", "ben")
 
 
-def test_a_verdict_holds_for_the_version_that_was_seen(site, book):
+def test_the_owner_has_a_column_and_outlasts_an_upload(site, book):
+    owners = "SELECT owner FROM spend.findings WHERE state = 'pending'"
+    book.fill("R1017", verdict="pending", owner="Treasury").hand_in("--reviewer", "kim")
+    assert site.column(owners) == ["Treasury"]
+    site.cli("queue", "spend", "--out", book.path, "--force")
+    again = Book(site)
+    assert again.line("R1017")["owner"].value == "Treasury"
+    again.fill("R1017", verdict="pending", note="Asked the bank", owner=None).hand_in("--reviewer", "ben")
+    assert site.column(owners) == ["Treasury"] and site.one("SELECT count(*) FROM spend.verdicts") == 2
+
+
+def test_a_line_whose_row_was_corrected_is_refused(site, book):
     site.land("incoming/corrected.csv", NEW[17:18].assign(amount=80_000))
     site.run()
-    assert "1 row changed after the export" in book.fill("R1017", verdict="normal").hand_in()
+    said, line = book.fill("R1017", verdict="normal").hand_in(), book.line("R1017")["verdict"].row
+    assert f'Refused line {line} of the sheet "Findings"' in said and "corrected or deleted" in said
     assert "R1017" in site.column(QUEUE)
     site.cli("drop", "spend", "new.csv")
-    assert "dropped or replaced" in book.fill("R1019", verdict="normal").hand_in()
-    assert site.one("SELECT count(*) FROM spend.verdicts") == 1
+    assert "has been dropped" in book.fill("R1019", verdict="normal").hand_in()
+    assert site.sql("FROM spend.verdicts") == []
 
 
 def test_a_verdict_that_comes_while_a_workbook_is_handed_in_is_not_overwritten(site, book, monkeypatch):
@@ -229,17 +248,26 @@ def test_an_export_does_not_replace_work_that_is_not_recorded(site, book):
 
 def test_the_queue_as_csv_reads_back_and_then_is_empty(site, tmp_path):
     file = tmp_path / "queue.csv"
-    site.cli("queue", "spend", "--out", file)
-    lines = pd.read_csv(file, dtype=str)
-    assert set(lines["Note of spend"]) == {"'=1+1"}
-    lines.assign(verdict="accepted").to_csv(file, sep=";", index=False)
-    assert "0 rows left" in site.cli("review", "spend", "--from", file)
+    for _ in "the findings", "those that were folded into them":
+        site.cli("queue", "spend", "--out", file)
+        lines = pd.read_csv(file, dtype=str)
+        assert set(lines["Note of spend"]) == {"'=1+1"}
+        lines.assign(verdict="accepted").to_csv(file, sep=";", index=False)
+        said = site.cli("review", "spend", "--from", file)
+    assert " 0 rows left" in said
     assert "Wrote 0 findings" in site.cli("queue", "spend", "--out", tmp_path / "empty.xlsx")
     assert "Recorded 0 verdicts" in site.cli("review", "spend", "--from", tmp_path / "empty.xlsx")
 
 
+def test_a_folded_finding_has_a_line_of_its_own(site, book):
+    host, line = book.line("rule")["_finding"].value, book.line("check", "Folded")
+    assert line["folded into"].value == host
+    book.fill("rule", verdict="accepted").fill("check", "Folded", verdict="accepted").hand_in()
+    assert not site.sql("FROM spend.review_queue WHERE department = 'Casino'")
+
+
 def test_a_queue_that_is_too_large_keeps_its_worst_and_says_so(scored, tmp_path, monkeypatch):
-    monkeypatch.setattr(workbook, "_MOST_CELLS", 2 * 25)
+    monkeypatch.setattr(workbook, "_MOST_CELLS", 2 * 26)
     said = scored.cli("queue", "spend", "--out", tmp_path / "top.xlsx")
     assert "room for the worst 2 of" in said
     found = read_frame(tmp_path / "top.xlsx", ReadOptions(sheet=1))["_finding"].tolist()
@@ -262,16 +290,3 @@ def test_a_label_is_shown_like_any_other_cell(new):
     assert Book(new).line("R1019")["fraud"].value is True
     new.cli("queue", "spend", "--out", new.root / "queue.csv")
     assert pd.read_csv(new.root / "queue.csv", index_col="id")["fraud"]["R1019"]
-
-
-@pytest.mark.parametrize(
-    ("kind", "reason", "odd"),
-    [
-        ("row", 'net amount is 9 (expected amount = 1); shop is "card"', ["net amount", "shop"]),
-        ("change", "card is blank, in 15 rows", ["card"]),
-        ("duplicate", 'shop "a": 2 rows', ["amount"]),
-    ],
-)
-def test_only_the_cells_that_a_reason_is_about_are_marked(kind, reason, odd):
-    columns = ["amount", "net amount", "shop", "card"]
-    assert odd_columns(kind, reason, reason, columns, columns, {"amount": "amount", "reference": None}) == odd

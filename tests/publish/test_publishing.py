@@ -110,7 +110,7 @@ def test_after_any_changes_the_tables_equal_the_views(in_postgres):
             dropped(site, files.pop(chance.randrange(len(files))))
         elif action == "rescore":
             rescored(site, chance.choice(files), chance.uniform(0.01, 0.4))
-        elif findings := site.column("SELECT _finding FROM spend.findings"):
+        elif findings := site.column("SELECT _finding FROM spend.findings WHERE state != 'changed'"):
             verdict = Verdict(chance.choice(findings), chance.choice(["normal", "anomaly", "pending"]))
             record(site.table, [verdict], standing=chance.random() < 0.5)
         if chance.random() < 0.6 or step == 13:
@@ -135,8 +135,7 @@ def test_a_batch_that_is_dropped_before_its_turn_gives_back_the_rows_that_it_rep
     target.check()
 
 
-def test_a_correction_that_lets_a_verdict_hold_for_later_findings_is_followed(in_sqlite):
-    """A finding that has a confirmed row clears no later one, until that row is corrected."""
+def test_a_finding_that_had_a_confirmed_row_clears_no_later_one_once_that_is_corrected(in_sqlite):
     target, site = in_sqlite, in_sqlite.site
 
     def alike(first):
@@ -154,7 +153,7 @@ def test_a_correction_that_lets_a_verdict_hold_for_later_findings_is_followed(in
     assert target.count(f"@findings WHERE verdict_of = '{finding}'") == 0
     target.land("c.csv", spending(1, 1000))
     target.publish()
-    assert target.count(f"@findings WHERE verdict_of = '{finding}'") == 1
+    assert target.count(f"@findings WHERE verdict_of = '{finding}'") == 0
     target.check()
 
 

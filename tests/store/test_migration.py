@@ -1,4 +1,4 @@
-"""A warehouse that the first release made."""
+"""A warehouse that the first release made, of format 1."""
 
 import os
 import shutil

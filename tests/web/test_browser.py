@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from tests.projects import KNN, Site
-from tests.web.purchases import MEMO, SCRIPT, finding_of
-from tests.web.serving import personal, started
+from tests.web.purchases import MEMO, SCRIPT, finding_of, purchases
+from tests.web.serving import personal, served, started
 
 
 @pytest.fixture
@@ -60,10 +61,11 @@ def review_by_keyboard(tab, site, table):
         expect(tab.locator("tbody tr").first).to_contain_text("Kim")
         press(tab, "j", "j", "c")
         assert tab.locator("tbody tr:has(a:focus)").count() == 1
-        tab.keyboard.press("*")
-        if (everything := tab.get_by_label(re.compile("Take all"))).count():
-            everything.press("Space")
-        press(tab, "c")
+        while tab.locator("tbody tr").count():  # findings that were folded come out
+            tab.keyboard.press("*")
+            if (everything := tab.get_by_label(re.compile("Take all"))).count():
+                everything.press("Space")
+            press(tab, "c")
         expect(tab.locator("h1")).to_have_text("The inbox is empty")
     assert "is empty" in site.cli("queue", table)
     with started(site.root, re.search(r":(\d+)", link)[1]) as again:
@@ -131,3 +133,45 @@ def another_site(folder):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()
+
+
+def test_ticks_and_the_note_stay_while_other_rows_are_opened(tab, site):
+    rows = purchases(51, 2000, "2026-03-10").assign(
+        card="C1", merchant="Shop J", amount=np.arange(190.0, 241)
+    )
+    site.land("incoming/april.csv", rows)
+    site.run()
+    finding = finding_of(site, "P2000", ["rule"])
+    with served(site) as page:
+        tab.goto(page.link)
+        tab.goto(f"{page.address}/spend/findings/{finding}")
+        boxes = tab.locator("input[name=row]")
+        ticked = {boxes.nth(place).get_attribute("value") for place in (0, 1)}
+        boxes.nth(0).check()
+        boxes.nth(1).check()
+        tab.locator("input[name=note]").fill("Only these")
+        tab.locator("#rows tbody a").nth(2).click()
+        expect(tab.locator("input[name=row]:checked")).to_have_count(2)
+        tab.get_by_text("Next page").click()
+        expect(tab.locator(".pager")).to_contain_text("Page 2")
+        expect(tab.locator("[data-scope]")).to_have_text("2 rows")
+        press(tab, "a")
+        given = site.sql("SELECT _row_id, note FROM spend.verdicts WHERE verdict = 'anomaly'")
+        assert set(given) == {(row, "Only these") for row in ticked}
+        expect(tab.locator("input[name=note]")).to_have_value("")
+        tab.keyboard.press("*")
+        expect(tab.locator("[data-scope]")).to_have_text("25 rows")
+        expect(tab.locator(".decide .covers")).to_be_hidden()
+        tab.keyboard.press("s")
+        expect(tab.locator(".decide .covers")).to_contain_text('rule "dear"', use_inner_text=True)
+
+
+def test_only_the_repeats_of_a_duplicate_can_be_ticked_at_once(tab, site):
+    rows = purchases(3, 2000, "2026-03-10").assign(card="C1", merchant="Shop I", amount=187.65)
+    site.land("incoming/april.csv", rows)
+    site.run()
+    with served(site) as page:
+        tab.goto(page.link)
+        tab.goto(f"{page.address}/spend/findings/{finding_of(site, 'P2000', ['duplicate'])}")
+        tab.get_by_text("Tick only the repeats").click()
+        expect(tab.locator("[data-scope]")).to_have_text("2 rows")

@@ -121,7 +121,13 @@ def test_a_standing_verdict_is_listed_with_what_it_settled_and_is_ended(site, pa
     ):
         assert page.form(finding)("accepted", **fields).status_code == 400
     page.form(finding)("accepted", standing=1, until="2999-01-01", note="Under contract")
-    site.land("incoming/april.csv", purchases(1, 2000, "2026-03-10").assign(merchant="Shop J", amount=201.5))
+    card = site.one(
+        f"SELECT min(card) FROM spend.scores JOIN spend.finding_rows USING (_row_id) WHERE _finding = '{finding}'"
+    )
+    site.land(
+        "incoming/april.csv",
+        purchases(1, 2000, "2026-03-10").assign(card=card, merchant="Shop J", amount=201.5),
+    )
     site.run()
     said = text(page.get("/spend/standing"))
     settled = page.listed(f"state=all&verdict_of={finding}")
@@ -183,10 +189,13 @@ def test_the_index_agrees_with_the_views_after_any_verdicts_with_no_rebuild(site
     (kept := index.Index(table)).refresh()
     monkeypatch.delattr(index, "_build")
     ids = site.column(
-        "SELECT _finding FROM spend.findings UNION SELECT _row_id FROM spend.finding_rows ORDER BY ALL"
+        "SELECT _finding FROM spend.finding_details UNION SELECT _row_id FROM spend.finding_rows ORDER BY ALL"
     )
     ids, given, inherited = ids + [name for name in ids if name.startswith("F-")] * 3, [], set()
     states = "SELECT _finding, state, owner, verdict_of FROM {} ORDER BY ALL"
+    given.append(
+        record(table, [Verdict(finding_of(site, "P2001", ["rule"]), "normal")], "ana", True).sequence
+    )
     for _ in range(16):
         if given and chance.random() < 0.3:
             with suppress(UserError):  # a later verdict is on the same rows
@@ -195,7 +204,7 @@ def test_the_index_agrees_with_the_views_after_any_verdicts_with_no_rebuild(site
             verdict = Verdict(chance.choice(ids), chance.choice([*VERDICTS, "normal"]))
             given.append(record(table, [verdict], "ana", standing=chance.random() < 0.4).sequence)
         with kept.reading() as reading:
-            found = reading.db.sql(states.format("findings")).fetchall()
+            found = reading.db.sql(states.format("findings WHERE folded_into IS NULL")).fetchall()
         assert found == site.sql(states.format("spend.findings"))
         inherited |= {finding for finding, *_, verdict_of in found if verdict_of}
     assert inherited

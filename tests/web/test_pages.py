@@ -89,8 +89,10 @@ def test_a_large_table_is_searched_near_the_row_unless_all_is_asked_for(unchange
 
 
 def test_an_empty_inbox_says_what_became_of_last_night(site, page, monkeypatch):
-    table, box = site.table, page.listed().values()
-    page.post("/spend/", finding=list(box), verdict="accepted")
+    table = site.table
+    while box := page.listed().values():  # findings that were folded come out
+        assert page.post("/spend/", finding=list(box), verdict="accepted").ok
+    box = page.listed("state=all")
 
     def says(words):
         return "The inbox is empty" in (said := text(page.get())) and words in said

@@ -1,6 +1,7 @@
 """One way in which rows depart from the history: which rows do, and what they would be without it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ LEAST_ROWS = 10  # for a change. Fewer are judged one by one
 @dataclass(frozen=True)
 class Change:
     column: str
-    reason: str
+    figures: dict[str, Any]  # its `way`, and what a sentence tells of that
     is_fault: bool = True  # False for a new name or a move, which may well be meant
     value: np.uint64 | None = None  # the hash of what the rows now hold, or else
     factor: float = 1  # by which their numbers are multiplied

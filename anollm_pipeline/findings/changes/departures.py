@@ -57,7 +57,8 @@ class Departures:
     events: np.ndarray  # [rows, events]: whether the row is part of it
     novelty: np.ndarray  # [rows]: the cause that a rare or moved value gives a row, outside any change
     exceptions: np.ndarray  # [rows]: a cause that all the unusual values of a near-constant column share
-    columns: dict[str, np.ndarray]  # for each column, the rows whose cell departs
+    changed: dict[str, np.ndarray]  # for each column, the rows whose cell is part of a change
+    columns: dict[str, np.ndarray]  # the same, with those whose cell is rare or has moved
     hashes: Hashes  # of the rows
     repairs: list[tuple[Change | str, np.ndarray]]  # a change or a column with rare values, and its rows
     baseline: Baseline | None
@@ -69,13 +70,14 @@ class Departures:
         repairs: list[tuple[Change | str, np.ndarray]] = []
         novelty, exceptions = np.full(len(rows), BLANK), np.full(len(rows), BLANK)
         if baseline is None:
-            return cls(members, novelty, exceptions, columns, hashes, repairs, baseline)
+            return cls(members, novelty, exceptions, {}, columns, hashes, repairs, baseline)
         for index, event in enumerate(events):
             for change in event:
                 covered = change.covers(hashes, baseline)
                 members[:, index] |= covered
                 columns[change.column] = columns.get(change.column, False) | covered
                 repairs.append((change, covered))
+        changed = dict(columns)
         # The column with the fewest values names the cause: a currency, and not the merchant that bills in it.
         for column in sorted(baseline.columns("category"), key=lambda name: -len(baseline.counts(name))):
             profile, codes = baseline.profiles[column], hashes[column]
@@ -90,15 +92,29 @@ class Departures:
                 exceptions[is_novel & is_exception] = exception_in(column)
                 repairs.append((column, is_novel))
                 columns[column] = columns.get(column, False) | is_novel
-        return cls(members, novelty, exceptions, columns, hashes, repairs, baseline)
+        return cls(members, novelty, exceptions, changed, columns, hashes, repairs, baseline)
 
-    def repaired(self, positions: np.ndarray) -> Typed:
-        """Some of the rows, with their departing cells as the history would have them."""
+    @property
+    def is_known(self) -> np.ndarray:
+        """A mask of the rows in a change whose former cells are known, and need not be guessed."""
+        is_known = self.events.any(axis=1)
+        for change, covered in self.repairs:
+            if isinstance(change, Change) and self.baseline:
+                profile = self.baseline.profiles[change.column]
+                if profile.is_fixed and profile.key:
+                    is_sure = self.baseline.is_well_known(profile.key, self.hashes[profile.key])
+                    is_known &= ~covered | (is_sure & ~self.changed.get(profile.key, np.False_))
+                elif change.factor == 1 or change.beyond:
+                    is_known &= ~covered
+        return is_known
+
+    def repaired(self, positions: np.ndarray, rare_too: bool) -> Typed:
+        """Some of the rows, with their changed cells as the history would have them."""
         rows = self.hashes.rows.take(positions)
         for repair, covered in self.repairs:
             assert self.baseline
             if isinstance(repair, Change):
                 rows = repair.undone(rows, covered[positions], self.baseline)
-            else:
+            elif rare_too:
                 rows = with_usual(rows, repair, covered[positions], self.baseline)
         return rows

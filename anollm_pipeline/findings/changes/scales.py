@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.findings.cells import Hashes, quote
+from anollm_pipeline.findings.cells import Hashes, plain
 from anollm_pipeline.findings.changes.baseline import Baseline
 from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change
 from anollm_pipeline.profile.cells import LARGEST
@@ -29,14 +29,13 @@ class _Groups(NamedTuple):
     def counts(self, chosen: np.ndarray) -> np.ndarray:
         return np.bincount(self.numbers[chosen], minlength=len(self.values))
 
-    def change(
-        self, hashes: Hashes, group: int, column: str, words: str, factor: float, beyond: float = 0
-    ) -> Change:
+    def change(self, hashes: Hashes, group: int, column: str, factor: float, beyond: float = 0) -> Change:
+        figures = {"way": "factor", "factor": float(factor)}
         if not self.scope:
-            return Change(column, f"{column} {words}", factor=factor, beyond=beyond)
-        value = quote(hashes.rows.values[self.scope][self.numbers == group].min())
-        reason, within = f"{column} {words} where {self.scope} is {value}", (self.values[group],)
-        return Change(column, reason, factor=factor, scope=self.scope, within=within, beyond=beyond)
+            return Change(column, figures, factor=factor, beyond=beyond)
+        value = plain(hashes.rows.values[self.scope][self.numbers == group].min())
+        figures, within = figures | {"scope": self.scope, "within": value}, (self.values[group],)
+        return Change(column, figures, factor=factor, scope=self.scope, within=within, beyond=beyond)
 
 
 def scale_changes(hashes: Hashes, baseline: Baseline) -> Iterator[Change]:
@@ -69,8 +68,7 @@ def _flipped(
     before = baseline.negative_share(column, groups.scope, groups.values, 2 * LEAST_ROWS)
     flipped = np.abs(negative - before * size)
     for group in _by_value(groups, (size >= 2 * LEAST_ROWS) & (flipped >= _ALL * size)):
-        change = groups.change(hashes, group, column, "has the opposite sign to the history's", -1)
-        yield flipped[group] ** 2 / size[group], change
+        yield flipped[group] ** 2 / size[group], groups.change(hashes, group, column, -1)
 
 
 def _scaled(
@@ -96,13 +94,8 @@ def _scaled(
             # A few rows, now or before, show their usual size only roughly.
             least = _SPREADS * spread * (1 + np.sqrt(LEAST_ROWS / min(before, rows[group])))
             if shift >= (least if is_whole else max(2 * least, _LEAST_PART_FACTOR)):
-                factor = _rounded(shift)
-                times = f"{factor:,.0f} times" if sign > 0 else f"1/{factor:,.0f} of"
-                words, beyond = f"is about {times} its usual size", 0 if is_whole else sign * _FAR
-                yield (
-                    rows[group] ** 2 / size[group],
-                    groups.change(hashes, group, column, words, factor**sign, beyond),
-                )
+                factor, beyond = _rounded(shift) ** sign, 0 if is_whole else sign * _FAR
+                yield rows[group] ** 2 / size[group], groups.change(hashes, group, column, factor, beyond)
 
 
 def _by_value(groups: _Groups, chosen: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """Values that take over rows: a new name, a move to another department, a blank, or a column that is stuck."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from anollm_pipeline.findings.arrays import sum_by
-from anollm_pipeline.findings.cells import BLANK, Hashes, count, joined, quote
+from anollm_pipeline.findings.cells import BLANK, Hashes, joined, plain
 from anollm_pipeline.findings.changes.baseline import Baseline
 from anollm_pipeline.findings.changes.change import LEAST_ROWS, Change
 
@@ -62,11 +63,9 @@ def _surge(hashes: Hashes, baseline: Baseline, column: str, code: np.uint64, is_
         baseline.count(column, np.array([code]))[0] / len(baseline.sample),
         hashes[column] == code,
     )
-    history = "which the history never has"
-    if share:
-        history = f"which {share:.{1 if share >= 0.001 else 3}%} of the history has"
-    was = _formerly(hashes, baseline, column, changed) if baseline.profiles[column].is_fixed else ""
-    return Change(column, f"{column} is {_quoted(hashes, column, changed)}, {history}{was}", is_fault, code)
+    figures = {"way": "surge", "value": _least(hashes, column, changed), "share": float(share)}
+    was = _formerly(hashes, baseline, column, changed) if baseline.profiles[column].is_fixed else {}
+    return Change(column, figures | was, is_fault, code)
 
 
 def _renamed(hashes: Hashes, baseline: Baseline, column: str, new: np.ndarray) -> Iterator[Change]:
@@ -74,9 +73,8 @@ def _renamed(hashes: Hashes, baseline: Baseline, column: str, new: np.ndarray) -
     is_steady = baseline.profiles[column].turnover <= _FEW_NEW
     if is_steady and len(new) >= 2 * LEAST_ROWS and new.sum() >= _ALL_NEW * len(hashes.rows):
         unknown = (baseline.count(column, hashes[column]) == 0) & (hashes[column] != BLANK)
-        example = _quoted(hashes, column, unknown)
-        reason = f"{column} has {count(len(new), 'value')} that the history never has, such as {example}"
-        yield Change(column, reason, is_renaming=True)
+        figures = {"way": "renaming", "values": len(new), "value": _least(hashes, column, unknown)}
+        yield Change(column, figures, is_renaming=True)
 
 
 def _moves(hashes: Hashes, baseline: Baseline, column: str, key: str) -> Iterator[Change]:
@@ -89,21 +87,24 @@ def _moves(hashes: Hashes, baseline: Baseline, column: str, key: str) -> Iterato
     for code in values[counts >= LEAST_ROWS]:
         changed = moved & (codes == code)
         within = np.unique(keys[changed])
-        who = f"{count(len(within), 'value')} of {key}"
-        if len(within) == 1:
-            who = f"{key} {_quoted(hashes, key, changed)}"
-        was = _formerly(hashes, baseline, column, changed)
-        reason = f"{column} is now {_quoted(hashes, column, changed)} for {who}{was}"
-        yield Change(column, reason, False, value=code, scope=key, within=tuple(within))
+        figures = {
+            "way": "move",
+            "value": _least(hashes, column, changed),
+            "scope": key,
+            "values": len(within),
+            "within": _least(hashes, key, changed),
+            **_formerly(hashes, baseline, column, changed),
+        }
+        yield Change(column, figures, False, value=code, scope=key, within=tuple(within))
 
 
-def _quoted(hashes: Hashes, column: str, chosen: np.ndarray) -> str:
+def _least(hashes: Hashes, column: str, chosen: np.ndarray) -> str | float | None:
     """The least of the chosen cells, so that the order of rows is of no account."""
-    return quote(hashes.rows.values[column][chosen].min())
+    return plain(hashes.rows.values[column][chosen].min())
 
 
-def _formerly(hashes: Hashes, baseline: Baseline, column: str, changed: np.ndarray) -> str:
+def _formerly(hashes: Hashes, baseline: Baseline, column: str, changed: np.ndarray) -> dict[str, Any]:
     usual = baseline.usual(column, hashes, changed, or_commonest=False).dropna()
     if len(usual) < changed.sum() / 2:  # most of the rows have a new key too
-        return ""
-    return f" (it was {'' if usual.nunique() == 1 else 'mostly '}{quote(usual.mode().iloc[0])})"
+        return {}
+    return {"was": plain(usual.mode().iloc[0]), "mostly": usual.nunique() > 1}

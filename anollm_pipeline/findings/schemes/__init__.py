@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.findings.causes import FAR
 from anollm_pipeline.findings.cells import hash_of, joined
 from anollm_pipeline.findings.columns import FindingColumns
 from anollm_pipeline.findings.finding import Finding
 from anollm_pipeline.findings.priority import priority
 from anollm_pipeline.findings.schemes.bursts import find_bursts
+from anollm_pipeline.findings.schemes.describing import Describer
 from anollm_pipeline.findings.schemes.duplicates import find_duplicates
 from anollm_pipeline.findings.schemes.ledger import Ledger
 from anollm_pipeline.findings.schemes.scheme import MANY, Scheme
 from anollm_pipeline.findings.schemes.splits import find_splits
-from anollm_pipeline.findings.schemes.wording import Wording
 from anollm_pipeline.settings import FindingSettings
 
 # How often each may be found among normal rows, in units of `alert_rate`. Bursts have this for each measure.
@@ -52,16 +51,26 @@ def find_schemes(
 def _findings(
     kind: str, schemes: Iterable[Scheme], ledger: Ledger, columns: FindingColumns
 ) -> Iterator[Finding]:
-    wording = Wording(ledger, columns.parties)
+    describer = Describer(ledger, columns)
     hashes = {party: ledger.batch[party].to_numpy() for party in ("actor", "partner")}
     for scheme, is_of_partner in _by_party(schemes, ledger):
         party = "partner" if is_of_partner else scheme.party
         row = ledger.rows_of(np.array([scheme.subject(ledger)]))[:1]
         parties = (hashes[name][row] for name in hashes if party in (name, "pair"))
         cause = int(joined(np.array([hash_of(scheme.cause)]), *parties)[0])
-        rank, size = float(priority(scheme.excess, scheme.stake, ledger.typical_amount)), abs(scheme.amount)
-        reason, rows = wording.reason(scheme, is_of_partner), ledger.rows_of(scheme.payments)
-        yield Finding(kind, reason, rows, scheme.amount, rank, cause, cause, size, 0, FAR * size)
+        members, earlier = describer.rows(scheme)
+        yield Finding(
+            kind,
+            describer.subject(scheme),
+            describer.parts(scheme),
+            describer.figures(scheme, is_of_partner),
+            members,
+            scheme.amount,
+            float(priority(scheme.excess, scheme.stake, ledger.typical_amount)),
+            cause,
+            cause,
+            earlier=earlier,
+        )
 
 
 def _by_party(schemes: Iterable[Scheme], ledger: Ledger) -> Iterator[tuple[Scheme, bool]]:
@@ -86,8 +95,11 @@ def _by_party(schemes: Iterable[Scheme], ledger: Ledger) -> Iterator[tuple[Schem
 
 def _merged(alike: list[Scheme], ledger: Ledger) -> Scheme:
     ranks = priority([each.excess for each in alike], [each.stake for each in alike], ledger.typical_amount)
+    payments, places = np.unique(np.concatenate([scheme.payments for scheme in alike]), return_index=True)
+    cases = [scheme.case for scheme in alike if scheme.case is not None]
     return alike[ranks.argmax()]._replace(
-        payments=np.unique(np.concatenate([scheme.payments for scheme in alike])),
+        payments=payments,
+        case=np.concatenate(cases)[places] if cases else None,
         amount=math.fsum(scheme.amount for scheme in alike),
         stake=math.fsum(scheme.stake for scheme in alike),
         cases=sum(scheme.cases for scheme in alike),

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import betainc, stdtr
 
 from anollm_pipeline.findings.arrays import is_first, order_by, place_in_run, run_starts
-from anollm_pipeline.findings.cells import count, quote
 from anollm_pipeline.findings.priority import merely_unusual
 from anollm_pipeline.findings.schemes.activity import DAYS, Activity
 from anollm_pipeline.findings.schemes.ledger import PERIODS, Ledger
@@ -189,15 +188,9 @@ def _scheme(
     payments = payments[is_part][np.argsort(-sizes[is_part], kind="stable")]
     if not len(new := payments[ledger.is_new[payments]]):
         return
-    within = f"within {DAYS} days, where"
-    words = {
-        "rows": f"{count(value, 'row')} {within} about {usual:,.0f} is usual",
-        "partners": f"{value:,.0f} new values of {partners} {within} about {usual:,.1f} is usual",
-        "total": f"a total of {quote(round(float(value), 2))} {within} about {usual:,.0f} is usual",
-        "silence": f"active after {count(value, 'day')} of silence, where {count(usual, 'day')} is usual",
-    }[measure]
+    figures = {"way": measure, "value": float(value), "usual": float(usual), "days": DAYS, "of": partners}
     amounts = ledger.amount[new]
     total = np.nansum(amounts) if np.isfinite(amounts).any() else np.nan
     # Many actors who go to one partner at once are a season more often than a scheme.
     stake = merely_unusual(amounts) / len(np.unique(ledger.actor[new]))
-    yield Scheme(payments, excess, total, stake, words, payments, activity.party, measure)
+    yield Scheme(payments, excess, total, stake, figures, payments, activity.party, measure)

@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from anollm_pipeline.findings.arrays import groups_of, is_first, numbered, sum_by
-from anollm_pipeline.findings.cells import count, joined
+from anollm_pipeline.findings.cells import joined
 from anollm_pipeline.findings.schemes.ledger import PERIODS, Ledger
 from anollm_pipeline.findings.schemes.rates import Habits, money
 from anollm_pipeline.findings.schemes.references import ABSENT, DIFFERENT
@@ -62,9 +62,7 @@ def _strength(habits: Habits, repeats: Repeats) -> np.ndarray:
 def _schemes(ledger: Ledger, found: Repeats, excess: np.ndarray, price: np.ndarray) -> Iterator[Scheme]:
     """A case is an original with all its copies. Cases of one price go together, as do a pair's many."""
     copy, original, way = found
-    ends = numbered(np.concatenate([copy, original])).reshape(2, -1)
-    links = coo_array((np.ones(len(copy)), tuple(ends)), shape=(2 * len(copy), 2 * len(copy)))
-    case = numbered(connected_components(links, directed=False)[1][ends[0]])
+    case = _cases(copy, original)
     # The payments of a case may differ in their parties, and its first copy stands for all.
     first = copy[is_first(case)][case]
     pair, own_price = ledger.pair[first], price[first]
@@ -73,21 +71,43 @@ def _schemes(ledger: Ledger, found: Repeats, excess: np.ndarray, price: np.ndarr
         best = members[weight[members].argmax()]
         worst = members[case[members] == case[best]]
         listed = np.union1d(copy[worst], original[worst])
-        words = f"{count(len(listed), 'row')} with {WAYS[way[best]].words}"
-        payments, amount = np.union1d(copy[members], original[members]), ledger.amount[copy[members]].sum()
-        cases = len(np.unique(case[members]))
-        yield Scheme(payments, excess[best], amount, abs(amount), words, listed, "pair", "duplicate", cases)
+        figures, cases = {"way": "repeat", "likeness": WAYS[way[best]].words}, len(np.unique(case[members]))
+        (payments, of), amount = (
+            _with_cases(copy[members], original[members]),
+            ledger.amount[copy[members]].sum(),
+        )
+        yield Scheme(
+            payments, excess[best], amount, abs(amount), figures, listed, "pair", "duplicate", cases, of, True
+        )
+
+
+def _cases(copies: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """For each copy, a number that it shares with the other copies of its original."""
+    ends = numbered(np.concatenate([copies, originals])).reshape(2, -1)
+    links = coo_array((np.ones(len(copies)), tuple(ends)), shape=(2 * len(copies), 2 * len(copies)))
+    return numbered(connected_components(links, directed=False)[1][ends[0]])
+
+
+def _with_cases(copies: np.ndarray, originals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All the payments, each with one payment of its case."""
+    payments, places = np.unique(np.concatenate([copies, originals]), return_index=True)
+    case = _cases(copies, originals)
+    return payments, np.tile(copies[is_first(case)][case], 2)[places]
 
 
 def _flood(ledger: Ledger, copies: np.ndarray, originals: np.ndarray) -> Scheme:
     """Such as a file that was loaded twice. Its small repeats are as wrong as its large ones."""
     amounts = ledger.amount[copies]
     first, last = ledger.day[copies[[0, -1]]].astype("datetime64[D]")
-    when = f"{first} to {last}" if last > first else first
-    words = f"{count(len(copies), 'row')} of {when} repeat others, far more than is usual"
-    payments, largest = np.union1d(copies, originals), copies[np.argsort(-np.abs(amounts), kind="stable")]
+    figures, cause = {"way": "flood", "first": str(first), "last": str(last)}, f"duplicates of {first}"
+    (payments, of), largest = (
+        _with_cases(copies, originals),
+        copies[np.argsort(-np.abs(amounts), kind="stable")],
+    )
     total = amounts.sum()
-    return Scheme(payments, _FLOOD_EXCESS, total, abs(total), words, largest, "", f"duplicates of {first}")
+    return Scheme(
+        payments, _FLOOD_EXCESS, total, abs(total), figures, largest, "", cause, case=of, repeats=True
+    )
 
 
 def _flooded_days(ledger: Ledger, copies: np.ndarray, learn: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anollm_pipeline.findings.arrays import is_first, order_by, run_starts, spans
-from anollm_pipeline.findings.cells import joined, quote
+from anollm_pipeline.findings.cells import joined
 from anollm_pipeline.findings.schemes.ledger import Ledger
 from anollm_pipeline.findings.schemes.rates import HABIT, Habits, money
 from anollm_pipeline.findings.schemes.scheme import Scheme
@@ -52,7 +52,7 @@ def find_splits(ledger: Ledger, rate: float, limits: tuple[float, ...] | None) -
 def _strongest(habits: Habits, found: list[tuple[float, _Runs]], rate: float) -> Iterator[Scheme]:
     """Runs under several limits may share payments, and then the strongest has them."""
     ledger = habits.ledger
-    figures = [
+    of_runs = [
         (
             np.full(len(runs.start), band),
             np.arange(len(runs.start)),
@@ -62,7 +62,7 @@ def _strongest(habits: Habits, found: list[tuple[float, _Runs]], rate: float) ->
         )
         for band, (_, runs) in enumerate(found)
     ]
-    band, run, strength, last, is_new = map(np.concatenate, zip(*figures, strict=True))
+    band, run, strength, last, is_new = map(np.concatenate, zip(*of_runs, strict=True))
     order = np.argsort(-strength, kind="stable")
     order = order[is_first(last[order])]
     excess = strength - habits.bar(last[order], strength[order], rate)
@@ -72,8 +72,9 @@ def _strongest(habits: Habits, found: list[tuple[float, _Runs]], rate: float) ->
         payments = runs.parts[runs.start[run[each]] :][: runs.length[run[each]]]
         if not taken[payments].any():
             taken[payments], total = True, ledger.amount[payments].sum()
-            words = f"{len(payments):,} rows, each under {limit:,.10g}, come to {quote(round(total, 2))}"
-            yield Scheme(payments, excess[each], total, abs(total), words, payments, "pair", "split")
+            figures = {"way": "split", "limit": float(limit), "value": float(total)}
+            scheme = Scheme(payments, excess[each], total, abs(total), figures, payments, "pair", "split")
+            yield scheme._replace(case=np.full(len(payments), payments[0]))
 
 
 def _likely_limits(ledger: Ledger, sizes: np.ndarray) -> dict[float, float]:

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.intake import history
 from anollm_pipeline.pipeline.intake.isolation import blamed_on_file
 from anollm_pipeline.pipeline.intake.raw import Reading, write_raw
+from anollm_pipeline.pipeline.intake.respelled import respelled
 from anollm_pipeline.pipeline.intake.unchanged import leave_out_unchanged
 from anollm_pipeline.store import headers, sql, versions
 from anollm_pipeline.store.drop import finish_drops
@@ -101,11 +103,21 @@ class BatchWriter:
                     f"{twice:,} of its rows came before the table's key was changed, and would be stored twice. "
                     "Set the key back, or drop the batches that brought them."
                 )
-            matched = self._stored[batch.source].match(batch, folder / "raw.parquet", stored)
+            matched = self._stored[batch.source].match(
+                batch,
+                folder / "raw.parquet",
+                stored,
+                partial(respelled, self._table, batch, folder, self._db),
+            )
             unmatched = (
                 other for other in self._batches if other.in_raw and (other.held or other.seq > batch.seq)
             )
             batch = batch.but(corrects=matched.corrects or any(o.source == batch.source for o in unmatched))
+            if matched.rows and batch.source == "incoming" and not batch.key and not batch.extends:
+                most = sql.value(self._db, "SELECT mode(stored_seq) FROM matches")
+                repeated = history.last_namesake(batch.source, batch.file, earlier)
+                repeated = repeated or next(other for other in earlier if other.seq == most)
+                batch = batch.but(rows_rewritten=versions.count_rewritten(self._table, repeated, self._db))
             if matched.rows:
                 batch = leave_out_unchanged(batch, folder, self._db)
             if not batch.from_query and (

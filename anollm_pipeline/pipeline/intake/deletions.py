@@ -38,7 +38,7 @@ def follow_keys(table: Table, keys: Keys, new: list[Batch], db: sql.Connection) 
     `new` are the batches that have just been taken in.
     """
     stored, key = table.stored(), list(table.settings.key)
-    queried = [batch for batch in stored if batch.from_query and batch.rows and batch.key in (None, key)]
+    queried = [batch for batch in stored if batch.from_query and batch.rows and batch.key == key]
     if not queried:
         return
     existing = _write_row_ids(table, keys.path)

@@ -15,10 +15,6 @@ def _row_id(texts: Iterable[str]) -> str:
     return f"'r' || {hashes.of_texts(texts)}"
 
 
-def id_numbers(row_ids: list[str]) -> np.ndarray:
-    return np.array([int(row_id[1:], 16) for row_id in row_ids], dtype=np.uint64)
-
-
 class RowNamer:
     """Names one batch's rows, a chunk at a time. It keeps 8 bytes for each row that it has met."""
 

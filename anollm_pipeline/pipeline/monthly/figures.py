@@ -1,17 +1,15 @@
-"""A month's rows and findings, as the warehouse has them now.
+"""A month's rows and findings, as the warehouse has them now."""
 
-Unlike the view `findings`, this keeps a finding whose rows were corrected. Those are the ones that did some good.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
 from anollm_pipeline.pipeline.monthly.month import Month
-from anollm_pipeline.pipeline.review.queue import amount_sql, drafted_columns
+from anollm_pipeline.pipeline.review.changed import ChangedRow, Edit, with_cells
+from anollm_pipeline.pipeline.review.queue import amount_sql, drafted_columns, telling_columns
 from anollm_pipeline.store import sql
-from anollm_pipeline.store.finding_views import AWAITING
+from anollm_pipeline.store.finding_views import AWAITING, DECIDED, at_stake
 from anollm_pipeline.store.records import now
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
@@ -36,7 +34,7 @@ class Outcomes(NamedTuple):
     rows: int
     value: float | None
     awaiting: int
-    corrected: int  # before anyone gave a verdict
+    changed: int  # at the source, before anyone gave a verdict
     cleared: int
     confirmed: int
     inherited: int  # of the cleared and the confirmed, by a verdict on an earlier finding
@@ -79,6 +77,8 @@ class Figures:
     ages: list[Age]
     largest_confirmed: list[Item]
     worst_awaiting: list[Item]
+    changed: int  # the findings with a row that was changed before any verdict
+    largest_changed: list[tuple[Item, list[tuple[ChangedRow, list[Edit]]]]]
 
 
 def time_column(table: Table) -> str | None:
@@ -110,20 +110,22 @@ def figures(table: Table, month: Month, basis: Basis) -> Figures:
             ANTI JOIN (FROM ({views.every("repeats")}) JOIN arrivals USING (_seq) WHERE {when}) AS later
                 ON later._row_id = mine._row_id AND later._seq > mine._seq
         """).fetchall()
-        _load_members(db, views, flagged)
+        states = views.findings
         db.execute(f"""
+            CREATE TABLE members AS {states.members()};
             CREATE TABLE findings AS
-            SELECT _finding, any_value(kind) AS kind, any_value(reason) AS reason, any_value(priority) AS priority,
-                ['open', 'pending', 'anomaly', 'accepted', 'normal', 'corrected'][
-                    min(list_position(['open', 'pending', 'anomaly', 'accepted', 'normal', 'corrected'], state))
-                ] AS outcome,
-                bool_and(verdict_of IS NOT NULL) AS is_inherited, min(day) < {start} AS is_earlier,
-                greatest(DATE '{today}' - min(_day), 0) AS age, arg_max(owner, sequence) AS owner,
-                sum(amount) FILTER (state = 'anomaly') AS confirmed_value,
-                sum(amount) FILTER (state IN {AWAITING}) AS awaiting_value,
-                max(sequence) FILTER (state = 'anomaly') AS sequence
-            FROM members GROUP BY _finding HAVING min(day) < {end}
+            SELECT *, first_day < {start} AS is_earlier FROM ({states.findings("members")}) JOIN (
+                SELECT _finding, min(coalesce(day, _day)) AS first_day, greatest(DATE '{today}' - min(_day), 0) AS age,
+                    bool_and(verdict_of IS NOT NULL) FILTER (counts) AS is_inherited,
+                    max(sequence) FILTER (state = 'anomaly') AS sequence,
+                    sum(abs(stake)) FILTER (state = 'anomaly') AS confirmed_value,
+                    sum(abs(stake)) FILTER (state = 'changed') AS changed_value,
+                    bool_or(state = 'changed') AS has_changed
+                FROM members JOIN arrivals USING (_seq)
+                LEFT JOIN (SELECT _row_id, _seq, day FROM ({flagged})) USING (_row_id, _seq) GROUP BY _finding
+            ) USING (_finding) WHERE first_day < {end}
         """)
+        changed = "FROM findings WHERE has_changed AND NOT is_earlier"
         kinds = [
             kind for (kind,) in db.sql("SELECT DISTINCT kind FROM findings WHERE NOT is_earlier").fetchall()
         ]
@@ -137,57 +139,71 @@ def figures(table: Table, month: Month, basis: Basis) -> Figures:
             _items(
                 db,
                 f"""confirmed_value, age, reviewer, note FROM findings
-                JOIN (SELECT sequence, reviewer, note FROM {views.findings.log}) USING (sequence)
+                JOIN (SELECT sequence, reviewer, note FROM {states.log} WHERE NOT _also) USING (sequence)
                 WHERE NOT is_earlier ORDER BY confirmed_value DESC NULLS LAST, priority DESC""",
             ),
             _items(
                 db,
-                f"awaiting_value, age, owner, NULL FROM findings WHERE outcome IN {AWAITING} ORDER BY priority DESC",
+                f"abs(amount), age, owner, NULL FROM findings WHERE state IN {AWAITING} ORDER BY priority DESC",
+            ),
+            sql.value(db, f"SELECT count(*) {changed}"),
+            _with_edits(
+                table,
+                db,
+                views,
+                _items(
+                    db,
+                    f"changed_value, age, owner, NULL {changed} ORDER BY changed_value DESC NULLS LAST, priority DESC",
+                ),
             ),
         )
 
 
-def _load_members(db: sql.Connection, views: Views, flagged: str) -> None:
-    """The rows of all findings that were ever made, with the `day` that counts and the `_day` of arrival."""
-    ever = replace(views.findings, stored=views.every("members"))
-    db.execute(f"""
-        CREATE TABLE members AS
-        SELECT * REPLACE (abs(amount) AS amount), coalesce(dated, _day) AS day FROM (
-            FROM ({views.findings.members()})
-            UNION ALL BY NAME
-            SELECT * REPLACE (if(state IN {AWAITING}, 'corrected', state) AS state) FROM ({ever.members()})
-            ANTI JOIN ({views.findings.live()}) USING (_finding, _row_id)
+def _with_edits(
+    table: Table, db: sql.Connection, views: Views, items: list[Item]
+) -> list[tuple[Item, list[tuple[ChangedRow, list[Edit]]]]]:
+    if not items:
+        return []
+    listed, telling = ", ".join(sql.text(item.finding) for item in items), telling_columns(table)
+    rows = with_cells(
+        table, db, views.findings.changed_rows(f"(FROM members WHERE _finding IN ({listed}))"), _LISTED
+    )
+    return [
+        (
+            item,
+            [
+                (row, row.deleted(telling) if row.edits is None else row.edits)
+                for row in rows.get(item.finding, [])
+            ],
         )
-        JOIN arrivals USING (_seq) JOIN (SELECT _row_id, _seq, day AS dated FROM ({flagged})) USING (_row_id, _seq)
-    """)
+        for item in items
+    ]
 
 
 def _outcomes(db: sql.Connection, kind: str | None) -> Outcomes:
     chosen = f"FROM findings WHERE NOT is_earlier AND {f'kind = {sql.text(kind)}' if kind else 'true'}"
     [(findings, *states)] = db.sql(f"""
-        SELECT count(*), count(*) FILTER (outcome IN {AWAITING}), count(*) FILTER (outcome = 'corrected'),
-            count(*) FILTER (outcome IN ('normal', 'accepted')), count(*) FILTER (outcome = 'anomaly'),
-            count(*) FILTER (is_inherited AND outcome NOT IN {AWAITING})
+        SELECT count(*), count(*) FILTER (state IN {AWAITING}), count(*) FILTER (state = 'changed'),
+            count(*) FILTER (state IN ('normal', 'accepted')), count(*) FILTER (state = 'anomaly'),
+            count(*) FILTER (is_inherited AND state IN {DECIDED})
         {chosen}""").fetchall()
-    confirmed_value = _each_row_once(db, chosen, "state = 'anomaly'")[1]
-    return Outcomes._make([kind, findings, *_each_row_once(db, chosen, "true"), *states, confirmed_value])
+    confirmed_value = _at_stake(db, chosen, "state = 'anomaly'")[1]
+    return Outcomes._make([kind, findings, *_at_stake(db, chosen), *states, confirmed_value])
 
 
 def _age(db: sql.Connection, name: str | None, condition: str) -> Age:
-    chosen = f"FROM findings WHERE outcome IN {AWAITING} AND {condition}"
+    chosen = f"FROM findings WHERE state IN {AWAITING} AND {condition}"
     [(*counts, oldest)] = db.sql(f"""
-        SELECT count(*), count(*) FILTER (is_earlier), count(*) FILTER (outcome = 'pending'), max(age) {chosen}
+        SELECT count(*), count(*) FILTER (is_earlier), count(*) FILTER (state = 'pending'), max(age) {chosen}
     """).fetchall()
-    return Age._make([name, *counts, _each_row_once(db, chosen, f"state IN {AWAITING}")[1], oldest])
+    return Age._make([name, *counts, _at_stake(db, chosen)[1], oldest])
 
 
-def _each_row_once(db: sql.Connection, findings: str, condition: str) -> tuple[Any, ...]:
-    """How many rows some findings have, and their value. A row that is in several counts at its largest part."""
-    return db.sql(f"""
-        SELECT count(*), sum(amount) FROM (
-            SELECT max(amount) AS amount FROM members SEMI JOIN ({findings}) USING (_finding)
-            WHERE {condition} GROUP BY _row_id
-        )""").fetchall()[0]
+def _at_stake(db: sql.Connection, findings: str, rows: str = "true") -> tuple[Any, ...]:
+    """How many of some findings' rows meet a condition, and their value."""
+    return db.sql(
+        at_stake(f"(FROM members SEMI JOIN ({findings}) USING (_finding) WHERE {rows})")
+    ).fetchall()[0]
 
 
 def _items(db: sql.Connection, rest: str) -> list[Item]:

@@ -8,23 +8,15 @@ from zoneinfo import ZoneInfo
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.findings.kinds import KINDS
 from anollm_pipeline.pipeline.monthly.days import bad_spells, days_of
 from anollm_pipeline.pipeline.monthly.figures import Basis, figures, time_column
 from anollm_pipeline.pipeline.monthly.month import Month
 from anollm_pipeline.pipeline.report.run_summary import count
+from anollm_pipeline.pipeline.review.cells import spelled
 from anollm_pipeline.pipeline.review.queue import drafted_columns
 from anollm_pipeline.store.records import now
 from anollm_pipeline.store.table import Table
-
-_KINDS = {
-    "row": "Odd row",
-    "check": "Failed check",
-    "rule": "Rule",
-    "change": "Change",
-    "duplicate": "Duplicate",
-    "split": "Split payment",
-    "burst": "Burst",
-}
 
 
 def render(table: Table, month: str | None = None, basis: Basis | None = None) -> str:
@@ -71,7 +63,8 @@ def _template() -> Template:
         "money": lambda value: "–" if value is None else f"{value:z,.2f}",
         "share": lambda value: "–" if value is None else f"{value:.0%}",
         "day": lambda day: f"{day.day} {day:%B}",
-        "kind": lambda kind: _KINDS.get(kind, kind.capitalize()),
+        "kind": lambda kind: KINDS[kind].title,
+        "cell": lambda value: spelled(value) or "blank",
         "counted": count,
     }
     return jinja.get_template("page.html")

@@ -68,13 +68,14 @@ class Content:
     def withdrawn(self, batch: str) -> str:
         """The ids of older rows that it ends, and has no new version of."""
         listed = self._unreplaced(self.files([batch], "repeats"), [batch])
-        return f"SELECT _row_id FROM ({listed}) ANTI JOIN {self.files([batch], 'scores')} USING (_row_id)"
+        named = f"({listed}) ANTI JOIN {self.files([batch], 'scores')} USING (_row_id)"
+        return f"SELECT _row_id FROM {named} WHERE _row_id IS NOT NULL"
 
     def keys_of_flagged(self, batches: list[str]) -> str:
         return f"SELECT {self._key_names}, _row_id, _seq FROM {self.files(batches, 'flagged')}"
 
     def verdicts(self, part: str) -> str:
-        return f"FROM entries WHERE {_PART} = {sql.text(part)}"
+        return f"FROM entries WHERE NOT _also AND {_PART} = {sql.text(part)}"
 
     def read(self, query: str, columns: Iterable[sa.Column]) -> Iterator[pa.RecordBatch]:
         """A query's rows as those columns of a published table take them."""

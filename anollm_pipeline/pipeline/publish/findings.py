@@ -3,42 +3,36 @@
 from dataclasses import replace
 
 from anollm_pipeline.pipeline.publish.content import Content
-from anollm_pipeline.store import sql
 
 
 class FindingChanges:
     """Each `compare` fills the DuckDB table `changes` with the findings to write or remove, and their batches."""
 
     def __init__(self, content: Content) -> None:
-        self._content, self._db, self._views = content, content.db, content.views
+        self._content, self._db = content, content.db
+        self._views = replace(content.views.findings, log="entries")
 
-    def compare_new(self, batches: list[str]) -> bool:
-        """For when nothing has changed but that these batches are new. It looks only at the findings that they
-        make or correct, and returns False if that would not do.
+    def compare_new(self, batches: list[str]) -> None:
+        """For when nothing has changed but that these batches are new. Only the findings that they make or
+        correct can differ.
         """
-        members, repeats = self._views.every("members"), self._content.files(batches, "repeats")
+        repeats = self._content.files(batches, "repeats")
         self._db.execute(f"""
+            CREATE TABLE stored AS FROM {self._views.rows};
             CREATE TABLE touched AS
-            SELECT _finding, min(_batch) AS _batch FROM (
-                SELECT _finding, _batch FROM {self._content.files(batches, "members")} UNION ALL
-                SELECT _finding, _batch FROM ({members}) SEMI JOIN {repeats} USING (_row_id)
-            ) GROUP BY _finding;
-            CREATE TABLE divided AS {replace(self._views.findings, stored=members, log="entries").divided()}
+            SELECT _finding FROM {self._content.files(batches, "findings")} UNION
+            SELECT _finding FROM ({self._content.views.every("members")}) SEMI JOIN {repeats} USING (_row_id)
         """)
-        if sql.value(self._db, "SELECT count(*) FROM touched SEMI JOIN divided USING (_finding)"):
-            return False
-        needed = "(SELECT _finding FROM touched UNION ALL FROM divided)"
-        self._work_out(f"FROM ({self._views.findings.stored}) SEMI JOIN {needed} USING (_finding)")
+        self._work_out(replace(self._views, rows="stored").only("touched"))
         self._db.execute("""
             CREATE TABLE changes AS
-            SELECT _finding, coalesce(findings._batch, touched._batch) AS _batch
-            FROM touched LEFT JOIN findings USING (_finding)
+            SELECT _finding, _batch FROM (FROM touched UNION SELECT _finding FROM members)
+            LEFT JOIN findings USING (_finding)
         """)
-        return True
 
     def compare_all(self, published: str) -> None:
         """With the `_finding`, `_batch` and `_version` of each one in the DuckDB table `published`."""
-        self._work_out(self._views.findings.stored)
+        self._work_out(self._views.members())
         self._db.execute(f"""
             CREATE TABLE changes AS
             SELECT _finding, coalesce(findings._batch, old._batch) AS _batch
@@ -46,20 +40,22 @@ class FindingChanges:
             WHERE findings._version IS DISTINCT FROM old._version
         """)
 
-    def _work_out(self, stored: str) -> None:
-        views = replace(self._views.findings, stored=stored, log="entries")
+    def _work_out(self, members: str) -> None:
         self._db.execute(f"""
-            CREATE TABLE members AS {views.members()};
+            CREATE TABLE members AS {members};
             CREATE TABLE findings AS
-            SELECT found.*, hash(found, own_rows)::VARCHAR AS _version FROM ({views.findings("members")}) AS found
-            JOIN (SELECT _finding, sum(hash(_row_id, _seq, state)) AS own_rows FROM members GROUP BY _finding)
-                USING (_finding)
+            SELECT found.*, hash(found, own_rows)::VARCHAR AS _version
+            FROM ({self._views.findings("members")}) AS found
+            JOIN (
+                SELECT _finding, sum(hash(_row_id, _seq, state, _replaced_in)) AS own_rows
+                FROM members GROUP BY _finding
+            ) USING (_finding)
         """)
 
     def take(self, later: list[str]) -> str:
         """The changes for one transaction: all that are left, but for those of the batches that come `later`."""
         self._db.execute(
-            "CREATE OR REPLACE TABLE taken AS FROM changes WHERE NOT list_contains(?::VARCHAR[], _batch)",
+            "CREATE OR REPLACE TABLE taken AS FROM changes WHERE list_contains(?::VARCHAR[], _batch) IS NOT true",
             [later],
         )
         self._db.execute("DELETE FROM changes WHERE _finding IN (SELECT _finding FROM taken)")
@@ -70,7 +66,7 @@ class FindingChanges:
         return "FROM findings SEMI JOIN taken USING (_finding)"
 
     def rows(self) -> str:
-        own = "FROM members SEMI JOIN taken USING (_finding)"
+        own = f"FROM members SEMI JOIN ({self.findings()}) USING (_finding) WHERE _replaced_in IS NULL"
         holders = [batch for (batch,) in self._db.sql(f"SELECT DISTINCT _batch {own}").fetchall()]
         return f"""
             FROM (SELECT _finding, _row_id, _seq, state AS _state {own})

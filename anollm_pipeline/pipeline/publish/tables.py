@@ -35,6 +35,7 @@ _COLUMNS: dict[str, dict[str, sa.types.TypeEngine]] = {
         "_batch": _BATCH,
         "_model": _ID,
         "verdict_of": _ID,
+        "subject": _TEXT,
         "_version": _ID,
     },
     "finding_rows": {"_finding": _ID, "_row_id": _ID, "_state": _ID},

@@ -84,7 +84,9 @@ class Writer:
     def _compare_findings(self, changed: list[Part]) -> FindingChanges:
         changes, columns = FindingChanges(self._content), self._tables.findings.c
         all_new = all(part.kind == "scores" and part not in self._published for part in changed)
-        if not (all_new and changes.compare_new([part.name for part in changed])):
+        if all_new:
+            changes.compare_new([part.name for part in changed])
+        else:
             self._fetch("published", sa.select(columns._finding, columns._batch, columns._version))
             changes.compare_all("published")
         return changes

@@ -4,7 +4,7 @@ from anollm_pipeline.detectors import check_table_detector
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.pipeline.publish.status import read_status
 from anollm_pipeline.pipeline.report import health
-from anollm_pipeline.pipeline.report.run_summary import count, held_sentence, some
+from anollm_pipeline.pipeline.report.run_summary import count, has_many_rejects, held_sentence, some
 from anollm_pipeline.sources import feeds
 from anollm_pipeline.sources.protocol import Problems
 from anollm_pipeline.sources.seen import Seen
@@ -66,6 +66,13 @@ def _of_sources(table: Table) -> Problems:
     if incoming and incoming[-1].stored and not incoming[-1].rows_read:
         last = incoming[-1]
         found[f"empty {last.id}"] = f"{last.file}, the newest file, has a header and no rows. Check the feed."
+    night = nights.last(table.layout)
+    for batch in incoming:  # tonight's files, and the newest until another comes
+        if (batch is incoming[-1] or not night or batch.arrived_at > night.at) and has_many_rejects(batch):
+            lines = f"{batch.rows_rejected:,} of the {batch.rows_read:,} lines of {batch.file}"
+            found[f"rejects {batch.id}"] = (
+                f"{lines} were rejected, and not checked. See {table.name}.rejects."
+            )
     return found | _of_files(table, "normal") | _of_files(table, "incoming")
 
 

@@ -12,6 +12,8 @@ _LEFT_OUT = {
     "rows_unchanged": "Passed over {rows} of {files} that came before, unchanged.",
     "rows_dropped": "Passed over {rows} of {files} that had been dropped.",
     "rows_removed": "Withdrew {rows} that the new version of {files} no longer has.",
+    "rows_rewritten": "{files} came again with new rows, and without {rows} of its last version. If those were "
+    "corrected, both versions stay: the table needs a key to tell.",
 }
 
 
@@ -25,10 +27,14 @@ class RunSummary:
     @property
     def calls_for_someone(self) -> bool:
         return (
-            any(batch.rows_rejected > max(_MANY_REJECTS * batch.rows_read, 1) for batch in self.batches)
+            any(has_many_rejects(batch) or batch.rows_rewritten for batch in self.batches)
             or any(decision.refusal for decision in self.decisions)
             or bool(self.findings)
         )
+
+
+def has_many_rejects(batch: Batch) -> bool:
+    return batch.rows_rejected > max(_MANY_REJECTS * batch.rows_read, 1)
 
 
 def events(table: Table) -> frozenset[str]:

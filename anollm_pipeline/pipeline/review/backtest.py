@@ -70,9 +70,7 @@ def backtest(table: Table, settings: TableSettings, period: str) -> Iterator[Per
         chosen = (periods == name) & ~is_history
         batch, cells = rows.take(chosen), stored.filter(chosen)
         counts = None if counts is None else counts + detector.summarize(batch)
-        _, found = detector.judge(
-            batch, counts, earlier, finder.refitted(reversed(tails)), cells.select(columns)
-        )
+        _, found = detector.judge(batch, counts, earlier, reversed(tails), cells.select(columns))
         earlier = recent(*[] if earlier is None else [earlier], entries_of(batch, finder.columns))
         tails.append(found.tail)
         flags = found.rows["anomaly_flag"].to_numpy()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.store import sql, verdict_log
+from anollm_pipeline.store.finding_views import precedents
 from anollm_pipeline.store.records import now
 from anollm_pipeline.store.table import Table
 
@@ -28,6 +29,7 @@ class Action(NamedTuple):
     finding: str | None  # one of them
     rows: int
     reason: str | None  # that the reviewer saw
+    covers: str | None  # if it is standing
 
     @property
     def stands(self) -> bool:
@@ -39,7 +41,8 @@ class Action(NamedTuple):
 _ACTION = """
     max(sequence), string_agg(DISTINCT verdict, ' or ' ORDER BY verdict), min(note), reviewer, min(owner),
     reviewed_at, coalesce(bool_or(standing), false), min("until"), min(ended_at), min(ended_by), min(_undone_at),
-    count(DISTINCT _finding), min(_finding), count(*), arg_max(seen_reason, seen_score)"""
+    count(DISTINCT _finding), min(_finding), count(DISTINCT _row_id),
+    arg_max(seen_reason, coalesce(seen_score, 0)), max(covers)"""
 
 
 def actions(db: sql.Connection, log: str, condition: str) -> list[Action]:
@@ -57,11 +60,10 @@ def action(db: sql.Connection, log: str, sequence: int) -> Action | None:
 def standing(db: sql.Connection, log: str) -> list[Action]:
     """One for each finding whose newest verdict is a standing one, newest first. Some may have ended."""
     found = db.sql(f"""
-        SELECT {_ACTION} FROM (
-            FROM {log} WHERE _cause IS NOT NULL AND _undone_at IS NULL
-            QUALIFY reviewed_at = arg_max(reviewed_at, sequence) OVER (PARTITION BY _finding)
-        )
-        WHERE standing GROUP BY _finding, reviewer, reviewed_at ORDER BY 1 DESC
+        SELECT {_ACTION} FROM {log}
+        SEMI JOIN (FROM ({precedents(f"(FROM {log} WHERE _undone_at IS NULL)")}) WHERE standing)
+            USING (_finding, reviewer, reviewed_at)
+        GROUP BY _finding, reviewer, reviewed_at ORDER BY 1 DESC
     """)
     return list(map(Action._make, found.fetchall()))
 
@@ -80,16 +82,16 @@ def undo(table: Table, sequence: int, reviewer: str) -> int:
             )
         later = db.sql(f"""
             SELECT reviewer FROM {log} AS log
-            SEMI JOIN (SELECT _row_id, _finding FROM {log} WHERE {own}) AS own
-                ON own._row_id = log._row_id AND (own._finding = log._finding OR _spares IS NULL)
+            SEMI JOIN (SELECT _row_id, _claim, _cells FROM {log} WHERE {own}) AS own ON own._cells = log._cells
+                AND (own._claim = log._claim OR (own._row_id = log._row_id AND _on_row))
             WHERE sequence > {found.sequence} AND _undone_at IS NULL LIMIT 1
         """).fetchall()
         if later:
             raise UserError(f"Nothing was undone: {later[0][0]} has given a later verdict on the same rows.")
         # They move to the log's end, so that whatever goes by its last number sees the change.
         undone = f"""
-            SELECT * EXCLUDE (sequence) REPLACE ({sql.timestamp(now())} AS _undone_at)
-            FROM {log} WHERE {own} ORDER BY sequence"""
+            SELECT * EXCLUDE (sequence) REPLACE ({sql.timestamp(now())} AS _undone_at), sequence AS entry
+            FROM {log} WHERE {own}"""
         return verdict_log.append(table, db, undone, replacing=own)
 
 

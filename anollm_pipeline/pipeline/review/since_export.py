@@ -1,157 +1,138 @@
-"""Squares the verdicts in an exported queue with what has happened since. A workbook may be days old."""
+"""Squares the verdicts in a file with what has happened since. A workbook may be days old.
 
-from collections import defaultdict
+A line is refused where the review page would refuse it: its rows have changed, or a verdict has come meanwhile.
+"""
+
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.pipeline.report.run_summary import count
+from anollm_pipeline.pipeline.report.run_summary import count, some
+from anollm_pipeline.pipeline.review.binding import CHANGED, CONTENT, GONE, Binding
 from anollm_pipeline.pipeline.review.export_mark import FINDINGS, ExportMark
-from anollm_pipeline.pipeline.review.verdicts import Verdict
+from anollm_pipeline.pipeline.review.verdicts import Verdict, register
 from anollm_pipeline.store import sql
 from anollm_pipeline.store.table import Table
-from anollm_pipeline.store.views import Views
 
-_MOST_NAMED = 5
-_REPEATED = "which had been recorded before"
-_DECIDED = "on which someone else has decided since the export"
-_GONE = "whose finding has been dropped or replaced since the export"
+_REPEATED = "it was recorded before"
 
 
 class Entry(NamedTuple):
     """A line of a file."""
 
-    verdict: Verdict  # with the line's row
+    verdict: Verdict
     finding: str
     mark: ExportMark | None  # None unless the file came from `anollm queue`
+    place: str  # as messages name it
 
     @property
     def is_on_finding(self) -> bool:
         return self.mark is not None and self.mark.sheet == FINDINGS
 
 
+class Squared(NamedTuple):
+    verdicts: list[Verdict]  # to record
+    repeated: int  # lines that were recorded before
+    refused: list[str]  # a sentence for each of the others
+
+    @property
+    def notes(self) -> list[str]:
+        repeated = f"Passed over {count(self.repeated, 'verdict')}, which had been recorded before."
+        return [repeated] * bool(self.repeated) + some(self.refused)
+
+
+class _Later(NamedTuple):
+    """A verdict since the export, on some of a line's rows."""
+
+    verdict: str
+    note: str | None
+    owner: str | None
+    reviewer: str
+    mark: str | None
+
+
 class _Now(NamedTuple):
-    is_live: bool  # the finding
-    is_stored: bool  # the row's version
-    is_in_finding: bool  # that version, in any
-    is_whole: bool  # whether each row of the finding has a verdict
-    later: list[dict]  # the verdicts since the export, oldest first: on the finding, or else on the row
-    handed_in: dict | None  # what this very line said when it was last recorded
+    content: str | None = None  # of the line's finding, if that is still stored
+    is_corrected: bool = False  # any of the line's rows
+    states: Sequence[str] = ()  # of those rows
+    later: Sequence[_Later] = ()  # oldest first
 
 
-def still_open(
-    table: Table, entries: Sequence[Entry], again: bool = False
-) -> tuple[list[Verdict], list[str]]:
-    """The verdicts to record, and a sentence for each reason to pass others over. `again` records repeats too."""
+@sql.retried
+def still_open(table: Table, entries: Sequence[Entry], again: bool = False) -> Squared:
+    """`again` records repeats too."""
     _refuse_contradictions(entries)
-    excepted = {entry.verdict.row_id for entry in entries if not entry.is_on_finding}
-    reasons: dict[int, str | None] = {}
-    found = _look_up(table, entries) if entries else []
-    for position, (entry, now) in enumerate(zip(entries, found, strict=True)):
-        later = [v for v in now.later if not (entry.is_on_finding and v["row_id"] in excepted)]
-        reason = _why_not(entry, now._replace(later=later))
-        reasons[position] = None if again and reason == _REPEATED else reason
+    with sql.connect() as db:
+        register(db, [entry.verdict for entry in entries])
+        refusals, found = Binding(table, db).refusals(), _look_up(db)
+    reasons = [
+        refusals.get(number) or (entry.mark and _why_not(entry, entry.mark, found.get(number, _Now())))
+        for number, entry in enumerate(entries)
+    ]
     # A finding that is decided anew covers all of its rows, but for those that are given beside it.
-    anew = {e.finding for i, e in enumerate(entries) if e.is_on_finding and not reasons[i]}
-    verdicts, passed = [], defaultdict(list)
-    for position, (entry, now) in enumerate(zip(entries, found, strict=True)):
-        reason = reasons[position]
-        if reason and not (reason == _REPEATED and entry.finding in anew):
-            passed[reason].append(entry.finding)
-        elif entry.is_on_finding and now.is_live:
-            verdicts.append(entry.verdict._replace(row_id=entry.finding, batch=None))
-        else:
+    anew = {
+        entry.finding for entry, why in zip(entries, reasons, strict=True) if entry.is_on_finding and not why
+    }
+    verdicts, repeated, refused = [], 0, []
+    for entry, why in zip(entries, reasons, strict=True):
+        if not why or (why == _REPEATED and (again or entry.finding in anew)):
             verdicts.append(entry.verdict)
-    return verdicts, [_sentence(reason, findings) for reason, findings in passed.items()]
+        elif why == _REPEATED:
+            repeated += 1
+        else:
+            refused.append(f"Refused {entry.place}, on {entry.finding or entry.verdict.row_id}: {why}.")
+    return Squared(verdicts, repeated, refused)
 
 
-def _why_not(entry: Entry, now: _Now) -> str | None:
-    # Where a finding went with the correction of its row, the verdict still holds for the version that was seen.
-    stands_alone = now.is_stored and not (entry.is_on_finding and now.is_in_finding)
-    if not (stands_alone or (entry.is_on_finding and now.is_live)):
-        return _GONE
-    given, newest = entry.verdict, {verdict["row_id"]: verdict for verdict in now.later}.values()
-    if any(
-        v["reviewer"] != given.reviewer and v["verdict"] not in (given.verdict, "pending") for v in newest
-    ):
-        return _DECIDED
-    if now.handed_in and _is_same(given, now.handed_in):  # so it takes back no verdict that came after it
+def _why_not(entry: Entry, mark: ExportMark, now: _Now) -> str | None:
+    given = entry.verdict
+    handed_in = [each for each in now.later if each.mark == given.mark]
+    if handed_in and _is_same(given, handed_in[-1]):  # so it takes back no verdict that came after it
         return _REPEATED
-    is_same = [_is_same(given, verdict) for verdict in newest]
-    return _REPEATED if is_same and all(is_same) and (now.is_whole or not entry.is_on_finding) else None
+    if now.content is None:
+        return GONE
+    if not now.content.startswith(mark.content) or (now.is_corrected and not mark.content):
+        return CHANGED if now.is_corrected else GONE
+    if not (others := [each for each in now.later if not _is_own(each, given, mark)]):
+        return None
+    if set(now.states) == {given.verdict} and _is_same(given, others[-1]):
+        return _REPEATED
+    return f"{others[-1].reviewer} has called it {others[-1].verdict} since the export"
 
 
-def _is_same(given: Verdict, recorded: dict) -> bool:
-    return recorded["verdict"] == given.verdict and given.note in (None, recorded["note"])
+def _is_same(given: Verdict, recorded: _Later) -> bool:
+    said = given.note in (None, recorded.note) and given.owner in (None, recorded.owner)
+    return said and recorded.verdict == given.verdict
+
+
+def _is_own(recorded: _Later, given: Verdict, mark: ExportMark) -> bool:
+    """Whether this reviewer handed it in with an earlier state of the same workbook."""
+    its = ExportMark.parse(recorded.mark or "", given.finding or given.row_id)
+    return recorded.reviewer == given.reviewer and its is not None and its.sequence == mark.sequence
 
 
 def _refuse_contradictions(entries: Sequence[Entry]) -> None:
     """As between a sheet and a copy of it. One of the two might be passed over, and then the other would win."""
-    first: dict[str, str] = {}
-    for entry in entries:
-        name, verdict = entry.finding if entry.is_on_finding else entry.verdict.row_id, entry.verdict.verdict
-        if first.setdefault(name, verdict) != verdict:
-            raise UserError(f"{name} is called both {first[name]} and {verdict}. Keep one of the two.")
+    first: dict[tuple[str, str | None], str] = {}
+    for given in (entry.verdict for entry in entries):
+        if (said := first.setdefault((given.row_id, given.finding), given.verdict)) != given.verdict:
+            raise UserError(f"{given.row_id} is called both {said} and {given.verdict}. Keep one of the two.")
 
 
-@sql.retried
-def _look_up(table: Table, entries: Sequence[Entry]) -> list[_Now]:
-    views = Views(table.layout)
-    given = [
-        {
-            "position": position,
-            "finding": entry.finding,
-            "row_id": entry.verdict.row_id,
-            "batch": entry.verdict.batch or "",
-            "mark": entry.verdict.mark or "",
-            "on_finding": entry.is_on_finding,
-            "after": entry.mark.sequence if entry.mark else 0,
-        }
-        for position, entry in enumerate(entries)
-    ]
-    with sql.connect() as db:
-        db.register("given", pa.Table.from_pylist(given))
-        db.execute(
-            f"CREATE TABLE live AS SELECT _finding, _row_id, _cells, state FROM ({views.findings.members()})"
+def _look_up(db: sql.Connection) -> dict[int, _Now]:
+    """By `number`, for the lines of an export. It needs the tables of a `Binding`."""
+    found = db.sql(f"""
+        WITH covered AS (
+            SELECT number, exported, members.* FROM given JOIN members ON _finding = row_id
+            UNION ALL
+            SELECT number, exported, members.* FROM given JOIN members ON _finding = finding AND _row_id = row_id
+        ), later AS (
+            SELECT number, list((verdict, note, owner, reviewer, _export) ORDER BY last) AS later FROM (
+                SELECT number, verdict, note, entries.owner, reviewer, _export, max(entries.sequence) AS last
+                FROM covered JOIN entries USING (_claim, _cells) WHERE entries.sequence > exported GROUP BY ALL
+            ) GROUP BY number
         )
-        return [
-            _Now._make(row)
-            for row in db.sql(f"""
-                WITH seen AS (
-                    SELECT given.*, _cells, finding IN (SELECT _finding FROM live) AS is_live
-                    FROM given LEFT JOIN (SELECT _row_id, _batch, _cells FROM ({views.every("scores")}))
-                        ON (_row_id, _batch) = (row_id, batch)
-                ), covered AS (
-                    SELECT position, after, _row_id, live._cells, state FROM seen JOIN live ON _finding = finding
-                    WHERE on_finding
-                    UNION ALL
-                    SELECT position, after, row_id, _cells, NULL FROM seen WHERE NOT (on_finding AND is_live)
-                ), later AS (
-                    SELECT position, list({{row_id: _row_id, verdict: verdict, note: note, reviewer: reviewer}}
-                        ORDER BY sequence) AS verdicts
-                    FROM covered JOIN {views.findings.log} USING (_row_id, _cells)
-                    WHERE sequence > after AND (state IS NULL OR state = verdict) GROUP BY position
-                ), handed_in AS (
-                    SELECT position, arg_max({{verdict: verdict, note: note}}, sequence) AS line
-                    FROM (
-                        SELECT position, verdict, note, sequence FROM given JOIN {views.findings.log}
-                            ON _export = mark WHERE on_finding
-                        UNION ALL
-                        SELECT position, verdict, note, sequence FROM given JOIN {views.findings.log}
-                            ON _export = mark AND _row_id = row_id
-                    ) GROUP BY position
-                )
-                SELECT is_live, _cells IS NOT NULL,
-                    coalesce(row_id || _cells IN (SELECT _row_id || _cells FROM live), false),
-                    position NOT IN (SELECT position FROM covered WHERE state = 'open'), coalesce(verdicts, []), line
-                FROM seen LEFT JOIN later USING (position) LEFT JOIN handed_in USING (position) ORDER BY position
-            """).fetchall()
-        ]
-
-
-def _sentence(reason: str, findings: list[str]) -> str:
-    names = list(dict.fromkeys(findings))
-    named = ", ".join(names[:_MOST_NAMED]) + (", ..." if names[_MOST_NAMED:] else "")
-    return f"Passed over {count(len(findings), 'verdict')}, {reason}{'' if reason == _REPEATED else f': {named}'}."
+        SELECT number, {CONTENT}, bool_or(state = 'changed'), list(DISTINCT state), any_value(later)
+        FROM covered LEFT JOIN later USING (number) WHERE exported IS NOT NULL GROUP BY number
+    """).fetchall()
+    return {number: _Now(*now, list(map(_Later._make, later or []))) for number, *now, later in found}

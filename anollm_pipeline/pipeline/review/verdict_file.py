@@ -1,7 +1,7 @@
 """Reads verdicts from a file: an export of the queue, or any table of ids and verdicts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +14,16 @@ from anollm_pipeline.errors import UserError
 from anollm_pipeline.files import ReadOptions, Reject, read_file
 from anollm_pipeline.files.read import sheet_heads
 from anollm_pipeline.pipeline.report.run_summary import count
-from anollm_pipeline.pipeline.review.export_mark import FINDINGS, MARK, ROWS, ExportMark
+from anollm_pipeline.pipeline.review.export_mark import FINDINGS, FOLDED, MARK, ROWS, ExportMark
 from anollm_pipeline.pipeline.review.since_export import Entry, still_open
-from anollm_pipeline.pipeline.review.verdicts import VERDICTS, Recorded, Verdict, record, user_name
+from anollm_pipeline.pipeline.review.verdicts import (
+    VERDICTS,
+    Recorded,
+    Verdict,
+    record,
+    user_name,
+    would_cover,
+)
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
@@ -39,7 +46,7 @@ _MATTERS = re.compile(rf"{'|'.join(VERDICTS)}|[0-9a-f]{{10}}", re.IGNORECASE)  #
 
 class Outcome(NamedTuple):
     recorded: Recorded
-    notes: list[str]  # on the lines that were passed over
+    notes: list[str]  # on the lines that were passed over or refused
 
 
 class _MarkGone(UserError):
@@ -73,10 +80,12 @@ def record_file(
     owner: str | None = None,
     standing: bool = False,
     until: date | None = None,
+    confirm: Callable[[dict[str, str]], None] = lambda covered: None,
 ) -> Outcome:
     """One bad line records nothing. A blank verdict is passed over, so a file can be filled in by degrees.
 
     `reviewer` and `note` are for the lines that have none. If `signed`, every verdict is the `reviewer`'s.
+    `confirm` gets what standing verdicts would cover, before they are recorded.
     """
     reviewer, entries = reviewer or user_name(), []
     found = [entry for sheet in _sheets(path) for entry in _entries(table, sheet)]
@@ -86,10 +95,14 @@ def record_file(
             given = given._replace(note=given.note or note, reviewer=signature, owner=owner or given.owner)
             entries.append(entry._replace(verdict=given))
     plain = [entry.verdict for entry in entries if not entry.mark]
-    _check_versions(table, [verdict.row_id for verdict in plain if not verdict.batch], path)
+    _check_versions(
+        table, [verdict.row_id for verdict in plain if not (verdict.batch or verdict.finding)], path
+    )
+    if standing and (asked := still_open(table, entries, again=True).verdicts):
+        confirm(would_cover(table, asked))  # before the turn, which must not wait for an answer
     with verdict_log.turn(table):  # so that no verdict comes between the look at the log and the writing
-        exported, notes = still_open(table, [entry for entry in entries if entry.mark], again=standing)
-        recorded = record(table, [*plain, *exported], reviewer, standing, until)
+        squared = still_open(table, entries, again=standing)
+        recorded, notes = record(table, squared.verdicts, reviewer, standing, until), squared.notes
     if undecided := len(found) - len(entries):
         notes.append(
             f"Passed over {count(undecided, 'line')} with a note and no verdict. To keep a note, use pending."
@@ -109,7 +122,7 @@ def unrecorded(table: Table, path: Path) -> bool:
             entry._replace(verdict=entry.verdict._replace(reviewer=entry.verdict.reviewer or user_name()))
             for entry in entries
         ]
-        return not all(entry.mark for entry in entries) or bool(still_open(table, signed)[0])
+        return not all(entry.mark for entry in entries) or still_open(table, signed).repeated < len(entries)
     except UserError:  # such as a misspelt verdict
         return True
 
@@ -121,7 +134,7 @@ def _sheets(path: Path) -> list[_Sheet]:
     }
     if not (exported := [name for name, head in heads.items() if MARK in head]):
         return [_read(path, FINDINGS if FINDINGS in heads else None)]
-    ours = [name for name, head in heads.items() if name in (FINDINGS, ROWS) or len(head) >= 2]
+    ours = [name for name, head in heads.items() if name in (FINDINGS, ROWS, FOLDED) or len(head) >= 2]
     if spoilt := [name for name in ours if name not in exported]:
         raise _MarkGone(
             f'The column {MARK} is gone from the sheet "{spoilt[0]}" of {path.name}. Put it back, or delete that sheet.'
@@ -148,12 +161,19 @@ def _entries(table: Table, sheet: _Sheet) -> Iterator[Entry]:
         row_id, place = cells.pop("row_id") or "", f"line {line} of {sheet.place}"
         if not verdict:
             if cells["note"] and sheet.is_export:
-                yield Entry(Verdict(row_id, ""), finding, None)
+                yield Entry(Verdict(row_id, ""), finding, None, place)
             continue
         if verdict.lower() not in VERDICTS:
             raise UserError(f"The verdict on {place} must be {', '.join(VERDICTS[:-1])} or {VERDICTS[-1]}.")
-        given = Verdict(row_id or finding, verdict.lower(), mark=mark or None, **cells)
-        yield Entry(given, finding, _mark(table, mark, finding, place) if sheet.is_export else None)
+        its_mark = _mark(table, mark, finding, place) if sheet.is_export else None
+        given = Verdict(row_id, verdict.lower(), mark=mark or None, finding=finding or None, **cells)
+        if not row_id or (its_mark and its_mark.sheet == FINDINGS):
+            given = given._replace(row_id=finding, finding=None)
+        if its_mark:  # only a line on a whole finding has a cell for its owner
+            given = given._replace(
+                exported=its_mark.sequence, owner=given.owner if its_mark.content else None
+            )
+        yield Entry(given, finding, its_mark, place)
 
 
 def _headers(table: Table, sheet: _Sheet) -> dict[str, str]:
@@ -165,9 +185,7 @@ def _headers(table: Table, sheet: _Sheet) -> dict[str, str]:
             raise UserError(
                 f"The column {lacking[0]} is gone from {sheet.place}. Put it back, or export again."
             )
-        return {
-            field: name for field, name in found.items() if field not in ("owner", "model", "score", "reason")
-        }
+        return {field: name for field, name in found.items() if field not in ("model", "score", "reason")}
     if found.keys().isdisjoint(["row_id", "finding"]) or "verdict" not in found:
         raise UserError(
             f"{sheet.place} needs the columns verdict and _row_id or _finding, and may have note and reviewer."

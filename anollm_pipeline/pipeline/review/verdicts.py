@@ -1,7 +1,8 @@
-"""Records verdicts. Each binds to the version of its row that the reviewer saw."""
+"""Records verdicts. Each binds to a finding as its reviewer saw it."""
 
 import getpass
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from anollm_pipeline.errors import UserError
-from anollm_pipeline.pipeline.review.binding import VERSION, bind
+from anollm_pipeline.pipeline.review.binding import Binding
 from anollm_pipeline.store import sql, verdict_log
 from anollm_pipeline.store.records import now
 from anollm_pipeline.store.shapes import FINDING_PREFIX
@@ -28,18 +29,18 @@ class Verdict(NamedTuple):
     note: str | None = None
     reviewer: str | None = None
     mark: str | None = None  # on its line, if it comes from an exported queue
-    # What the reviewer saw, where that may no longer be what is stored. Without `batch`, the newest version.
+    # What the reviewer saw, where that may no longer be what is stored. Without `batch`, the row as it is now.
     batch: str | None = None
     model: str | None = None
     score: str | None = None
     reason: str | None = None
     owner: str | None = None
     finding: str | None = None  # for a row: the one finding that it is meant for, and not all of the row's
+    exported: int | None = None  # the `sequence` of the newest verdict when its queue was exported
 
 
 class Recorded(NamedTuple):
     verdicts: int
-    outdated: int  # those on a version that a correction has replaced
     sequence: int = 0  # of the last entry in the log
 
 
@@ -87,62 +88,77 @@ def record(
     """Either all are recorded or none. `reviewer` signs those that name no one.
 
     A `standing` verdict also holds for later findings of the same cause, in batches that arrive up to the day `until`.
-    `seen` has the `binding.VERSION` of each finding that was shown. If one has changed since, `Stale` is raised.
+    `seen` has the `_version` of each finding that was shown. If one has changed since, `Stale` is raised.
     """
+    if not verdicts:
+        return Recorded(0)
+    with verdict_log.turn(table), _bound(table, verdicts, standing, seen or {}) as (db, binding):
+        last_day = f"DATE '{until}'" if until else "NULL"
+        entries = binding.entries(sql.text(reviewer or user_name()), sql.timestamp(now()), last_day)
+        return Recorded(sql.value(db, "SELECT count(*) FROM given"), verdict_log.append(table, db, entries))
+
+
+@sql.retried
+def would_cover(table: Table, verdicts: Sequence[Verdict]) -> dict[str, str]:
+    """By finding, the later ones that these verdicts would hold for if they were standing. It records nothing."""
+    with _bound(table, verdicts, True, {}) as (db, _):
+        return dict(db.sql("SELECT _finding, covers FROM lasting ORDER BY entry").fetchall())
+
+
+def register(db: sql.Connection, verdicts: Sequence[Verdict]) -> None:
+    """Make the table `given`, in which each has its position as its `number`."""
+    types = dict.fromkeys(Verdict._fields, pa.string()) | {"exported": pa.int64()}
+    columns = {
+        name: pa.array([getattr(each, name) for each in verdicts], kind) for name, kind in types.items()
+    }
+    db.register("given", pa.table(columns | {"number": pa.array(range(len(verdicts)), pa.int64())}))
+
+
+@contextmanager
+def _bound(
+    table: Table, verdicts: Sequence[Verdict], standing: bool, seen: Mapping[str, str]
+) -> Iterator[tuple[sql.Connection, Binding]]:
+    given = _distinct(verdicts)
+    with TemporaryDirectory() as spill, sql.connect(Path(spill)) as db:
+        register(db, given)
+        binding = Binding(table, db)
+        if seen:
+            stored = dict(
+                db.sql(f"SELECT _finding, _version FROM ({binding.findings.every('members')})").fetchall()
+            )
+            if stale := [finding for finding, version in seen.items() if stored.get(finding) != version]:
+                raise Stale(stale)
+        for number, why in binding.refusals().items():
+            raise UserError(f"Nothing was recorded. {given[number].row_id} can get no verdict, since {why}.")
+        binding.bind(standing)
+        _refuse_unknown(table, db)
+        if standing and (alone := db.sql("SELECT row_id FROM bound WHERE _claim IS NULL LIMIT 1").fetchall()):
+            raise UserError(
+                f"Row {alone[0][0]} is in no finding, so it has no cause for a verdict to stand for."
+            )
+        yield db, binding
+
+
+def _distinct(verdicts: Sequence[Verdict]) -> list[Verdict]:
     given: dict[tuple[str, str | None], Verdict] = {}
     for verdict in verdicts:
         verdict = verdict._replace(verdict=verdict.verdict.strip().lower())
         if verdict.verdict not in VERDICTS:
             raise UserError(f'A verdict is {_LISTED}, and not "{verdict.verdict}".')
-        if (first := given.setdefault((verdict.row_id, verdict.batch), verdict).verdict) != verdict.verdict:
+        if (first := given.setdefault((verdict.row_id, verdict.finding), verdict).verdict) != verdict.verdict:
             raise UserError(
                 f"{verdict.row_id} is called both {first} and {verdict.verdict}. Keep one of the two."
             )
-    if not given:
-        return Recorded(0, 0)
-    columns = (pa.array(column, pa.string()) for column in zip(*given.values(), strict=True))
-    with verdict_log.turn(table), TemporaryDirectory() as spill, sql.connect(Path(spill)) as db:
-        db.register("given", pa.table(dict(zip(Verdict._fields, columns, strict=True))))
-        bind(table, db)
-        _refuse_stale(db, seen or {})
-        _refuse_unknown(table, db)
-        if standing and (
-            alone := db.sql("SELECT row_id FROM bound WHERE _finding IS NULL LIMIT 1").fetchall()
-        ):
-            raise UserError(
-                f"Row {alone[0][0]} is in no finding, so it has no cause for a verdict to stand for."
-            )
-        lasts = f"{standing} OR is_whole"
-        signed = f"""
-            SELECT row_id AS _row_id, verdict, note, mark AS _export,
-                coalesce(reviewer, {sql.text(reviewer or user_name())}) AS signature,
-                coalesce(owner, if({standing} OR verdict = 'pending', signature, NULL)) AS owner,
-                {sql.timestamp(now())} AS reviewed_at, {standing} AS standing,
-                {f"DATE '{until}'" if until else "NULL"} AS "until",
-                if({lasts}, _cause, NULL) AS _cause, if({lasts}, _wide_cause, NULL) AS _wide_cause,
-                COLUMNS('^(seen_|_cells|_flagged|_finding|_spares|_teaches|_seq|_low|_high)')
-            FROM bound"""
-        outdated = sql.value(db, "SELECT count(*) FROM bound WHERE outdated")
-        last = verdict_log.append(table, db, f"SELECT * RENAME (signature AS reviewer) FROM ({signed})")
-    return Recorded(len(given), outdated, last)
-
-
-def _refuse_stale(db: sql.Connection, seen: Mapping[str, str]) -> None:
-    stored = dict(db.sql(f"SELECT _finding, {VERSION} FROM members GROUP BY _finding").fetchall())
-    if stale := [finding for finding, version in seen.items() if stored.get(finding) != version]:
-        raise Stale(stale)
+    return list(given.values())
 
 
 def _refuse_unknown(table: Table, db: sql.Connection) -> None:
-    if not (
-        unknown := db.sql("SELECT row_id, batch FROM bound WHERE _cells IS NULL ORDER BY ALL").fetchall()
-    ):
+    if not (unknown := db.sql("SELECT row_id FROM bound WHERE _cells IS NULL ORDER BY ALL").fetchall()):
         return
-    name, batch = unknown[0]
+    name = unknown[0][0]
     what = "finding" if name.startswith(FINDING_PREFIX) else "scored or normal row with the _row_id"
     raise UserError(
         f'{table.name} has no {what} "{name}"'
-        + (f' in the _batch "{batch}"' if batch else "")
         + f"{f', nor {len(unknown) - 1:,} more' if unknown[1:] else ''}. Nothing was recorded. "
         f"Take ids from `anollm queue {table.name}` or from {table.name}.scores."
     )

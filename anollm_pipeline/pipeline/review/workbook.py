@@ -12,7 +12,7 @@ from anollm_pipeline.files import limits
 from anollm_pipeline.files.write import check_destination, replacing, write_file
 from anollm_pipeline.files.xlsx import MAX_TEXT, Column, Sheet, write_xlsx
 from anollm_pipeline.pipeline.report.run_summary import count
-from anollm_pipeline.pipeline.review.export_mark import FINDINGS, MARK, ROWS, ExportMark
+from anollm_pipeline.pipeline.review.export_mark import FINDINGS, FOLDED, MARK, ROWS, ExportMark
 from anollm_pipeline.pipeline.review.queue import Line, drafted_columns, read_queue
 from anollm_pipeline.pipeline.review.verdicts import VERDICTS
 from anollm_pipeline.store import verdict_log
@@ -27,6 +27,7 @@ _ENTRIES = [
     Column("note", "entry", 24),
     Column("reviewer", "entry", 12),
 ]
+_OWNER = Column("owner", "entry", 12)
 _IDS = [Column(name, "faint", 14) for name in ("_row_id", "_batch", MARK)]
 _HELP = [
     (
@@ -37,11 +38,15 @@ _HELP = [
         ROWS,
         "The rows of the findings that have several. A verdict here is on that row, and beats the finding's.",
     ),
+    (
+        FOLDED,
+        "Other findings on the same rows, if there are any. One that gets no verdict here comes to the queue later.",
+    ),
     ("Orange cells", "The cells that the reason is about."),
     ("normal", "It is right. The next training learns it, and later rows like it stay out of the queue."),
     ("anomaly", "It is wrong."),
     ("accepted", "It is right, but not to be learned."),
-    ("pending", "Someone is looking into it. It stays in the queue."),
+    ("pending", "Its owner is looking into it. It stays in the queue."),
     (
         "No verdict",
         "The line is passed over, with its note. You can fill in more and hand the workbook in again.",
@@ -67,7 +72,7 @@ def write_queue(
     check_destination(path)
     typing, is_workbook = table.typing(), path.suffix.lower() == ".xlsx"
     columns = list(typing.columns) if typing else []
-    room = _MOST_CELLS // (len(columns) + 16)
+    room = _MOST_CELLS // (len(columns) + 17)
     # Read first, so that a verdict that comes meanwhile counts as one that the reviewer has not seen.
     sequence = verdict_log.last_sequence(table)
     queue = read_queue(table, min(limit or room, room), kinds, findings, members=room * is_workbook)
@@ -95,6 +100,7 @@ def write_queue(
     sheets = [
         first,
         _sheet(table, ROWS, queue.members, columns, sequence),
+        *([_sheet(table, FOLDED, queue.folded, columns, sequence)] if queue.folded else []),
         Sheet("Help", [Column("what", width=16), Column("meaning", "wrapped", 110)], about, filters=False),
     ]
     with replacing(path) as file:
@@ -103,13 +109,13 @@ def write_queue(
 
 
 def _sheet(table: Table, name: str, lines: Sequence[Line], columns: list[str], sequence: int) -> Sheet:
-    facts = _facts(lines) if name == FINDINGS else {Column("kind", width=12): [line.kind for line in lines]}
+    facts = {Column("kind", width=12): [line.kind for line in lines]} if name == ROWS else _facts(lines)
     # The table's own columns keep their names, but for those that are read back.
-    theirs = _apart(columns, [column.name for column in (*_ENTRIES, *_IDS)], f" of {table.name}")
+    theirs = _apart(columns, [column.name for column in (*_ENTRIES, _OWNER, *_IDS)], f" of {table.name}")
     ours = _apart([column.name for column in facts], theirs, " of finding")
     amount, files = drafted_columns(table).get("amount"), {batch.id: batch.file for batch in table.batches()}
     named = [column._replace(name=shown) for column, shown in zip(facts, ours, strict=True)]
-    before = [*_ENTRIES, Column("_finding", "faint", 16), *named]
+    before = [*_ENTRIES, Column("_finding", "faint", 16), *[_OWNER] * (name != ROWS), *named]
     own = [
         Column(shown, number_format=_MONEY if column == amount else "General")
         for column, shown in zip(columns, theirs, strict=True)
@@ -119,11 +125,12 @@ def _sheet(table: Table, name: str, lines: Sequence[Line], columns: list[str], s
         [
             *[None] * len(_ENTRIES),
             line.finding,
+            *[line.owner] * (name != ROWS),
             *map(_fitted, [*figures, *(line.cells[column] for column in columns)]),
-            f"{files.get(line.batch, line.batch)}:{line.line}",
+            f"{files.get(line.batch, line.batch)}:{line.line}" if line.row_id else None,
             line.row_id,
             line.batch,
-            ExportMark(table.name, name, sequence).spelled(line.finding),
+            _mark(table, name, sequence, line),
         ]
         for line, *figures in zip(lines, *facts.values(), strict=True)
     ]
@@ -140,9 +147,14 @@ def _facts(lines: Sequence[Line]) -> Mapping[Column, list[Any]]:
         Column("at stake", number_format="#,##0.00"): [line.amount for line in lines],
         Column("reason", "wrapped", 80): [line.reason for line in lines],
     }
-    if any(owners := [line.owner if line.state == "pending" else None for line in lines]):
-        facts[Column("pending with")] = owners
+    if any(hosts := [line.folded_into for line in lines]):
+        facts[Column("folded into", width=16)] = hosts
     return facts
+
+
+def _mark(table: Table, sheet: str, sequence: int, line: Line) -> str:
+    on, content = (ROWS, "") if sheet == ROWS else (FINDINGS, line.content)
+    return ExportMark(table.name, on, sequence, content).spelled(line.finding)
 
 
 def _apart(names: Sequence[str], others: Iterable[str], suffix: str) -> list[str]:

@@ -37,12 +37,11 @@ class Result(NamedTuple):
 
     def part(self, start: int, end: int) -> Result:
         """Of some rows, which are a whole batch."""
-        marks, entries = self.marked.marks, self.entries.loc[start : end - 1]
-        marks = marks[marks["row"].between(start, end - 1)].reset_index(drop=True)
+        entries = self.entries.loc[start : end - 1]
         return Result(
             self.scores[start:end],
             self.reasons.filter(pc.equal(self.reasons["_seq"], self.scores["_seq"][start])),
-            Marked(self.marked.scores[start:end], marks.assign(row=marks["row"] - start)),
+            self.marked.within(start, end),
             entries.set_axis(entries.index - start),
         )
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from anollm_pipeline.columns.schema import Typed
 from anollm_pipeline.detectors.base import Detector
@@ -21,14 +20,13 @@ from anollm_pipeline.findings.history import past_of
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.store import headers, parquet, sql
+from anollm_pipeline.store.id_numbers import to_numbers
 from anollm_pipeline.store.records import Batch, Record, digest
 from anollm_pipeline.store.table import Table
 
 _OWN = ["id", "seq", "is_incoming", "is_counted"]  # what the context adds to an entry
 # Hashes do not shrink, and one chunk is read with no copy.
 _PLAIN = {"use_dictionary": False, "compression": None, "write_statistics": False, "row_group_size": 2**26}
-# Of rows from normal/, for a batch to be taken for those rows and not for their duplicates.
-_LEAST_COPIES = 10
 
 
 class _Contents(Record, frozen=True):
@@ -71,17 +69,17 @@ class Context:
         return self._add(batch, sampled()), sample[0]
 
     def past(self, batch: Batch, own: pd.DataFrame) -> pd.DataFrame | None:
-        """The entries that the batch just taken in is compared with."""
+        """The entries that the batch just taken in is compared with. Each has its row's `id` and `seq`."""
         if self._entries is None or not self._detector.finder.finds_schemes:
             return None
         # They are chosen by a few of their columns, so that the others are copied only once.
         every = self._entries[["day", "actor", "key"]].assign(place=np.arange(len(self._entries)))
         is_other = self._entries["seq"] != batch.seq
         normal, earlier = (every[is_other & (self._entries["is_incoming"] == each)] for each in (False, True))
-        chosen = past_of(own, normal, earlier, _LEAST_COPIES)
+        chosen = past_of(own, normal, earlier)
         if chosen is None:
             return None
-        return self._entries.drop(columns=_OWN).take(chosen["place"]).reset_index(drop=True)
+        return self._entries.take(chosen["place"]).reset_index(drop=True)
 
     def save(self) -> None:
         if self._entries is not None:
@@ -162,7 +160,7 @@ class Context:
         """A mask of the entries whose rows were deleted from the batch's file."""
         if self._entries is None or not batch.rows_removed:
             return np.zeros(0 if self._entries is None else len(self._entries), bool)
-        removed = _hashed(parquet.read(self._table.layout.removed(batch.id))["_row_id"])
+        removed = to_numbers(parquet.read(self._table.layout.removed(batch.id))["_row_id"])
         return self._entries["id"].isin(removed).to_numpy() & (self._entries["seq"].to_numpy() < batch.seq)
 
     def _take_off(self, chosen: np.ndarray) -> None:
@@ -181,7 +179,7 @@ class Context:
     def _chunks(self, batch: Batch, only: pd.Index | None = None) -> Iterator[tuple[np.ndarray, Typed]]:
         notation, aliases = self._notation(batch) or {}, self._table.settings.files.aliases
         for raw in parquet.chunks(self._table.layout.raw(batch.id)):
-            ids = _hashed(raw["_row_id"])
+            ids = to_numbers(raw["_row_id"])
             wanted = np.ones(len(ids), bool) if only is None else only.get_indexer(ids) >= 0
             if wanted.any():
                 yield (
@@ -224,13 +222,9 @@ def _mark(batch: Batch) -> str:
     return digest(batch.id, batch.rows)
 
 
-def _hashed(ids: pa.ChunkedArray) -> np.ndarray:
-    return pd.util.hash_array(ids.to_numpy(), categorize=False)
-
-
 def _normal_ids_of(table: Table, model: str) -> np.ndarray:
     if not (files := list(table.layout.shards(model).glob("*.parquet"))):
         return np.empty(0, np.uint64)
     with sql.connect() as db:
         normal = db.sql(f"SELECT _row_id FROM {sql.parquet(files)} WHERE NOT _is_anomaly")
-        return _hashed(normal.to_arrow_table()["_row_id"])
+        return to_numbers(normal.to_arrow_table()["_row_id"])

@@ -31,7 +31,7 @@ class Repeats:
         every = sql.parquet(self._raw[batch.id] for batch in batches)
         db.execute(f"""
             CREATE TABLE repeats AS
-            SELECT _row_id, _seq FROM (SELECT _row_id, _seq FROM {new}) JOIN (
+            SELECT _row_id, _seq, _cells FROM (SELECT _row_id, _seq, _cells FROM {new}) JOIN (
                 SELECT _row_id, min(_seq) AS oldest FROM (SELECT _row_id, _seq FROM {every})
                 SEMI JOIN (SELECT _row_id FROM {new}) USING (_row_id)
                 GROUP BY _row_id HAVING count(*) > 1
@@ -45,6 +45,7 @@ class Repeats:
             removed = sql.parquet([self._layout.removed(batch.id)])
             queries.append(f"SELECT _row_id, {batch.seq}::BIGINT AS _seq FROM {removed}")
         if queries:
-            self._db.sql(" UNION ".join(queries)).write_parquet(str(path))
+            first = f"SELECT NULL::VARCHAR AS _row_id, {batch.seq}::BIGINT AS _seq, NULL::VARCHAR AS _cells"
+            self._db.sql(" UNION ALL BY NAME ".join([first, *queries])).write_parquet(str(path))
         else:
-            parquet.write_empty(path, shapes.REPEATS)
+            parquet.write(path, parquet.table(shapes.REPEATS, {"_seq": batch.seq}, 1))

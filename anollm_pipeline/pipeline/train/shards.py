@@ -12,12 +12,12 @@ from anollm_pipeline.detectors.quality import MIN_ANOMALIES
 from anollm_pipeline.detectors.split import ANOMALY, CLEARED, NORMAL, hold_out
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.model.sentences import lines
-from anollm_pipeline.pipeline.intake.row_ids import id_numbers
 from anollm_pipeline.pipeline.train import policy
 from anollm_pipeline.pipeline.train.selection import for_detector, training_rows
 from anollm_pipeline.pipeline.typed import chunks
 from anollm_pipeline.sources import feeds
 from anollm_pipeline.store import parquet, shapes, sql, verdict_log, warehouse
+from anollm_pipeline.store.id_numbers import to_numbers
 from anollm_pipeline.store.records import Plan, now
 from anollm_pipeline.store.table import Table
 
@@ -121,7 +121,7 @@ def labels_of(rows: pa.Table) -> np.ndarray:
 
 def _held_out(rows: pa.Table) -> np.ndarray:
     """Cleared rows always train: they were flagged once, and would inflate the threshold."""
-    hashes = id_numbers(rows["_row_id"].to_pylist())
+    hashes = to_numbers(rows["_row_id"])
     anomalous = rows["_is_anomaly"].to_numpy()
     held_out = hold_out(hashes, ~anomalous & ~rows["_cleared"].to_numpy())
     # A model is judged only on anomalies that it did not learn from, so a quarter stay out if that is enough.

@@ -56,8 +56,13 @@ def text_cells(raw: pa.Table, columns: list[str], aliases: dict[str, str]) -> pa
 
 def notation_of(layout: Layout, batch: str, schema: Schema, aliases: dict[str, str]) -> Mapping[str, Any]:
     """How a batch's file writes numbers and times, from rows that are spread over all of it."""
+    return notation_in(layout.batch(batch), schema, aliases)
+
+
+def notation_in(folder: Path, schema: Schema, aliases: dict[str, str]) -> Mapping[str, Any]:
+    """The same, for a batch's folder wherever it lies."""
     written = {name: column for name, column in schema.columns.items() if column.role in ("number", "time")}
-    files = [file for file in (layout.raw(batch), layout.batch(batch) / SAMPLE) if file.exists()]
+    files = [file for file in (folder / "raw.parquet", folder / SAMPLE) if file.exists()]
     narrow, written_at = Schema(columns=written).model_dump_json(), files[0].stat().st_mtime_ns
     return _notation(tuple(files), written_at, narrow, tuple(aliases.items())) if written else {}
 

@@ -3,7 +3,10 @@
 
 const all = (selector) => [...document.querySelectorAll(selector)];
 const items = all("[data-item]");
-const ticks = all("input[name=finding], input[name=row]");
+const ticks = all("input[name=finding]:not([data-folded]), input[name=row]");
+const folded = all("[data-folded]");
+const draft = document.querySelector("form[data-draft]");
+const elsewhere = () => draft?.elements.more_rows.value.split(" ").filter(Boolean) ?? [];
 const tickAll = document.querySelector("[data-tick-all]");
 const everything = document.querySelector("input[name=everything]");
 const scope = document.querySelector("[data-scope]");
@@ -12,14 +15,52 @@ const tickOf = (row) => row?.querySelector("input[name=finding]");
 
 function showScope() {
   if (!scope) return;
-  const ticked = ticks.filter((tick) => tick.checked).length;
+  const ticked = ticks.filter((tick) => tick.checked).length + elsewhere().length;
   const count = everything?.checked ? everything.dataset.count : String(ticked);
   scope.textContent = count === "0" ? scope.dataset.none : `${count} ${scope.dataset.noun}${count === "1" ? "" : "s"}`;
+  const more = folded.filter((tick) => tick.checked).length;
+  if (more) scope.textContent += `, and ${more} more finding${more === 1 ? "" : "s"}`;
   if (tickAll) {
     tickAll.checked = ticked === ticks.length;
     tickAll.indeterminate = ticked > 0 && ticked < ticks.length;
   }
 }
+
+// What is ticked and typed on a finding's page stays while its other rows are opened, until a verdict is sent.
+const TYPED = ["note", "owner", "until"];
+const tickedRows = () => [...ticks.filter((tick) => tick.checked).map((tick) => tick.value), ...elsewhere()];
+
+function tickRows(rows) {
+  const left = new Set(rows);
+  ticks.forEach((tick) => (tick.checked = left.delete(tick.value)));
+  draft.elements.more_rows.value = [...left].join(" ");
+}
+
+function saveDraft() {
+  if (!draft || document.body.classList.contains("busy")) return;
+  const { elements } = draft;
+  const kept = {
+    rows: tickedRows(),
+    folded: folded.filter((tick) => tick.checked).map((tick) => tick.value),
+    standing: elements.standing.checked,
+    typed: TYPED.map((name) => elements[name].value),
+  };
+  sessionStorage.setItem(draft.dataset.draft, JSON.stringify(kept));
+}
+
+function restoreDraft() {
+  const kept = draft && JSON.parse(sessionStorage.getItem(draft.dataset.draft));
+  if (!kept) return;
+  tickRows(kept.rows);
+  folded.forEach((tick) => (tick.checked = kept.folded.includes(tick.value)));
+  draft.elements.standing.checked = kept.standing;
+  TYPED.forEach((name, place) => (draft.elements[name].value = kept.typed[place]));
+}
+
+restoreDraft();
+if (document.querySelector(".refused")) saveDraft(); // the server has sent back what was typed
+document.addEventListener("input", saveDraft);
+all(".ticking").forEach((buttons) => (buttons.hidden = false));
 
 let lastTicked = null;
 document.addEventListener("click", ({ target, shiftKey }) => {
@@ -29,6 +70,11 @@ document.addEventListener("click", ({ target, shiftKey }) => {
     const ends = [ticks.indexOf(target), ticks.indexOf(shiftKey ? (lastTicked ?? target) : target)];
     ticks.slice(Math.min(...ends), Math.max(...ends) + 1).forEach((tick) => (tick.checked = target.checked));
     lastTicked = target;
+    saveDraft();
+  } else if (target.closest("[data-tick-rows]")) {
+    const rows = target.closest("[data-tick-rows]").dataset.tickRows;
+    tickRows(rows === "page" ? [...tickedRows(), ...ticks.map((tick) => tick.value)] : rows.split(" ").filter(Boolean));
+    saveDraft();
   }
   if (everything && ticks.some((tick) => !tick.checked)) everything.checked = false;
   showScope();
@@ -48,6 +94,10 @@ function move(step) {
 function press(key) {
   if (items.length && (key === "j" || key === "k")) return move(key === "j" ? 1 : -1) ?? true;
   if (key === "x") return tickOf(focusedRow())?.click() ?? true;
+  if (key === "f" && folded.length) {
+    const wanted = folded.some((tick) => !tick.checked);
+    return folded.filter((tick) => tick.checked !== wanted).forEach((tick) => tick.click()) ?? true;
+  }
   const target = all("[data-key]").find((each) => each.dataset.key === key);
   if (!target) return false;
   if (target.closest(".on-tick") && !ticks.some((tick) => tick.checked)) {
@@ -78,6 +128,7 @@ document.addEventListener("submit", (event) => {
   if (event.target.method !== "post") return;
   if (document.body.classList.contains("busy")) return event.preventDefault();
   document.body.classList.add("busy");
+  if (event.target === draft) sessionStorage.removeItem(draft.dataset.draft);
   const first = ticks.findIndex((tick) => tick.checked);
   if (items.length && first >= 0) sessionStorage.setItem("place", first);
 });

@@ -1,39 +1,35 @@
-"""Brings a table that an earlier release stored up to the present format.
-
-Each step publishes whole files and can be repeated, and the version is raised last. So after a kill the next
-command starts again from the top. No step changes a stored score.
-"""
+"""From format 1 to format 2. Format 1 has flags and no findings, and a file for each review."""
 
 import json
-import logging
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from anollm_pipeline.store import headers, shapes, sql, verdict_log, versions
-from anollm_pipeline.store.layout import EMPTY, FORMAT_VERSION, REMOVED
+import pyarrow.parquet as pq
+
+from anollm_pipeline.findings.cells import hash_of
+from anollm_pipeline.findings.changes.change import LEAST_ROWS
+from anollm_pipeline.findings.priority import priority
+from anollm_pipeline.findings.wording import NO_REASON
+from anollm_pipeline.migrations.warehouses import second_files
+from anollm_pipeline.store import finding_ids, headers, parquet, shapes, sql, verdict_log, versions
+from anollm_pipeline.store.layout import EMPTY, REMOVED
 from anollm_pipeline.store.records import Alerted, Batch, DriftChecked
 from anollm_pipeline.store.table import Table
 
-log = logging.getLogger(__name__)
-
 
 def upgrade(table: Table) -> None:
-    if table.format_version() == FORMAT_VERSION:
-        return
-    with table.lock:
-        if table.format_version() == FORMAT_VERSION:  # another process got there first
-            return
-        log.info("%s: upgrading the stored table to format %d.", table.name, FORMAT_VERSION)
-        table.work.recover()
-        for step in _STEPS:
-            step(table)
-        _write(table, table.layout.format, {"version": FORMAT_VERSION})
+    _merge_verdicts(table)
+    _make_findings(table)
+    _rename_ledger_fields(table)
+    _number_scorings(table)
+    _list_what_was_alerted(table)  # before the next, which drops a field that it reads
+    _complete_batches(table)
+    _lay_out_suspects(table)
 
 
 def _merge_verdicts(table: Table) -> None:
-    """Format 1 has a file for each review. The score is taken over where it is still the one that was seen."""
+    """The score is taken over where it is still the one that was seen."""
     log_file = table.layout.verdicts
     if log_file.exists():
         return
@@ -51,21 +47,51 @@ def _merge_verdicts(table: Table) -> None:
                 AND _scored_at <= reviewed_at
             QUALIFY row_number() OVER (PARTITION BY old._row_id, reviewed_at ORDER BY _scored_at DESC) = 1"""
         renumbered = f"SELECT * REPLACE (row_number() OVER (ORDER BY sequence) AS sequence) FROM ({merged})"
-        sql.write(db, verdict_log.shaped(renumbered), folder / log_file.name)
+        sql.write(db, verdict_log.shaped(renumbered, second_files.VERDICTS), folder / log_file.name)
 
 
 def _make_findings(table: Table) -> None:
     """Each flagged row becomes a finding, and many with one top cell make one. Its priority gets the new scale."""
-    from anollm_pipeline.store import finding_files, parquet  # Arrow, which other commands do without
-
     arrivals = {batch.id: batch.arrived_at for batch in table.batches()}
     for folder in table.layout.derived.scored("").iterdir():
         if (folder / "members.parquet").exists():
             continue
         with table.work.folder(folder, copy=True) as draft:
-            finding_files.write_from_flags(draft, arrivals.get(folder.name))
+            _write_members(draft, arrivals.get(folder.name))
             for file in draft / "scores.parquet", draft / "flagged.parquet":
-                parquet.drop_column(file, "_priority")
+                _drop_column(file, "_priority")
+
+
+def _write_members(folder: Path, arrived_at: datetime | None) -> None:
+    """A flag has a top cell, and a priority in spreads above the threshold."""
+    own = [name for name in shapes.SCORES if name in parquet.column_names(folder / "flagged.parquet")]
+    flags = pq.read_table(folder / "flagged.parquet", columns=[*own, "_priority"]).to_pandas()
+    cells = flags["_cause_column"] + "=" + flags["_cause_value"].str.strip().str.lower().fillna("")
+    flags = flags.assign(
+        cause=cells.where(cells.map(cells.value_counts()) >= LEAST_ROWS, flags["_row_id"]),
+        priority=priority(flags["_priority"].to_numpy(), float("nan"), 1),
+        reason=flags["anomaly_reason"].fillna(NO_REASON),
+    ).sort_values("priority", ascending=False, kind="stable")
+    groups = flags.groupby("cause")
+    causes = [f"{int(hash_of(cause)):016x}" for cause in flags["cause"]]
+    columns = dict(flags.items()) | {name: groups[name].transform("first") for name in ("priority", "reason")}
+    columns |= {
+        "_finding": [
+            finding_ids.finding_id(f"{cause} {seq}") for cause, seq in zip(causes, flags["_seq"], strict=True)
+        ],
+        "_rows": groups["cause"].transform("size"),
+        **{"kind": "row", "_cause": causes, "_wide_cause": causes, "_arrived_at": arrived_at},
+    }
+    parquet.write(folder / "members.parquet", parquet.table(second_files.MEMBERS, columns, len(flags)))
+
+
+def _drop_column(path: Path, name: str) -> None:
+    """In place, and in the same chunks."""
+    schema, old = pq.read_schema(path), path.rename(path.with_suffix(".old"))
+    with pq.ParquetWriter(path, schema.remove(schema.get_field_index(name))) as file:
+        for rows in parquet.chunks(old):
+            file.write_table(rows.drop_columns(name))
+    old.unlink()
 
 
 def _rename_ledger_fields(table: Table) -> None:
@@ -142,15 +168,3 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _write(table: Table, path: Path, record: dict[str, Any]) -> None:
     table.work.write(path, json.dumps(record))
-
-
-# In this order: `_list_what_was_alerted` reads a field that `_complete_batches` drops.
-_STEPS: list[Callable[[Table], None]] = [
-    _merge_verdicts,
-    _make_findings,
-    _rename_ledger_fields,
-    _number_scorings,
-    _list_what_was_alerted,
-    _complete_batches,
-    _lay_out_suspects,
-]
