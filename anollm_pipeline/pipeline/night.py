@@ -59,7 +59,8 @@ def why_not_made_up(table: Table) -> str:
     """For when the `occasion` has been tried, or there is none."""
     if not table.layout.night_owed.exists():
         return "No night is to be made up."
-    causes = problems.with_last_night(table).values()
+    check = problems.as_checks(table)["no_problems"]  # a held batch or a stale feed leaves no night owed
+    causes = [] if check.passed else check.message.splitlines()
     return " ".join(
         ["A night is owed.", *causes, "It is tried again once a file, a setting or the model changes."]
     )

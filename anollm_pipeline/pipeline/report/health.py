@@ -63,7 +63,7 @@ def _flags(table: Table, scorings: list[Scoring]) -> Iterator[str]:
     kinds = sum((Counter({kind: n for kind, (n, _) in s.kinds.items()}) for s in scorings), Counter[str]())
     listed = ", ".join(f"{number:,} {kind}" for kind, number in kinds.most_common())
     yield (
-        f"Of the {count(rows, 'row')} in the latest {count(len(scorings), 'batch')}, {flagged:,} were flagged "
+        f"Of the {count(rows, 'row')} that were scored last, {flagged:,} were flagged "
         f"({flagged / rows:.1%}){f': {listed}' if flagged and kinds.total() == flagged else ''}."
     )
     if flagged and all(scoring.unlike is not None for scoring in scorings):

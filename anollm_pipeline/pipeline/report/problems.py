@@ -32,7 +32,7 @@ def standing(table: Table, night_ended: bool = False) -> Problems:
     return found
 
 
-def with_last_night(table: Table) -> Problems:
+def _with_last_night(table: Table) -> Problems:
     """Those that stand, and what stopped the last night, unless another is under way."""
     found, last = standing(table), None if table.layout.running.exists() else nights.last(table.layout)
     return found | {
@@ -44,7 +44,7 @@ def with_last_night(table: Table) -> Problems:
 
 def as_checks(table: Table) -> dict[str, health.CheckResult]:
     """Each problem fails exactly one of them."""
-    found = with_last_night(table)
+    found = _with_last_night(table)
     held = some([found.pop(name) for name in list(found) if name.startswith(_HELD)])
     stale, others = found.pop(_STALE, None), some(list(found.values()))
     return {
