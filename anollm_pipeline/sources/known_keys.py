@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
-
 from anollm_pipeline.columns.names import fold_name, match_names
 from anollm_pipeline.sources.databases.duckdb_file import WIDE_INTEGERS
 from anollm_pipeline.sources.protocol import Delivery
@@ -18,16 +16,21 @@ from anollm_pipeline.store.table import Table
 _PLAIN = "COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0"  # hashes do not shrink
 
 
-class _Zone(Record, frozen=True):
-    name: str
+class HashingZone(Record, frozen=True):
+    """A TIMESTAMPTZ is hashed as text, so in one zone for good."""
+
+    name: str = "UTC"
+
+    @staticmethod
+    def path(table: Table) -> Path:
+        return table.layout.path / "query_zone.json"
 
 
 class _Hashes(NamedTuple):
     """SQL for each of a row's hashes."""
 
     key: str
-    # Of ignored cells too. It is the only one in format 1, and still good when columns come to be ignored.
-    cells: str
+    cells: str  # ignored ones too, so it still holds when columns come to be ignored
     counted: str  # of those that are not ignored
 
     def of(self, file: Path, seq: int) -> str:
@@ -42,7 +45,8 @@ def new_rows(
     everything, keys = sql.parquet([result]), result.with_name(QUERY_KEYS)
     if not db.sql(f"FROM {everything} LIMIT 1").fetchall():
         return None
-    db = db.cursor().execute(f"SET SESSION TimeZone = {sql.text(_hashing_zone(table))}")
+    zone = HashingZone.read(HashingZone.path(table)) or HashingZone()
+    db = db.cursor().execute(f"SET SESSION TimeZone = {sql.text(zone.name)}")
     columns = db.sql(f"FROM {everything}").columns
     hashed, seq = _hashes(table, columns, types), next_seq(table.batches())
     rows = result.with_name(f"{source}_query.parquet")
@@ -98,7 +102,7 @@ def _first_keys(
 
 
 def _hashes(table: Table, columns: list[str], types: list[str]) -> _Hashes:
-    """For a server they equal `_row_id` and `_cells`. For a DuckDB file they stay as format 1 stored them."""
+    """For a server they equal `_row_id` and `_cells`. They are stored, so their formulas cannot change."""
     spelled = headers.spelled(columns, table.settings.key, table.settings.files.aliases)
     ours, ignored = dict(zip(columns, map(fold_name, spelled), strict=True)), headers.ignored(table)
     key = [columns[spelled.index(name)] for name in match_names(table.settings.key, spelled).values()]
@@ -117,8 +121,7 @@ def _hashes(table: Table, columns: list[str], types: list[str]) -> _Hashes:
 
 def _changed(fetched: Path, known: list[Path]) -> str:
     """Summing over a key's rows means that a repeated or missing key is rejected once, and not every night."""
-    new = sql.parquet([fetched])
-    old = f"(FROM {sql.parquet(known, by_name=True)} UNION ALL BY NAME SELECT NULL::UBIGINT AS counted)"
+    new, old = sql.parquet([fetched]), sql.parquet(known)
     sums = "sum(cells::HUGEINT) AS cells, sum(counted::HUGEINT) AS counted"
     return f"""
         WITH taken AS (
@@ -132,18 +135,8 @@ def _changed(fetched: Path, known: list[Path]) -> str:
         )"""
 
 
-def _hashing_zone(table: Table) -> str:
-    """A TIMESTAMPTZ is hashed as text, so in one zone for good: this machine's, in which format 1 hashed it."""
-    path = table.layout.path / "query_zone.json"
-    if not (zone := _Zone.read(path)):
-        with duckdb.connect() as fresh:
-            zone = _Zone(name=fresh.sql("SELECT current_setting('TimeZone')").fetchall()[0][0])
-        table.save(zone, path)
-    return zone.name
-
-
 def _spelled(column: str, kind: str) -> str:
-    """Format 1 hashed a HUGEINT as a DOUBLE, which can stay so as far as it is exact."""
+    """A HUGEINT is hashed as a DOUBLE as far as that is exact."""
     cell = sql.name(column)
     return (
         f"if(abs({cell}::DOUBLE) < 2 ^ 53, {cell}::DOUBLE::VARCHAR, {cell})"

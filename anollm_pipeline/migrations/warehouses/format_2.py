@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from anollm_pipeline.migrations.warehouses import second_files, second_findings, second_verdicts
+from anollm_pipeline.migrations.warehouses import query_keys, second_files, second_findings, second_verdicts
 from anollm_pipeline.store import parquet, shapes, sql, verdict_log
 from anollm_pipeline.store.finding_views import AWAITING
 from anollm_pipeline.store.layout import EMPTY
@@ -26,6 +26,7 @@ def upgrade(table: Table) -> None:
             with sql.connect() as db, table.work.file(table.layout.verdicts) as draft:
                 sql.write(db, second_verdicts.converted(table, db, drafted), draft)
         _fill_in_records(table)
+        query_keys.upgrade(table)
         table.work.remove(table.layout.context)  # a cache, which now knows rows by their ids
         _report(table, settled)
 
