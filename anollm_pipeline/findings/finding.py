@@ -1,9 +1,9 @@
 """A finding: one row, many with one cause, or none, on which a reviewer decides."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,8 +36,8 @@ class Rows(NamedTuple):
     payments: np.ndarray | None = None  # from 0 in each case, in order of time
     is_repeat: np.ndarray | None = None  # where one payment of each case is due, and so not at stake
 
-    def take(self, chosen: np.ndarray) -> Self:
-        return self._make(None if values is None else values[chosen] for values in self)
+    def take(self, chosen: np.ndarray) -> Rows:
+        return Rows._make(None if values is None else values[chosen] for values in self)
 
     @property
     def stakes(self) -> np.ndarray:
@@ -61,7 +61,9 @@ class Finding:
     high: float = np.nan
     earlier: Rows | None = None  # those that it rests on, by their positions among the past's entries
     hosts: np.ndarray | None = None  # if it is folded: for each row, the place of the finding that shows it
-    explains_schemes: bool = False  # for a change: its rows' amounts or parties are wrong
+    explains: Collection[str] | None = (
+        None  # the kinds that may fold into it, if not all that fold into its kind
+    )
     # One of its rows meets a rule, and is grossly wrong in cells that no such rule reads.
     beyond_rules: bool = False
 

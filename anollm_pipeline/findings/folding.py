@@ -26,7 +26,7 @@ def folded(found: list[Finding], size: int) -> list[Finding]:
             continue
         schemes, rules = np.full(size, _NONE), np.full(size, _NONE)
         for place, host in reversed(list(enumerate(found))):
-            if host.kind in kind.folds_into and host.kind != name and _can_host(host):
+            if host.kind in kind.folds_into and host.kind != name and _can_host(host, name):
                 (rules if host.kind == "rule" else schemes)[host.rows] = place
         for place in guests:
             guest = found[place]
@@ -42,8 +42,8 @@ def folded(found: list[Finding], size: int) -> list[Finding]:
     return found
 
 
-def _can_host(finding: Finding) -> bool:
-    return finding.hosts is None and (finding.kind != "change" or finding.explains_schemes)
+def _can_host(finding: Finding, kind: str) -> bool:
+    return finding.hosts is None and (finding.explains is None or kind in finding.explains)
 
 
 def _within(guest: Finding, hosts: np.ndarray, is_shown: np.ndarray) -> Finding:

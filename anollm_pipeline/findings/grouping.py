@@ -60,9 +60,8 @@ class _Marks(NamedTuple):
     def rows(self, columns: FindingColumns, are_of_parties: bool) -> Rows:
         amounts = self.amount
         if columns.per_document:
-            amounts = amounts / np.where(
-                self.document == BLANK, 1, sum_by(self.document, np.ones(len(amounts)))
-            )
+            lines = sum_by(self.document, np.ones(len(amounts)))
+            amounts = amounts / np.where(self.document == BLANK, 1, lines)
         return Rows(self.row, amounts, self.pair if are_of_parties and columns.parties else None, self.place)
 
 
@@ -100,14 +99,11 @@ def group_marks(
     # The rows of a rare kind fail for what they are, and stay with those of their kind that only score high.
     is_flood = is_check & (sum_by(marks.wide_cause, is_check) >= LEAST_ROWS) & (marks.reach != FAR)
     floods = [marks.row[is_flood][each] for each in groups_of(marks.wide_cause[is_flood])]
-    covered = [marks.row[is_check & ~is_flood]]  # rows that need no finding for their score
     for index in np.unique(marks.event[is_change]):
         members = marks.take(is_change & (marks.event == index))
         members = members.take(np.lexsort((members.key, -np.nan_to_num(np.abs(members.amount)))))
         yield _change(events[index], members, len(marked.scores), typical, columns)
         floods.append(members.row)
-        if members.document[0] != BLANK and (members.document == members.document[0]).all():
-            covered.append(members.row)
     bars = np.full(len(marked.scores), threshold)
     for rows in floods:
         # If most of its rows are still odd, the cause has left its traces in their other cells.
@@ -116,7 +112,8 @@ def group_marks(
             bars[rows] = np.maximum(bars[rows], middle + 2 * _TRACES * scatter)
 
     excess = np.fmax((marked.scores - bars)[marks.row] / spread, marks.excess)
-    is_covered = (marks.kind == "row") & np.isin(marks.row, np.concatenate(covered))
+    # A failed cell makes the others of its row look odd, and the check's own reason tells of any that is so by itself.
+    is_covered = (marks.kind == "row") & np.isin(marks.row, marks.row[is_check & ~is_flood])
     is_gross = marks.unruled > bars[marks.row] + _GROSS * spread
     marks = marks._replace(excess=excess * marks.trust)
     # From here on, the first of any rows is their worst.
@@ -138,31 +135,22 @@ def _change(
     changes = [{"column": change.column, **change.figures} for change in event]
     figures = {"changes": changes, "rows": len(members.row), "amount": plain(amount)}
     parts = tuple(
-        Part(each["column"], *(_text(each.get(n)) for n in ("value", "was", "scope")), each["way"])
+        Part(each["column"], _text(each.get("value")), _text(each.get("was")), each.get("scope"), each["way"])
         for each in changes
     )
-    rank, cause = (
-        float(priority(CERTAIN if is_fault else 0, stake, typical)),
-        int(min(c.cause for c in event)),
-    )
-    subject = (
-        wording.subject([(event[0].column, changes[0].get("value"))]) if event[0].value else event[0].column
-    )
-    finding = Finding("change", subject, parts, figures, rows, amount, rank, cause, cause)
+    rank, first = float(priority(CERTAIN if is_fault else 0, stake, typical)), event[0]
+    subject = wording.subject([(first.column, first.figures["value"])]) if first.value else first.column
+    cause, explains = int(min(change.cause for change in event)), set[str]()
+    if members.document[0] != BLANK and (members.document == members.document[0]).all():
+        explains |= {"row"}
+    if is_fault and any(change.column in (columns.amount, *columns.parties) for change in event):
+        explains |= {"split", "burst"}
+    finding = Finding("change", subject, parts, figures, rows, amount, rank, cause, cause, explains=explains)
     if not is_fault:
         return finding
     # Clearing a few blanks must not clear a column that goes all blank, so a fault's size is its share of the rows.
     share, cause = len(members.row) / batch_rows, int(hash_of(f"fault {cause}"))
-    explains = any(change.column in (columns.amount, *columns.parties) for change in event)
-    return replace(
-        finding,
-        cause=cause,
-        wide_cause=cause,
-        size=share,
-        low=0,
-        high=NEAR * share,
-        explains_schemes=explains,
-    )
+    return replace(finding, cause=cause, wide_cause=cause, size=share, low=0, high=NEAR * share)
 
 
 def _text(cell: object) -> str | None:
@@ -191,9 +179,8 @@ def _grouped(marks: _Marks, is_gross: np.ndarray, typical: float, leads: _Leads)
         is_of_column = is_rare or (kind == "check" and cause[worst] == marks.wide_cause[worst])
         rows = marks.take(members).rows(leads.columns, are_of_parties=not is_of_column)
         amount, rule = total(rows.amounts), marks.rule[worst] if kind == "rule" else None
-        figures = {"rows": len(members), "amount": plain(amount)} | (
-            {"rule": rule} if rule else {"is_rare": is_rare}
-        )
+        figures = {"rows": len(members), "amount": plain(amount)}
+        figures |= {"rule": rule} if rule else {"is_rare": is_rare}
         what = wording.subject([("rule", rule)]) if rule else parts[0].column_name if parts else None
         yield Finding(
             kind,

@@ -22,7 +22,7 @@ KINDS = {
         "The row is unlike the normal rows.",
         teaches=True,
         is_per_row=True,
-        folds_into=("split", "duplicate", "burst", "rule"),
+        folds_into=("split", "duplicate", "burst", "change", "rule"),
     ),
     "check": Kind(
         "Failed check",

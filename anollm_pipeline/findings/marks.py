@@ -256,10 +256,8 @@ def _judged_again(
         return lines[~lines["row"].isin(again)]
 
     parts, failures = (each.assign(row=again[each["row"]]) for each in (second.reasons, second.failures))
-    scores, guessed = (
-        scored.scores.copy(),
-        np.bincount(parts["row"], parts["contribution"] * is_put_back(parts), len(rows)),
-    )
+    guessed = np.bincount(parts["row"], parts["contribution"] * is_put_back(parts), len(rows))
+    scores = scored.scores.copy()
     scores[again] = np.where(
         is_known[again], second.scores, np.minimum(scores[again], second.scores - guessed[again])
     )
@@ -271,12 +269,8 @@ def _judged_again(
     may_quote = is_put_back(parts, "given") | _is_among(parts, failures, cell[:2])
     may_quote &= parts["clause"].notna().to_numpy() & ~_is_among(parts, scored.reasons, ["row", "clause"])
     parts = parts.assign(clause=parts["clause"].mask(may_quote, _plain(parts, categories)))
-    own = parts[
-        is_put_back(parts)
-        & is_known[parts["row"]]
-        & (parts["rank"] == 1)
-        & ~parts["column_name"].isin(categories)
-    ]
+    is_top_number = (parts["rank"] == 1) & ~parts["column_name"].isin(categories)
+    own = parts[is_put_back(parts) & is_known[parts["row"]] & is_top_number]
     still_odd = [_as_held(lines, cells_of(rows, column)) for column, lines in own.groupby("column_name")]
     parts = _by_row(of_others(scored.reasons), *still_odd, parts[~is_put_back(parts)])
     return Scored(scores, _by_row(of_others(scored.failures), failures), scored.sentences, parts)
@@ -290,4 +284,4 @@ def _as_held(parts: pd.DataFrame, cells: pd.Series) -> pd.DataFrame:
     """Parts on a changed number that is odd even so, with the cell that the row holds."""
     value = cells.iloc[parts["row"]].map(quote).astype("str").set_axis(parts.index)
     clause = parts["column_name"] + " is " + value + " (unusual even for the change)"
-    return parts.assign(value=value, expected=parts["expected"].where(value.isna()), clause=clause)
+    return parts.assign(value=value, expected=None, clause=clause)

@@ -60,11 +60,12 @@ def converted(folder: Path, drafted: dict[str, Any]) -> tuple[pa.Table, pa.Table
         old.take(starts).to_dict("records"), starts, [*starts[1:], len(old)], strict=True
     ):
         odd += _odd_cells(first, rows[start:end], said[start:end], batch)
-        line = _line(first, start, [name for name, _ in odd[start]], total(shares[start:end]), batch)
+        line = _line(first, int(start), [name for name, _ in odd[start]], total(shares[start:end]), batch)
         parties = np.unique(pairs[start:end]).tolist() if line["is_of_parties"] else None
         lines.append(line | {"_total": total(money["_weight"][start:end]), "_parties": parties})
     topics = [
-        f"{each['kind']} {each['_wide_cause']}" if each["kind"] in _NAMED else each["kind"] for each in lines
+        f"{each['kind']} {each['_wide_cause']}" if each["kind"] in _NAMED else str(each["kind"])
+        for each in lines
     ]
     members = (
         dict(old.items())

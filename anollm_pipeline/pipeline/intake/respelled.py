@@ -68,8 +68,10 @@ class _Values:
         db.execute(f"CREATE OR REPLACE TABLE old_values ({shape})")
         for columns in {tuple(batch.columns) for batch in typed}:
             alike = [batch for batch in typed if tuple(batch.columns) == columns]
-            files = (sql.parquet(path(b.id) for b in alike) for path in (layout.derived.typed, layout.raw))
-            self._add_old(self._hashed(*files, alike[0], "old_rows"))
+            values, raw = (
+                sql.parquet(path(b.id) for b in alike) for path in (layout.derived.typed, layout.raw)
+            )
+            self._add_old(self._hashed(values, raw, alike[0], "old_rows"))
         for batch in (batch for batch in batches if batch not in typed):  # it came in this very run
             self._add_old(self._of_raw(batch, layout.batch(batch.id), "old_rows"))
 

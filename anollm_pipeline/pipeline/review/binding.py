@@ -7,6 +7,7 @@ from anollm_pipeline.store import sql
 from anollm_pipeline.store.finding_views import AWAITING, DECIDED, FindingViews, precedents
 from anollm_pipeline.store.layout import EMPTY
 from anollm_pipeline.store.reach import coverage
+from anollm_pipeline.store.shapes import FINDING_PREFIX
 from anollm_pipeline.store.table import Table
 from anollm_pipeline.store.views import Views
 
@@ -54,7 +55,7 @@ class Binding:
             WHERE finding IS NOT NULL AND coalesce(state, 'changed') = 'changed'
         """).fetchall()
         versioned = (
-            "(FROM given ANTI JOIN members ON _finding = row_id WHERE finding IS NULL AND batch IS NOT NULL)"
+            f"(FROM given WHERE finding IS NULL AND batch IS NOT NULL AND NOT row_id ^@ '{FINDING_PREFIX}')"
         )
         if sql.value(self._db, f"SELECT count(*) FROM {versioned}"):
             found += self._db.sql(f"""

@@ -55,8 +55,10 @@ def with_cells(table: Table, db: sql.Connection, rows: str, most: int) -> dict[s
     for finding, row, batch, seq in changed:
         if (row, batch) in versions:  # or its batch was dropped
             (line, before), (_, after) = versions[row, batch], versions.get((row, now_in.get(seq)), (0, None))
-            edits = after and [
-                Edit(name, cell, after[name]) for name, cell in before.items() if cell != after[name]
-            ]
+            edits = (
+                None
+                if after is None
+                else [Edit(name, cell, after[name]) for name, cell in before.items() if cell != after[name]]
+            )
             found.setdefault(finding, []).append(ChangedRow(finding, files[batch], line, before, edits))
     return found

@@ -135,4 +135,4 @@ def _look_up(db: sql.Connection) -> dict[int, _Now]:
         SELECT number, {CONTENT}, bool_or(state = 'changed'), list(DISTINCT state), any_value(later)
         FROM covered LEFT JOIN later USING (number) WHERE exported IS NOT NULL GROUP BY number
     """).fetchall()
-    return {number: _Now(*now, list(map(_Later._make, later or []))) for number, *now, later in found}
+    return {number: _Now._make([*now, list(map(_Later._make, later or []))]) for number, *now, later in found}
