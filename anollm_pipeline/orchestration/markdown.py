@@ -47,7 +47,7 @@ def flags_by_kind(scoring: Scoring, flagged: int) -> str:
         f"| {name} | {rows:,} | {over:,} |"
         for name, rows, over in [*lines, ("**all**", flagged, scoring.rows_over)]
     )
-    return "\n".join(["| worst finding | flagged rows | over the threshold |", "|---|--:|--:|", *rows])
+    return "\n".join(["| kind of finding | flagged rows | over the threshold |", "|---|--:|--:|", *rows])
 
 
 def score_distribution(scoring: Scoring) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -35,8 +36,9 @@ def record(
             file.write(f"\n{night.model_dump_json()}".encode())
 
 
-def last(layout: Layout) -> Night | None:
-    return next((night for file in _files(layout)[::-1] for night in _read(file, backwards=True)), None)
+def last(layout: Layout, skipping: int = 0) -> Night | None:
+    newest_first = (night for file in _files(layout)[::-1] for night in _read(file, backwards=True))
+    return next(islice(newest_first, skipping, None), None)
 
 
 def first(layout: Layout) -> Night | None:

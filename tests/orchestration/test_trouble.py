@@ -197,3 +197,13 @@ def test_settings_under_a_misspelt_table_train_nothing(trained):
     assert (
         trained.models() == {"v1": "live"} and not (trained.root / "warehouse" / "tables" / "spends").exists()
     )
+
+
+def test_a_file_that_was_mostly_rejected_is_red_until_the_next_night(trained, instance):
+    trained.land("incoming/a.csv", USUAL.to_csv(index=False) + ",Fleet,Fuel,60\n" * 5)
+    trained.land("incoming/b.csv", spending(300)[3:6])
+    run_job(trained, instance, "score")
+    [problem] = nights.last(trained.table.layout).problems
+    assert failed(instance) == {"no_problems": problem} and "5 of the 8 lines of a.csv" in problem
+    run_job(trained, instance, "score")
+    assert failed(instance) == {}

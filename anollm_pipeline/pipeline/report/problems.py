@@ -18,11 +18,12 @@ _HELD, _STALE = "held ", "stale"
 
 def standing(table: Table, night_ended: bool = False) -> Problems:
     """`night_ended` is for the night that is about to record them."""
-    missed = table.layout.night_owed.exists() and (night_ended or not table.layout.running.exists())
+    running = table.layout.running.exists()
+    missed = table.layout.night_owed.exists() and (night_ended or not running)
     found = {_HELD + batch.event: held_sentence(table, batch) for batch in table.held()}
     try:
         check_table_detector(table.settings.model.detector)
-        found |= _of_sources(table) | _of_model(table, missed)
+        found |= _of_sources(table, night_ended or running) | _of_model(table, missed)
     except UserError as error:
         found[str(error)] = str(error)
     if (status := read_status(table)) and status.fault:
@@ -60,14 +61,14 @@ def of_source(table: Table, source: Source) -> Problems:
     return found | _of_files(table, source)
 
 
-def _of_sources(table: Table) -> Problems:
+def _of_sources(table: Table, is_night: bool) -> Problems:
     found = feeds.problems(table)
     incoming = [batch for batch in health.deliveries(table) if not batch.dropped]
     if incoming and incoming[-1].stored and not incoming[-1].rows_read:
         last = incoming[-1]
         found[f"empty {last.id}"] = f"{last.file}, the newest file, has a header and no rows. Check the feed."
-    night = nights.last(table.layout)
-    for batch in incoming:  # tonight's files, and the newest until another comes
+    night = nights.last(table.layout, skipping=0 if is_night else 1)
+    for batch in incoming:  # those of tonight or else of last night, and the newest until another comes
         if (batch is incoming[-1] or not night or batch.arrived_at > night.at) and has_many_rejects(batch):
             lines = f"{batch.rows_rejected:,} of the {batch.rows_read:,} lines of {batch.file}"
             found[f"rejects {batch.id}"] = (

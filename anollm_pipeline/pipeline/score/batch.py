@@ -87,7 +87,7 @@ class BatchScorer:
             histogram=list(zip(edges.tolist(), bars.tolist(), strict=True)),
             replaces_rows=parquet.count_rows(folder / "repeats.parquet") > 1,
             causes=dict(causes.most_common()),
-            kinds=flags_by_kind(((f.kind, f.rows) for f in found.shown), found.scores > found.threshold),
+            kinds=flags_by_kind(found.shown, found.scores > found.threshold),
             unlike=unlike,
         )
         return scoring.but(

@@ -4,16 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from anollm_pipeline.findings.finding import Finding
+from anollm_pipeline.findings.kinds import KINDS
 
-def flags_by_kind(
-    findings: Iterable[tuple[str, np.ndarray]], is_over: np.ndarray
-) -> dict[str, tuple[int, int]]:
+
+def flags_by_kind(findings: Iterable[Finding], is_over: np.ndarray) -> dict[str, tuple[int, int]]:
     """Each kind's rows, and how many of them score over the threshold, which `is_over` says of every row.
 
-    `findings` gives the kind and the rows of each, worst first. A row counts once, for its worst finding.
+    A row counts once, and first for a finding about its own cells, so those kinds add up to a drift's figure.
     """
     counts, is_counted = dict[str, tuple[int, int]](), np.zeros(len(is_over), bool)
-    for kind, rows in findings:
+    for finding in sorted(findings, key=lambda each: not KINDS[each.kind].teaches):
+        kind, rows = finding.kind, finding.rows
         if len(new := rows[~is_counted[rows]]):
             is_counted[new] = True
             flagged, over = counts.get(kind, (0, 0))
