@@ -116,7 +116,9 @@ def outdated_partitions(
     """
     key, partitions = names.key("scores"), metadata.partitions(table)
     batches = [partition.scoring.batch for partition in partitions]
-    statuses = instance.get_status_by_partition(key, batches, names.partitions_def) or {}
+    failed = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], tags={"dagster/partition": batches})
+    any_failed = batches and instance.get_run_records(failed, limit=1)  # far quicker than the statuses
+    statuses = (any_failed and instance.get_status_by_partition(key, batches, names.partitions_def)) or {}
     shown = instance.event_log_storage.get_latest_tags_by_partition(
         key, dg.DagsterEventType.ASSET_MATERIALIZATION, [_VERSION_TAG]
     )

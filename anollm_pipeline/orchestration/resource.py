@@ -48,7 +48,8 @@ def table_resource(names: Names) -> dg.ResourceDefinition:
                     if fault := alerts.send(table, failures, night=is_night).undelivered:
                         instance.report_engine_event(fault, run)
                 refresh(instance, names, table)
-                checks.sync(instance, names, table)
+                if not by_command:  # which does so itself, if there is trouble
+                    checks.sync(instance, names, table)
 
     return writer
 
