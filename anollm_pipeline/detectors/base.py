@@ -22,7 +22,7 @@ from anollm_pipeline.detectors.assessment import Assessment
 from anollm_pipeline.detectors.estimator import Estimator, also_as_rows, checked_labels
 from anollm_pipeline.detectors.manifest import Manifest, Report
 from anollm_pipeline.detectors.preparation import prepare
-from anollm_pipeline.detectors.saved import Saved, missing_files_explained
+from anollm_pipeline.detectors.saved import Saved
 from anollm_pipeline.detectors.split import ANOMALY, hold_out, row_hashes
 from anollm_pipeline.evidence.checks.check import Failure
 from anollm_pipeline.evidence.checks.checklist import Checklist
@@ -244,14 +244,13 @@ class Detector(Estimator, ABC):
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        with missing_files_explained(Path(folder)):
-            saved = Saved.read(Path(folder))
+        with Saved.opened(Path(folder)) as (saved, files):
             manifest, detector = saved.manifest, cls(**saved.parameters())
             detector.schema_, detector._named = manifest.columns, manifest.named
             detector.calibration_, detector.report_ = manifest.calibration, manifest.report
             detector.finding_columns_ = manifest.finding_columns
             detector.checklist_, detector.history_ = saved.checklist, saved.history
-            detector._load(Path(folder), manifest.format_version)
+            detector._load(files)
         return detector
 
     def _typed(self, rows: Rows) -> Typed:
@@ -271,7 +270,7 @@ class Detector(Estimator, ABC):
     def _save(self, folder: Path) -> None: ...
 
     @abstractmethod
-    def _load(self, folder: Path, format_version: int) -> None: ...
+    def _load(self, folder: Path) -> None: ...
 
 
 def _has_rows(rows: Rows | None) -> TypeGuard[Rows]:

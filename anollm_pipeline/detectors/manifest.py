@@ -2,18 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
 from pydantic import BaseModel
 
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.findings.calibration import Calibration
 from anollm_pipeline.findings.columns import FindingColumns
+from anollm_pipeline.migrations.models import upgraded_manifest
 from anollm_pipeline.settings import ModelSettings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FILE = "model.json"
 
 
@@ -56,18 +56,10 @@ class Manifest(_Versioned, frozen=True):
         try:
             if (version := _Versioned.model_validate_json(stored).format_version) <= FORMAT_VERSION:
                 fields = json.loads(stored)
-                return cls.model_validate(_from_format_1(fields) if version == 1 else fields)
+                return cls.model_validate(fields if version == FORMAT_VERSION else upgraded_manifest(fields))
         except (KeyError, ValueError) as error:
             raise UserError(f"{folder / _FILE} is damaged. Restore it, or retrain.") from error
         raise UserError(
             f"The model in {folder} has format {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade anollm-pipeline."
         )
-
-
-def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    """It kept one threshold and the quantiles of its held-out scores, from which those scores are rebuilt."""
-    quantiles = manifest["calibration"]["quantiles"]
-    places = np.linspace(0, len(quantiles) - 1, manifest["report"]["held_out_rows"])
-    scores = np.interp(places, np.arange(len(quantiles)), quantiles)
-    return manifest | {"calibration": Calibration.fit(scores)}

@@ -46,7 +46,7 @@ def _sample(rows: Typed, rng: np.random.Generator) -> Typed:
 
 
 def _corrupt(values: pd.DataFrame, features: Mapping[str, Role], rng: np.random.Generator) -> pd.DataFrame:
-    """Copies in which some filled cells are wrong. Not by `evidence.corruption`, to which the weights were fitted."""
+    """Copies in which some filled cells are wrong."""
     draws = rng.random((len(values), len(features))) + values[list(features)].isna().to_numpy()
     chosen = draws.argsort(axis=1).argsort(axis=1) < max(1, round(_CORRUPTED_SHARE * len(features)))
     copies = values.copy()

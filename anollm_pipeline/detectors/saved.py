@@ -1,16 +1,16 @@
 """The files that every saved detector has: its manifest, its checks and its history."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from anollm_pipeline.detectors.manifest import Manifest
+from anollm_pipeline.detectors.manifest import FORMAT_VERSION, Manifest
 from anollm_pipeline.errors import UserError
 from anollm_pipeline.evidence.checks.checklist import Checklist
-from anollm_pipeline.evidence.checks.format_1 import read_format_1_checks
 from anollm_pipeline.findings.history import History
+from anollm_pipeline.migrations.models import upgraded_files
 
 _CHECKS = "checks.json"
 
@@ -33,13 +33,23 @@ class Saved:
         self.manifest.write(folder)
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    @contextmanager
+    def opened(cls, folder: Path) -> Iterator[tuple[Self, Path]]:
+        """Also gives a folder with the files of the detector's own kind, in today's format."""
         manifest = Manifest.read(folder)
-        if manifest.format_version == 1:
-            checklist = read_format_1_checks(folder, as_published=manifest.settings.preset == "paper")
-        else:
-            checklist = Checklist.model_validate_json((folder / _CHECKS).read_bytes())
-        return cls(manifest, checklist, History.load(folder) if manifest.has_history else None)
+        version, preset = manifest.format_version, manifest.settings.preset
+        try:
+            with (
+                nullcontext(folder)
+                if version == FORMAT_VERSION
+                else upgraded_files(folder, version, preset) as files
+            ):
+                checklist = Checklist.model_validate_json((files / _CHECKS).read_bytes())
+                yield cls(manifest, checklist, History.load(files) if manifest.has_history else None), files
+        except FileNotFoundError as error:
+            raise UserError(
+                f"The model in {folder} is incomplete: {error}. Restore it, or retrain."
+            ) from None
 
     def parameters(self) -> dict[str, Any]:
         """For the detector's constructor, on a machine that may lack the device that trained it."""
@@ -50,11 +60,3 @@ class Saved:
             settings["device"] = settings["device"] if can_compute(settings["device"]) else "auto"
         roles = {name: column.role for name, column in self.manifest.columns.columns.items()}
         return settings | {"columns": roles}
-
-
-@contextmanager
-def missing_files_explained(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError as error:
-        raise UserError(f"The model in {folder} is incomplete: {error}. Restore it, or retrain.") from None

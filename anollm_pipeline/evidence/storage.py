@@ -1,6 +1,7 @@
 """A combiner and its signals as JSON and safetensors, which run no code when they are loaded."""
 
 import json
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,19 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file, save_file
 
-from anollm_pipeline.evidence.combiner import Combiner, Weight
+from anollm_pipeline.evidence.combiner import Combiner
+from anollm_pipeline.evidence.curve import Curve
 from anollm_pipeline.evidence.signals.amounts import Amounts
 from anollm_pipeline.evidence.signals.amounts.grouping import Grouping
+from anollm_pipeline.evidence.signals.amounts.largest import Largest
 from anollm_pipeline.evidence.signals.amounts.model import AmountModel
 from anollm_pipeline.evidence.signals.consensus import Consensus
+from anollm_pipeline.evidence.signals.keys import Keys
 from anollm_pipeline.evidence.signals.labels import Resemblance
 from anollm_pipeline.evidence.signals.meaning import Meaning, Partner
-from anollm_pipeline.evidence.signals.neighbours import Neighbours
 from anollm_pipeline.evidence.signals.number_neighbours import LogNeighbours, NumberNeighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
+from anollm_pipeline.evidence.signals.rarity import Rarity
 from anollm_pipeline.evidence.signals.remoteness import Remoteness
 from anollm_pipeline.evidence.signals.spelling import Spelling, SpellingColumn
 from anollm_pipeline.evidence.signals.surprise import Surprise
@@ -28,9 +32,12 @@ from anollm_pipeline.profile.counts import Counts
 # By the names that they are stored under.
 _KINDS: dict[str, Any] = {
     "combiner": Combiner,
-    "weight": Weight,
+    "curve": Curve,
+    "keys": Keys,
+    "rarity": Rarity,
     "amounts": Amounts,
     "amount_model": AmountModel,
+    "largest": Largest,
     "grouping": Grouping,
     "consensus": Consensus,
     "meaning": Meaning,
@@ -40,17 +47,16 @@ _KINDS: dict[str, Any] = {
     "number_neighbours": NumberNeighbours,
     "log_neighbours": LogNeighbours,
     "surprise": Surprise,
-    "neighbours": Neighbours,
     "remoteness": Remoteness,
     "pairs": Pairs,
     "text": TextOddness,
     "resemblance": Resemblance,
 }
-_NAMES = {kind: name for name, kind in _KINDS.items()}
 _STRUCTURE, _ARRAYS = "signals.json", "signals.safetensors"
 
 
-def save_combiner(combiner: Combiner, folder: Path) -> None:
+def save_combiner(combiner: Combiner, folder: Path, **other_kinds: type) -> None:
+    names = {kind: name for name, kind in (_KINDS | other_kinds).items()}
     arrays: dict[str, np.ndarray] = {}
     keys: dict[int, tuple[str, np.ndarray]] = {}  # an array that two signals share is stored once
 
@@ -63,19 +69,19 @@ def save_combiner(combiner: Combiner, folder: Path) -> None:
             return value.item()
         if isinstance(value, Counts):
             return {"counts": [[name, column.to_numpy()] for name, column in value.table.items()]}
-        return {_NAMES[type(value)]: [[part.name, getattr(value, part.name)] for part in fields(value)]}
+        return {names[type(value)]: [[part.name, getattr(value, part.name)] for part in fields(value)]}
 
     (folder / _STRUCTURE).write_text(json.dumps(combiner, default=encode), encoding="utf-8")
     save_file(arrays, folder / _ARRAYS)
 
 
-def load_combiner(folder: Path) -> Combiner:
-    arrays = load_file(folder / _ARRAYS)
+def load_combiner(folder: Path, **other_kinds: Callable[..., Any]) -> Combiner:
+    arrays, kinds = load_file(folder / _ARRAYS), _KINDS | other_kinds
 
     def decode(stored: dict[str, Any]) -> Any:
         [(kind, parts)] = stored.items()
         if kind == "array":
             return arrays[parts]
-        return Counts(pd.DataFrame(dict(parts))) if kind == "counts" else _KINDS[kind](**dict(parts))
+        return Counts(pd.DataFrame(dict(parts))) if kind == "counts" else kinds[kind](**dict(parts))
 
     return json.loads((folder / _STRUCTURE).read_bytes(), object_hook=decode)

@@ -4,18 +4,18 @@ from itertools import combinations
 
 import numpy as np
 
-from anollm_pipeline.evidence.signals.signal import EncodedRows
 from anollm_pipeline.profile.cells import Labels
 from anollm_pipeline.profile.pair_table import PairTable
+from anollm_pipeline.profile.profiled import ProfiledCells
 
 _AGREEMENT = 0.9
 _MOST_COLUMNS = 40
 _ROWS = 2000
 
 
-def twin_columns(normal: EncodedRows) -> list[list[str]]:
+def twin_columns(normal: ProfiledCells) -> list[list[str]]:
     """Of two categories, the one whose values are more like words comes first."""
-    rows, found = normal.cells.sample(_ROWS), []
+    rows, found = normal.sample(_ROWS), []
     numbers, categories = (list(normal.of_kind(kind))[:_MOST_COLUMNS] for kind in ("number", "category"))
     for a, b in combinations(numbers, 2):
         one, other = np.abs(rows.numbers(a)), np.abs(rows.numbers(b))

@@ -20,7 +20,6 @@ _NEEDED = {
     "tokenizer": ["tokenizer.json", "vocab.*", "*.model"],
     "weights in safetensors": ["*.safetensors"],
 }
-_UNPINNED = hashlib.sha256().hexdigest()  # what format 1 stored for a folder of .bin weights
 _REMEDIES = {
     "base_model": 'Use preset "small", which downloads nothing, or set base_model to a local folder that holds it.',
     "text_model": 'Set text_model to a local folder that holds it, or give the text columns the role "category".',
@@ -54,7 +53,7 @@ class Pretrained(BaseModel, frozen=True):
     def folder(self, setting: str) -> Path:
         """The cache comes first, so that a trained project never needs the network."""
         if (path := Path(self.name)).is_absolute() and self.revision:
-            if not path.is_dir() or self.revision not in (_revision(path), _UNPINNED):
+            if not path.is_dir() or self.revision != _revision(path):
                 raise UserError(
                     f"{path} no longer holds the {setting} that training saw. Put it back, or retrain."
                 )

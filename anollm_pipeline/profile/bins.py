@@ -104,9 +104,9 @@ class Binner(BaseModel, frozen=True):
 
     def with_sources(self, sources: Sequence[Source], normal: Typed) -> Self:
         """With the cells of each row's past, and with `normal` as its history."""
-        past, fields = Past.fit(sources, Cells(normal)), []
+        past, fields = Past.fit(sources, Cells(normal)), list[PastField]()
         for source, said, values in past.before(Cells(normal)):
-            taken = {*normal.values, *(field.name for field in (*self.fields, *fields))}
+            taken = {*normal.values, *self.names, *(field.name for field in fields)}
             if isinstance(source, Habits):
                 bins = NumberBins.fit(values, "standard", robust=True)
                 fields.append(PastField(name=_unused(f"{source.party} ({said})", taken), bins=bins))
@@ -122,7 +122,7 @@ class Binner(BaseModel, frozen=True):
 
     def _with(self, past: Past) -> Self:
         binner = self.model_copy()
-        binner._past = past
+        binner._past = past  # type: ignore[misc]  # pydantic freezes no private attribute
         return binner
 
     def summarize(self, rows: Cells) -> Counts:

@@ -29,7 +29,11 @@ class Labels:
     @cached_property
     def keys(self) -> np.ndarray:
         """[rows]: a number for each cell that is the same in any table."""
-        return label_keys([*self.distinct, None])[self.codes]
+        return np.append(self.distinct_keys, label_keys([None]))[self.codes]
+
+    @cached_property
+    def distinct_keys(self) -> np.ndarray:
+        return label_keys(self.distinct.tolist())
 
     def for_rows(self, values: Any, missing: Any) -> np.ndarray:
         """Spread one value for each distinct label over the rows."""
@@ -50,7 +54,7 @@ class Cells:
 
     def __getitem__(self, column: str) -> pd.Series:
         frame = self.rows.values if column in self.rows.values else self.rows.ids
-        return self._view("series", column, lambda: frame[column])
+        return self.view("series", column, lambda: frame[column])
 
     def take(self, rows: np.ndarray | slice) -> Cells:
         return Cells(self.rows.take(rows))
@@ -66,7 +70,7 @@ class Cells:
                 return (values.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
             return values.to_numpy().clip(-LARGEST, LARGEST)
 
-        return self._view("numbers", column, read)
+        return self.view("numbers", column, read)
 
     def matrix(self, columns: Iterable[str]) -> np.ndarray:
         """[rows, columns] of numbers."""
@@ -78,7 +82,15 @@ class Cells:
         return np.where(np.isnan(numbers).all(1), np.nan, np.nan_to_num(numbers) @ list(sides.values()))
 
     def labels(self, column: str) -> Labels:
-        return self._view("labels", column, lambda: Labels(*pd.factorize(fold(self[column]))))
+        return self.view("labels", column, lambda: Labels(*pd.factorize(fold(self[column]))))
+
+    def keys(self, column: str) -> np.ndarray:
+        """[rows]: a hash of each cell, of any role."""
+        if self[column].dtype.kind != "M":
+            return self.labels(column).keys
+        return self.view(
+            "keys", column, lambda: pd.util.hash_array(self.numbers(column) + 0.0, categorize=False)
+        )
 
     def blank(self, column: str) -> np.ndarray:
         """An unreadable cell has no value, but is not blank."""
@@ -100,9 +112,9 @@ class Cells:
                     return 10.0**-decimals
             return 0.0
 
-        return self._view("step", column, find)
+        return self.view("step", column, find)
 
-    def _view(self, kind: str, column: str, make: Callable[[], Any]) -> Any:
+    def view[T](self, kind: str, column: str, make: Callable[[], T]) -> T:
         if (kind, column) not in self._views:
             self._views[kind, column] = make()
         return self._views[kind, column]

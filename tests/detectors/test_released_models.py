@@ -1,4 +1,4 @@
-"""Models that the first release saved score through today's code."""
+"""Models that earlier releases saved score through today's code."""
 
 import numpy as np
 import pandas as pd
@@ -33,13 +33,13 @@ for name, settings in {
 """
 
 
-@pytest.fixture(scope="module")
-def saved(first_release, tiny_base_model, tmp_path_factory):
+@pytest.fixture(scope="module", params=["first_release", "second_release"])
+def saved(request, tiny_base_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("released_models")
     pd.concat([expenses(200, seed=1), fuel(amount=1e6), fuel(currency="USD")]).to_parquet(
         folder / "rows.parquet"
     )
-    run_python(first_release, TRAIN, folder, tiny_base_model)
+    run_python(request.getfixturevalue(request.param), TRAIN, folder, tiny_base_model)
     return folder
 
 

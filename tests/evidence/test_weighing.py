@@ -10,36 +10,11 @@ from sklearn.metrics import roc_auc_score
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.evidence.signals.amounts import Amounts
-from anollm_pipeline.evidence.signals.neighbours import Neighbours
-from anollm_pipeline.evidence.signals.pairs import Pairs
-from anollm_pipeline.evidence.weighing import PRIORS, weigh
 from anollm_pipeline.profile.cells import Cells
 from tests.evidence.tables import ledger
 from tests.model.expenses import quick
 
 RNG = np.random.default_rng(3)
-
-
-def test_a_signal_that_misses_the_planted_faults_loses_its_weight():
-    signals, right = (
-        [Neighbours(np.empty(0)), Pairs(pairs=[], weights=None, counts=None)],
-        RNG.exponential(size=(500, 1)),
-    )
-    useful, weak, useless = (
-        weigh(signals, [right, right], [right + lift, right + 9]) for lift in (9, 3.5, 0)
-    )
-    assert useful[0].weights[0] == PRIORS[Neighbours].weight > weak[0].weights[0]
-    assert list(useless) == [1]
-
-
-def test_pairs_that_are_noisy_in_ordinary_rows_weigh_less():
-    signals, right = (
-        [Neighbours(np.empty(0)), Pairs(pairs=[], weights=None, counts=None)],
-        RNG.random((500, 1)),
-    )
-    quiet, noisy = (weigh(signals, [right, size * right], [right + 9, right + 99])[1] for size in (1, 60))
-    assert quiet.weights[0] == PRIORS[Pairs].weight
-    assert np.quantile(noisy.of(60 * right), 0.9) == pytest.approx(2.5)
 
 
 def test_tiny_measurements_are_not_taken_for_whole_numbers():

@@ -220,7 +220,7 @@ def test_scikit_learns_conventions():
 def test_a_model_from_a_later_release_is_refused(model, tmp_path):
     model.save(tmp_path)
     manifest = tmp_path / "model.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 3', '"format_version": 99'))
     with pytest.raises(UserError, match="Upgrade"):
         AnoLLM.load(tmp_path)
 

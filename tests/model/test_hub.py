@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from anollm_pipeline import AnoLLM
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.migrations.models import _found
 from anollm_pipeline.model.hub import Pretrained
 from tests.model.expenses import NORMAL, fuel
 from tests.tiny_models import END, write_tiny_model
@@ -149,4 +150,8 @@ def test_a_folder_of_bin_weights_is_pinned_and_fast_says_how_to_convert_it(tiny_
     torch.save({}, base / "pytorch_model.bin")
     with pytest.raises(UserError, match="no longer holds"):
         model.scorer_.base_model.folder("base_model")
-    assert Pretrained(name=str(base), revision=hashlib.sha256().hexdigest()).folder("base_model") == base
+    unpinned = {
+        "name": str(base),
+        "revision": hashlib.sha256().hexdigest(),
+    }  # as format 1 stored such a folder
+    assert Pretrained(**_found(unpinned, tmp_path)).folder("base_model") == base

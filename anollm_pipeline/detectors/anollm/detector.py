@@ -141,7 +141,7 @@ class AnoLLM(Detector):
             if not reasons or not len(block.rows):
                 return block.sums.sum(1), None
             sums = pd.DataFrame(block.sums, columns=self._columns)
-            found = top_parts(self.binner_.fields, block.rows, block.evidence, sums)
+            found = top_parts(block.rows, block.evidence, sums)
             return block.sums.sum(1), found.assign(row=found["row"] + block.start)
 
         blocks = self._each_block(scored, rows, failures, context)
@@ -179,7 +179,7 @@ class AnoLLM(Detector):
     def _by_column(self, rows: Cells, evidence: Evidence) -> np.ndarray:
         places = {name: place for place, name in enumerate(self._columns)}
         sums = np.zeros((len(rows), len(places)))
-        for field, contributions in zip(self.binner_.fields, evidence.contributions.T, strict=True):
+        for field, contributions in zip(evidence.fields, evidence.contributions.T, strict=True):
             place = places[field.column]
             if field.since is None:
                 sums[:, place] += contributions
@@ -212,7 +212,7 @@ class AnoLLM(Detector):
         self.binner_.save(folder)
         self.scorer_.save(folder)
 
-    def _load(self, folder: Path, format_version: int) -> None:
+    def _load(self, folder: Path) -> None:
         scorer_type = self._scorer_type()
         self.binner_ = Binner.load(folder)
-        self.scorer_ = scorer_type.load(self.binner_, self.settings, folder, format_version)
+        self.scorer_ = scorer_type.load(self.binner_, self.settings, folder)

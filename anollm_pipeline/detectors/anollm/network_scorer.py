@@ -16,9 +16,9 @@ from anollm_pipeline.detectors.anollm.scorer import Evidence, Scorer, TrainingDa
 from anollm_pipeline.detectors.base import Trained
 from anollm_pipeline.evidence.combiner import Combiner
 from anollm_pipeline.evidence.fitting import Fitting
-from anollm_pipeline.evidence.signals.format_1 import read_format_1_signals
-from anollm_pipeline.evidence.signals.signal import EncodedRows
+from anollm_pipeline.evidence.signals.encoded import EncodedCells
 from anollm_pipeline.evidence.storage import load_combiner, save_combiner
+from anollm_pipeline.migrations.models.retired import RETIRED
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.expectation import Expectation
 from anollm_pipeline.model.network.names import NameVectors
@@ -31,6 +31,7 @@ from anollm_pipeline.profile.bins import Binner
 from anollm_pipeline.profile.cells import Cells, evenly_spaced
 from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.profile.number_bins import BIN_WIDTH
+from anollm_pipeline.profile.profiled import Profile
 from anollm_pipeline.settings import ModelSettings
 
 _MAX_TEXTS = 20_000  # distinct ones in training, since embedding them is by far the dearest step
@@ -60,32 +61,37 @@ class NetworkScorer(Scorer):
         cells = text_fields.as_topics(cells, texts)
 
         predictor = Predictor.build(binner, settings, cells[~is_held_out])
-        scorer = cls(binner, text_fields, predictor, NameVectors(settings), Combiner())
+        times = dict.fromkeys(field.column for field in binner.fields if field.role == "time")
+        combiner = Combiner(verbatim=[*data.rows.ids, *times])
+        scorer = cls(binner, text_fields, predictor, NameVectors(settings), combiner)
         rows = scorer._encoded(Cells(data.rows.take(normal)), predictor.encode(cells), texts)
         curve = predictor.train(rows.take(~is_held_out).table, rows.take(is_held_out).table, checkpoint)
 
-        def encode(typed: Typed) -> EncodedRows:
+        def encode(typed: Typed) -> EncodedCells:
             table, read = scorer._read(binner.transform(typed), known=texts)
             return scorer._encoded(Cells(typed), table, read)
 
         anomalies = encode(data.rows.take(_thinned(binner, data.cells, data.anomalies)))
-        fitting = Fitting(rows, is_held_out, anomalies, encode, data.uses_context, settings.random_state)
+        fitting = Fitting(rows, is_held_out, anomalies, data.uses_context, settings.random_state)
         combiner, scores, scored = fitting.run()
         return replace(scorer, combiner=combiner), Trained(scores, normal[scored], len(training), curve)
 
     @classmethod
-    def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self:
+    def load(cls, binner: Binner, settings: ModelSettings, folder: Path) -> Self:
         text_fields, predictor = TextFields.load(settings, folder), Predictor.load(settings, folder)
-        if format_version == 1:
-            combiner = read_format_1_signals(folder, binner.fields, predictor.vocabulary)
-            return cls(binner, text_fields, predictor, NameVectors(settings), combiner)
-        return cls(binner, text_fields, predictor, NameVectors.load(settings, folder), load_combiner(folder))
+        return cls(
+            binner,
+            text_fields,
+            predictor,
+            NameVectors.load(settings, folder),
+            load_combiner(folder, **RETIRED),
+        )
 
     def save(self, folder: Path) -> None:
         self.text_fields.save(folder)
         self.predictor.save(folder)
         self.names.save(folder)
-        save_combiner(self.combiner, folder)
+        save_combiner(self.combiner, folder, **RETIRED)
 
     @property
     def uses_all_cores(self) -> bool:
@@ -111,9 +117,11 @@ class NetworkScorer(Scorer):
         is_shared = self._is_on_cpu and rows.table.cells.numel() > _FEW_CELLS
         parts = self.combiner.measure(rows, in_threads if is_shared else map)
         expected, remarks = partial(self._predicted, rows), partial(self._remarks, rows, parts)
-        return Evidence(self.combiner.total(parts), expected, remarks, self.combiner.twins)
+        return Evidence(rows.fields, sum(parts[1:], parts[0]), expected, remarks, self.combiner.twins)
 
-    def _predicted(self, rows: EncodedRows, field: int, positions: np.ndarray) -> Expectation:
+    def _predicted(self, rows: EncodedCells, field: int, positions: np.ndarray) -> Expectation:
+        if field >= len(self.binner.fields):
+            return Expectation(is_vague=True)
         states, binned = rows.prediction.states[:, field], self.binner.fields[field]
         if binned.bins and field in self.predictor.vocabulary.numbers:
             ranges = self.predictor.expected_ranges(
@@ -128,9 +136,9 @@ class NetworkScorer(Scorer):
         return self.predictor.expected_label(field, states[orders, positions])
 
     def _remarks(
-        self, rows: EncodedRows, parts: list[np.ndarray], positions: np.ndarray, fields: np.ndarray
+        self, rows: EncodedCells, parts: list[np.ndarray], positions: np.ndarray, fields: np.ndarray
     ) -> pd.DataFrame:
-        """For each cell, the words of the weightiest signal that has any."""
+        """For each cell, the words of the weightiest signal that has any, and the weightiest's name."""
         sizes, found = np.array([part[positions, fields] for part in parts]), []
         says = (sizes > _LEAST_SAY * sizes.sum(0)) & (fields >= 0)
         for signal, size, has_say in zip(self.combiner.signals, sizes, says, strict=True):
@@ -138,19 +146,20 @@ class NetworkScorer(Scorer):
                 asked = np.flatnonzero(has_say & (fields == field))
                 if (remarks := signal.remarks(rows, field, positions[asked])) is not None:
                     found.append((remarks, asked[remarks.index], size[asked[remarks.index]]))
-        none = no_remarks(positions, fields)
+        names = pd.array([signal.name for signal in self.combiner.signals], dtype="str")
+        none = no_remarks(positions, fields).assign(signal=names.take(sizes.argmax(0)))
         if not found:
             return none
         tables, places, weights = zip(*found, strict=True)
         order, chosen = np.argsort(np.concatenate(weights), kind="stable"), np.full(len(positions), -1)
         chosen[np.concatenate(places)[order]] = order  # of several for one cell, the last is kept
         table = pd.concat([none[:0], *tables], ignore_index=True).astype("str")
-        return table.reindex(chosen).set_axis(none.index)
+        return table.reindex(chosen).set_axis(none.index).assign(signal=none["signal"])
 
     def embed(self, cells: pd.DataFrame) -> np.ndarray:
         return self.predictor.embed(self._read(cells)[0])
 
-    def encode(self, rows: Cells, cells: pd.DataFrame | None = None) -> EncodedRows:
+    def encode(self, rows: Cells, cells: pd.DataFrame | None = None) -> EncodedCells:
         """`cells` are the same rows, if they have been binned already."""
         return self._encoded(rows, *self._read(self.binner.transform(rows) if cells is None else cells))
 
@@ -158,8 +167,9 @@ class NetworkScorer(Scorer):
         texts = self.text_fields.read(cells, known)
         return self.predictor.encode(self.text_fields.as_topics(cells, texts)), texts
 
-    def _encoded(self, rows: Cells, table: Encoded, texts: dict[int, Texts]) -> EncodedRows:
-        return EncodedRows(rows, self.binner.fields, self.predictor, self.names, table, texts)
+    def _encoded(self, rows: Cells, table: Encoded, texts: dict[int, Texts]) -> EncodedCells:
+        profile = Profile(self.binner.fields, self.predictor.vocabulary.outcomes, self.combiner.verbatim)
+        return EncodedCells(rows, profile, self.predictor, self.names, table, texts)
 
 
 def _telling_range(ranges: np.ndarray, usual: np.ndarray, bins: np.ndarray) -> np.ndarray:

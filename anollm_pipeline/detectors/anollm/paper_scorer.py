@@ -59,7 +59,7 @@ class PaperScorer(Scorer):
         )
 
     @classmethod
-    def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self:
+    def load(cls, binner: Binner, settings: ModelSettings, folder: Path) -> Self:
         stored = _Stored.model_validate_json((folder / "words.json").read_bytes())
         model = LanguageModel.open(folder / "language_model", settings, trained=True)
         return cls(binner, settings, model, stored.base_model, np.array(stored.orders))
@@ -70,7 +70,7 @@ class PaperScorer(Scorer):
         (folder / "words.json").write_text(stored.model_dump_json(), encoding="utf-8")
 
     def evidence(self, rows: Cells, cells: pd.DataFrame) -> Evidence:
-        return Evidence(self._losses(cells), expected=lambda field, rows: Expectation())
+        return Evidence(self.binner.fields, self._losses(cells), expected=lambda field, rows: Expectation())
 
     def _losses(self, cells: pd.DataFrame) -> np.ndarray:
         """[rows, fields]"""

@@ -23,8 +23,9 @@ _LEAST_VAGUE_SHARE = 0.6  # the same, where the sentence could offer no firm val
 _NO_TEXTS = pd.Series(dtype="str")
 
 
-def top_parts(fields: list[Field], rows: Cells, evidence: Evidence, columns: pd.DataFrame) -> pd.DataFrame:
+def top_parts(rows: Cells, evidence: Evidence, columns: pd.DataFrame) -> pd.DataFrame:
     """Each row's weightiest `columns` of contributions, as in PART_TYPES."""
+    fields = evidence.fields
     top = np.argsort(-columns.to_numpy(), axis=1, kind="stable")[:, :MOST_PARTS]
     sizes = np.take_along_axis(columns.to_numpy(), top, axis=1)
     shown = sizes > _LEAST_SHARE * sizes[:, :1]
@@ -112,7 +113,9 @@ def _worded(
     remark = firm.where(is_firm, wording.together(remarks["note"], ")").fillna(vague))
     clause = wording.together(names, " is ", mark, value.fillna("missing"), mark, " (", remark)
     columns = {"value": value, "expected": expected.where(is_firm), "clause": clause.where(speaker >= 0)}
-    return pd.DataFrame(columns | {"column_name": names, "is_firm": is_firm, "given": given})
+    return pd.DataFrame(
+        columns | {"column_name": names, "is_firm": is_firm, "given": given, "signal": remarks["signal"]}
+    )
 
 
 def _expected(

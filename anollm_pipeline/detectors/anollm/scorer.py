@@ -15,18 +15,21 @@ from anollm_pipeline.columns.typed import Typed
 from anollm_pipeline.detectors.base import Trained
 from anollm_pipeline.model.checkpoint import Checkpoint
 from anollm_pipeline.model.expectation import Expectation
-from anollm_pipeline.profile.bins import Binner
+from anollm_pipeline.profile.bins import Binner, Field
 from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.settings import ModelSettings
 
 
 def no_remarks(rows: np.ndarray, fields: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(dict.fromkeys(["expected", "given", "note"], to_pandas(pa.nulls(len(rows), TEXT))))
+    return pd.DataFrame(
+        dict.fromkeys(["expected", "given", "note", "signal"], to_pandas(pa.nulls(len(rows), TEXT)))
+    )
 
 
 @dataclass(frozen=True)
 class Evidence:
+    fields: list[Field]
     contributions: np.ndarray  # [rows, fields]; a row's add up to its score
     expected: Callable[[int, np.ndarray], Expectation]  # from a field's index and row positions
     # From some cells' rows and fields to what `Signal.remarks` says of each, which is missing where none speaks.
@@ -55,7 +58,7 @@ class Scorer(ABC):
 
     @classmethod
     @abstractmethod
-    def load(cls, binner: Binner, settings: ModelSettings, folder: Path, format_version: int) -> Self: ...
+    def load(cls, binner: Binner, settings: ModelSettings, folder: Path) -> Self: ...
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...

@@ -103,11 +103,11 @@ class VectorDetector(Detector):
         if self.space_.vectoriser is None:
             self.language_model_.save(folder / _LANGUAGE_MODEL)
 
-    def _load(self, folder: Path, format_version: int) -> None:
+    def _load(self, folder: Path) -> None:
         from anollm_pipeline.detectors.vector.storage import load_estimator
 
         self.space_ = _Space.model_validate_json((folder / _SPACE).read_bytes())
-        self.estimator_ = load_estimator(folder / _ESTIMATOR, format_version)
+        self.estimator_ = load_estimator(folder / _ESTIMATOR)
         if self.space_.vectoriser is None:
             from anollm_pipeline.detectors.anollm.detector import AnoLLM
 

@@ -4,10 +4,7 @@ Loading builds only the kinds of object that a detector is made of, and refuses 
 """
 
 import copy
-import io
-import re
 import sys
-import zipfile
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -52,8 +49,8 @@ def save_estimator(estimator: Any, path: Path) -> None:
     skops.io.dump(slim, path)
 
 
-def load_estimator(path: Path, format_version: int) -> Any:
-    data = _from_format_1(path) if format_version == 1 else path.read_bytes()
+def load_estimator(path: Path) -> Any:
+    data = path.read_bytes()
     named = skops.io.get_untrusted_types(data=data)
     if refused := [name for name in named if not _is_trusted(name)]:
         raise UserError(
@@ -66,21 +63,6 @@ def load_estimator(path: Path, format_version: int) -> Any:
 
         slots[name] = torch.nn.Parameter(torch.tensor(slots[name].array), requires_grad=False)
     return estimator
-
-
-def _from_format_1(path: Path) -> bytes:
-    """The same file, with our classes named by the modules that they are in now."""
-    renamed = {"steady": "pyod_fixes", "steady_deep": "pyod_deep_fixes"}
-    data = io.BytesIO()
-    with zipfile.ZipFile(path) as old, zipfile.ZipFile(data, "w") as new:
-        schema = re.sub(
-            r'"anollm_pipeline\.detectors\.(\w+)',
-            lambda found: f'"{__package__}.{renamed.get(found[1], found[1])}',
-            old.read("schema.json").decode(),
-        )
-        for name in old.namelist():
-            new.writestr(name, schema if name == "schema.json" else old.read(name))
-    return data.getvalue()
 
 
 def _is_trusted(name: str) -> bool:

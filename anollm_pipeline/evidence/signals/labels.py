@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus, spread
+from anollm_pipeline.evidence.curve import Part
+from anollm_pipeline.evidence.signals.encoded import EncodedCells
+from anollm_pipeline.evidence.signals.signal import Signal, softplus, spread
 
 MIN_ANOMALIES = 5
 _KEPT_ROWS = 5000
@@ -18,7 +20,7 @@ _TEXT_SCALE = 3.0  # a text's vector has unit length, and would be held back too
 
 
 @dataclass(frozen=True, eq=False)
-class Resemblance(Signal):
+class Resemblance(Signal[EncodedCells]):
     """A logistic regression on the cells' slots and the texts' vectors, so its logit is a sum over fields."""
 
     coefficients: np.ndarray  # the slots', then each text field's
@@ -26,15 +28,15 @@ class Resemblance(Signal):
     unit: np.ndarray  # the held-out median and unit of the logit
 
     @classmethod
-    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+    def fit(cls, training: EncodedCells, held_out: EncodedCells) -> list[Self]:
         return []
 
     @classmethod
     def learn(
         cls,
-        training: EncodedRows,
-        held_out: EncodedRows,
-        anomalies: EncodedRows,
+        training: EncodedCells,
+        held_out: EncodedCells,
+        anomalies: EncodedCells,
         unaided_auc: float,
         seed: int,
     ) -> tuple[Self, float]:
@@ -54,11 +56,12 @@ class Resemblance(Signal):
         weight = _weight(len(anomalies), auc, unaided_auc)
         return cls(coefficients, parts.mean(0), np.array(unit)), weight
 
-    def measure(self, rows: EncodedRows) -> np.ndarray:
+    def measure(self, rows: EncodedCells) -> list[Part]:
         parts = _parts(rows, self.coefficients) - self.centres
         strength = softplus((parts.sum(1) - self.unit[0]) / self.unit[1], 2)
         blame = parts.clip(min=1e-9)
-        return strength[:, None] * blame / blame.sum(1, keepdims=True)
+        shares = blame / blame.sum(1, keepdims=True)
+        return [Part("resemblance", list(range(shares.shape[1])), strength[:, None] * shares)]
 
 
 def _weight(labels: int, auc: float, unaided_auc: float) -> float:
@@ -73,16 +76,16 @@ def _weight(labels: int, auc: float, unaided_auc: float) -> float:
     return float(weight * min(labels / _ENOUGH, 1))
 
 
-def _cell_slots(rows: EncodedRows) -> sparse.csr_array:
+def _cell_slots(rows: EncodedCells) -> sparse.csr_array:
     """[distinct cells, slots]"""
     slots, weights = rows.table.slots.numpy(), rows.table.weights.numpy()
     starts = np.arange(len(slots) + 1) * slots.shape[1]
     return sparse.csr_array(
-        (weights.ravel(), slots.ravel(), starts), shape=(len(slots), rows.vocabulary.starts[-1])
+        (weights.ravel(), slots.ravel(), starts), shape=(len(slots), rows.predictor.vocabulary.starts[-1])
     )
 
 
-def _features(rows: EncodedRows) -> sparse.csr_array:
+def _features(rows: EncodedCells) -> sparse.csr_array:
     slots = _cell_slots(rows)
     blocks = [sum(slots[cells] for cells in rows.table.cells.numpy().T)]
     for texts in rows.texts.values():
@@ -91,9 +94,9 @@ def _features(rows: EncodedRows) -> sparse.csr_array:
     return sparse.hstack(blocks, "csr")
 
 
-def _parts(rows: EncodedRows, coefficients: np.ndarray) -> np.ndarray:
+def _parts(rows: EncodedCells, coefficients: np.ndarray) -> np.ndarray:
     """[rows, fields] of the logit."""
-    start = rows.vocabulary.starts[-1]
+    start = rows.predictor.vocabulary.starts[-1]
     parts = (_cell_slots(rows) @ coefficients[:start])[rows.table.cells.numpy()]
     for field, texts in rows.texts.items():
         end = start + texts.vectors.shape[1]

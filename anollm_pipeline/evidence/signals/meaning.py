@@ -12,7 +12,9 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
+from anollm_pipeline.evidence.curve import Part
+from anollm_pipeline.evidence.signals.encoded import EncodedCells
+from anollm_pipeline.evidence.signals.signal import Signal, softplus
 from anollm_pipeline.model.device import inference
 from anollm_pipeline.profile.counts import look_up
 from anollm_pipeline.profile.pair_table import PairTable
@@ -38,7 +40,7 @@ class Partner:
     shares: np.ndarray
 
     @classmethod
-    def fit(cls, rows: EncodedRows, field: int, names: np.ndarray) -> Self:
+    def fit(cls, rows: EncodedCells, field: int, names: np.ndarray) -> Self:
         keys, values = np.unique(_keys(rows, field)[names >= 0], return_inverse=True)
         entries, counts = np.unique([values, names[names >= 0]], axis=1, return_counts=True)
         return cls(
@@ -46,7 +48,7 @@ class Partner:
         )
 
     def misfits(
-        self, rows: EncodedRows, positions: np.ndarray, weights: np.ndarray, names: np.ndarray
+        self, rows: EncodedCells, positions: np.ndarray, weights: np.ndarray, names: np.ndarray
     ) -> np.ndarray:
         """The log of how much rarer each row's value is among names like its own than among all names."""
         values = look_up(self.keys, np.arange(1, len(self.keys) + 1), _keys(rows, self.field)[positions]) - 1
@@ -57,7 +59,7 @@ class Partner:
 
 
 @dataclass(frozen=True, eq=False)
-class Meaning(Signal):
+class Meaning(Signal[EncodedCells]):
     is_slow: ClassVar[bool] = True
 
     column: str
@@ -67,17 +69,17 @@ class Meaning(Signal):
     partners: list[Partner]
 
     @classmethod
-    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+    def fit(cls, training: EncodedCells, held_out: EncodedCells) -> list[Self]:
         found = []
         for column, own in training.of_kind("category").items():
-            labels = training.cells.labels(column)
+            labels = training.labels(column)
             wordy = labels.distinct.str.contains(_WORD) & ~labels.distinct.str.fullmatch(_CODE)
             seen_once = np.sum(labels.counts == 1)
             if len(wordy) < _FEWEST_NAMES or wordy.mean() < 0.5 or seen_once < _FEWEST_NEW * len(training):
                 continue
             gains = {
                 field: -PairTable.of(labels.keys, _keys(training, field))
-                .misfits(held_out.cells.labels(column).keys, _keys(held_out, field))[0]
+                .misfits(held_out.labels(column).keys, _keys(held_out, field))[0]
                 .mean()
                 for field, other in enumerate(training.fields[:40])
                 if field != own and other.kind in ("category", "number", "text")
@@ -90,19 +92,16 @@ class Meaning(Signal):
             for _, column, fields in sorted(found, reverse=True)[:_MOST_COLUMNS]
         ]
 
-    def refit(self, normal: EncodedRows) -> Self:
+    def refit(self, normal: EncodedCells) -> Self:
         return self._of(normal, self.column, [partner.field for partner in self.partners])
 
-    def measure(self, rows: EncodedRows) -> np.ndarray:
-        found = rows.zeros()
-        found[:, rows.of_kind("category")[self.column]] = np.nan_to_num(
-            softplus(rows.once(self.misfits).sum(1))
-        )
-        return found
+    def measure(self, rows: EncodedCells) -> list[Part]:
+        evidence = np.nan_to_num(softplus(rows.once(self.misfits).sum(1, keepdims=True)))
+        return [Part("meaning", [rows.of_kind("category")[self.column]], evidence)]
 
-    def misfits(self, rows: EncodedRows) -> np.ndarray:
+    def misfits(self, rows: EncodedCells) -> np.ndarray:
         """[rows, partners]. NaN for a name that is known."""
-        labels, found = rows.cells.labels(self.column), np.full((len(rows), len(self.partners)), np.nan)
+        labels, found = rows.labels(self.column), np.full((len(rows), len(self.partners)), np.nan)
         new = np.unique(labels.codes[(labels.codes >= 0) & ~np.isin(labels.keys, self.known)])
         for start in range(0, len(new), _PART):
             part = new[start : start + _PART]
@@ -114,7 +113,7 @@ class Meaning(Signal):
             )
         return found
 
-    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
+    def remarks(self, rows: EncodedCells, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         if rows.fields[field].column != self.column:
             return None
         misfits = np.nan_to_num(rows.once(self.misfits)[positions])
@@ -123,8 +122,8 @@ class Meaning(Signal):
         return pd.DataFrame({"expected": pd.Series(dtype="str"), "given": worst})[misfits.sum(1) > 1]
 
     @classmethod
-    def _of(cls, rows: EncodedRows, column: str, fields: list[int]) -> Self:
-        labels = rows.cells.labels(column)
+    def _of(cls, rows: EncodedCells, column: str, fields: list[int]) -> Self:
+        labels = rows.labels(column)
         kept = np.argsort(-labels.counts, kind="stable")[:_MOST_NAMES]
         places = np.full(len(labels.distinct), -1)
         places[kept] = np.arange(len(kept))
@@ -134,7 +133,7 @@ class Meaning(Signal):
             column, names, np.unique(labels.keys), rows.names.vectors(names).astype(np.float16), partners
         )
 
-    def _cosines(self, rows: EncodedRows, names: list[str]) -> torch.Tensor:
+    def _cosines(self, rows: EncodedCells, names: list[str]) -> torch.Tensor:
         """[known names, these]"""
         if not self.vectors.size:
             vectorizer, known = self._letters
@@ -161,9 +160,9 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
 
 
-def _keys(rows: EncodedRows, field: int) -> np.ndarray:
+def _keys(rows: EncodedCells, field: int) -> np.ndarray:
     """A category by its label, a number by a wide bin, and a text by its topic."""
     if rows.fields[field].kind == "category":
-        return rows.cells.labels(rows.fields[field].column).keys
-    values = rows.targets[:, field] / (_BIN if field in rows.vocabulary.numbers else 1)
+        return rows.labels(rows.fields[field].column).keys
+    values = rows.targets[:, field] / (1 if field in rows.profile.categories else _BIN)
     return pd.util.hash_array(np.rint(values) + 0.0)

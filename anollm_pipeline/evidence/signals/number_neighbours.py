@@ -10,15 +10,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from anollm_pipeline.evidence.curve import Part
 from anollm_pipeline.evidence.signals.neighbours import KEPT_ROWS, squared_distances
-from anollm_pipeline.evidence.signals.signal import REACH, EncodedRows, Signal
+from anollm_pipeline.evidence.signals.signal import REACH, Signal
 from anollm_pipeline.profile.cells import Cells, signed_log
+from anollm_pipeline.profile.profiled import ProfiledCells
 
 _SHRINKAGE = 0.1  # added to each variance before whitening
 
 
 @dataclass(frozen=True, eq=False)
-class NumberNeighbours(Signal):
+class NumberNeighbours(Signal[ProfiledCells]):
     is_slow: ClassVar[bool] = True
     on_logs: ClassVar[bool] = False
 
@@ -28,13 +30,13 @@ class NumberNeighbours(Signal):
     points: np.ndarray
 
     @classmethod
-    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
-        columns = [name for name in training.of_kind("number") if name not in training.explained]
+    def fit(cls, training: ProfiledCells, held_out: ProfiledCells) -> list[Self]:
+        columns = [name for name in training.of_kind("number") if name not in training.profile.explained]
         blank = np.empty(0)
         return [cls(columns, blank, blank, blank).refit(training)] if len(columns) > 1 else []
 
-    def refit(self, normal: EncodedRows) -> Self:
-        rows = normal.cells.sample(KEPT_ROWS)
+    def refit(self, normal: ProfiledCells) -> Self:
+        rows = normal.sample(KEPT_ROWS)
         values = np.ma.masked_invalid(self._values(rows))
         # One mistyped value must not flatten its column.
         filled = np.where(values.mask, np.ma.median(values, 0).filled(0), values.data)
@@ -49,12 +51,10 @@ class NumberNeighbours(Signal):
             signal = replace(signal, whitening=(axes / np.sqrt(variances.clip(0) + _SHRINKAGE)) @ axes.T)
         return replace(signal, points=signal._points(rows))
 
-    def measure(self, rows: EncodedRows) -> np.ndarray:
-        found, fields = rows.zeros(), rows.of_kind("number")
-        found[:, [fields[name] for name in self.columns]] = squared_distances(
-            self.points, self._points(rows.cells)
-        )
-        return found
+    def measure(self, rows: ProfiledCells) -> list[Part]:
+        fields, kind = rows.of_kind("number"), "log_distance" if self.on_logs else "distance"
+        squares = squared_distances(self.points, self._points(rows))
+        return [Part(kind, [fields[name] for name in self.columns], squares)]
 
     def _values(self, rows: Cells) -> np.ndarray:
         values = rows.matrix(self.columns)

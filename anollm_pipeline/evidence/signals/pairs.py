@@ -11,12 +11,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from anollm_pipeline.evidence.curve import Part
 from anollm_pipeline.evidence.signals.counted_pairs import CountedPairs, pair_keys
-from anollm_pipeline.evidence.signals.signal import EncodedRows, softplus
+from anollm_pipeline.evidence.signals.signal import softplus
 from anollm_pipeline.profile import wording
 from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.profile.counts import Counts
 from anollm_pipeline.profile.pair_table import PairTable
+from anollm_pipeline.profile.profiled import ProfiledCells
 
 _MAX_PAIRS = 48
 _MAX_CANDIDATES = 600
@@ -46,12 +48,12 @@ class Pairs(CountedPairs):
     weights: np.ndarray  # [pairs]. In one that tells little, a large misfit is mostly a habit broken
 
     @classmethod
-    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
+    def fit(cls, training: ProfiledCells, held_out: ProfiledCells) -> list[Self]:
         """Takes the pairs that best predict each other in rows that they were not counted on."""
-        columns, counted = list(training.of_kind("category", "text")), training.cells.sample(_CHOICE_ROWS)
+        columns, counted = list(training.of_kind("category", "text")), training.sample(_CHOICE_ROWS)
         by_distance = sorted(combinations(range(len(columns)), 2), key=lambda pair: pair[1] - pair[0])
         # A code would only repeat what its name says of the other columns.
-        names = {code: name for name, code in training.twins}
+        names = {code: name for name, code in training.profile.twins}
         candidates = [
             [first, second]
             for first, second in ((columns[a], columns[b]) for a, b in islice(by_distance, _MAX_CANDIDATES))
@@ -59,9 +61,7 @@ class Pairs(CountedPairs):
         ]
         gains = np.zeros(len(candidates))
         for index, pair in enumerate(candidates):
-            gains[index] = (
-                -PairTable.of(*pair_keys(counted, pair)).misfits(*pair_keys(held_out.cells, pair)).mean()
-            )
+            gains[index] = -PairTable.of(*pair_keys(counted, pair)).misfits(*pair_keys(held_out, pair)).mean()
         best = [i for i in np.argsort(-gains, kind="stable")[:_MAX_PAIRS] if gains[i] > _LEAST_INFORMATION]
         if not best:
             return []
@@ -69,15 +69,16 @@ class Pairs(CountedPairs):
         pairs = [candidates[i] for i in best]
         return [cls(pairs=pairs, weights=weights, counts=Counts.total([])).refit(training)]
 
-    def measure(self, rows: EncodedRows) -> np.ndarray:
+    def measure(self, rows: ProfiledCells) -> list[Part]:
         found, fields = rows.zeros(), rows.of_kind("category", "text")
         for index, pair in enumerate(self.pairs):
             evidence = rows.once(self._evidence, index)
             found[:, fields[pair[1]]] += evidence[0]
             found[:, fields[pair[0]]] += evidence[1]
-        return found
+        paired = sorted({fields[name] for pair in self.pairs for name in pair})
+        return [Part("pair", paired, found[:, paired])]
 
-    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
+    def remarks(self, rows: ProfiledCells, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         """The other cell of the worst pair: what it nearly always goes with, or how seldom it went with this one."""
         column = rows.fields[field].column
         mine = [index for index, pair in enumerate(self.pairs) if column in pair]
@@ -91,7 +92,7 @@ class Pairs(CountedPairs):
         )
         worst = np.where(sizes.max(0) > _WORTH_SAYING, np.array(mine)[sizes.argmax(0)], -1)
         found = [
-            self._seen(index, column, rows.cells, positions, np.flatnonzero(worst == index))
+            self._seen(index, column, rows, positions, np.flatnonzero(worst == index))
             for index in np.unique(worst[worst >= 0])
         ]
         if not found:
@@ -122,7 +123,7 @@ class Pairs(CountedPairs):
         given, other = np.full(len(places), pair[side], object), np.asarray(cells[pair[side]].array[chosen])
         return _Seen(places, given, other, together, totals[side].astype(int), commonest * is_settled)
 
-    def _evidence(self, rows: EncodedRows, index: int) -> np.ndarray:
+    def _evidence(self, rows: ProfiledCells, index: int) -> np.ndarray:
         """[2, rows]: against the second cell, and against the first."""
-        misfits = self.tables[index].misfits(*pair_keys(rows.cells, self.pairs[index]), self.own)
+        misfits = self.tables[index].misfits(*pair_keys(rows, self.pairs[index]), self.own)
         return self.weights[index] * np.square(softplus(misfits))

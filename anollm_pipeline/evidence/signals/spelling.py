@@ -14,9 +14,11 @@ import pandas as pd
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus
+from anollm_pipeline.evidence.curve import Part
+from anollm_pipeline.evidence.signals.signal import Signal, softplus
 from anollm_pipeline.profile import wording
 from anollm_pipeline.profile.cells import Labels
+from anollm_pipeline.profile.profiled import ProfiledCells
 
 _MOST_KNOWN = 1500  # values that a slip may be of, the commonest
 _MOST_COUNTED = 20_000
@@ -40,27 +42,27 @@ class SpellingColumn:
 
 
 @dataclass(frozen=True, eq=False)
-class Spelling(Signal):
+class Spelling(Signal[ProfiledCells]):
     reads_categories_only: ClassVar[bool] = True
 
     columns: list[SpellingColumn]
 
     @classmethod
-    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
-        signal = cls([]).refit(training)
-        return [signal] if signal.columns else []
+    def fit(cls, training: ProfiledCells, held_out: ProfiledCells) -> list[Self]:
+        columns = (_column(name, training.labels(name)) for name in training.of_kind("category", "text"))
+        return [cls(found)] if (found := [column for column in columns if column]) else []
 
-    def refit(self, normal: EncodedRows) -> Self:
-        found = (_column(name, normal.cells.labels(name)) for name in normal.of_kind("category", "text"))
-        return replace(self, columns=[column for column in found if column])
+    def refit(self, normal: ProfiledCells) -> Self:
+        return replace(
+            self, columns=[_column(old.name, normal.labels(old.name)) or old for old in self.columns]
+        )
 
-    def measure(self, rows: EncodedRows) -> np.ndarray:
-        found, fields = rows.zeros(), rows.of_kind("category", "text")
-        for column in self.columns:
-            found[:, fields[column.name]] = rows.once(self._slips_in, column)[0]
-        return found
+    def measure(self, rows: ProfiledCells) -> list[Part]:
+        fields = rows.of_kind("category", "text")
+        slips = np.column_stack([rows.once(self._slips_in, column)[0] for column in self.columns])
+        return [Part("spelling", [fields[column.name] for column in self.columns], slips)]
 
-    def remarks(self, rows: EncodedRows, field: int, positions: np.ndarray) -> pd.DataFrame | None:
+    def remarks(self, rows: ProfiledCells, field: int, positions: np.ndarray) -> pd.DataFrame | None:
         binned = rows.fields[field]
         column = next((column for column in self.columns if column.name == binned.column), None)
         if column is None:
@@ -71,8 +73,8 @@ class Spelling(Signal):
         texts = wording.cut(pd.Series([*spelled, None], dtype="str").take(places))
         return pd.DataFrame({"expected": texts.array, "given": ""}).dropna()
 
-    def _slips_in(self, rows: EncodedRows, column: SpellingColumn) -> tuple[np.ndarray, np.ndarray]:
-        labels = rows.cells.labels(column.name)
+    def _slips_in(self, rows: ProfiledCells, column: SpellingColumn) -> tuple[np.ndarray, np.ndarray]:
+        labels = rows.labels(column.name)
         evidence, meant = self._slips(column, labels.distinct)
         return labels.for_rows(evidence, 0), labels.for_rows(meant, 0)
 

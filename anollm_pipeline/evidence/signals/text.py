@@ -1,13 +1,15 @@
 """Whether a free text is odd in itself. Its vector tells its subject, and its words tell its style."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from anollm_pipeline.evidence.curve import Part
+from anollm_pipeline.evidence.signals.encoded import EncodedCells
 from anollm_pipeline.evidence.signals.neighbours import nearest_rows
-from anollm_pipeline.evidence.signals.signal import EncodedRows, Signal, softplus, spread
+from anollm_pipeline.evidence.signals.signal import Signal
 
 if TYPE_CHECKING:
     from anollm_pipeline.model.network.topics import Texts
@@ -16,28 +18,27 @@ _KEPT_TEXTS = 2048
 _NEIGHBOURS = 3
 _PRIOR_TOKENS = 1000  # how many tokens of general language are mixed into the counts
 _MISSING_WEIGHT = 2.0
-_LEAST_UNITS = (0.15, 0.08, 2.0)  # of the three measures
+_KINDS = "text_spread", "text_distance", "text_words"
 
 
 @dataclass(frozen=True, eq=False)
-class TextOddness(Signal):
+class TextOddness(Signal[EncodedCells]):
     field: int
     mean: np.ndarray
     whitening: np.ndarray
     kept: np.ndarray  # [texts, width]
     token_oddness: np.ndarray  # [vocabulary]: log of a token's share of general language over its share here
     missing: float  # what a missing text counts for
-    unit: np.ndarray  # [2, 3]: the held-out median and unit of each measure
 
     @classmethod
-    def fit(cls, training: EncodedRows, held_out: EncodedRows) -> list[Self]:
-        return [cls._of(training, field)._scaled(held_out) for field in training.texts]
+    def fit(cls, training: EncodedCells, held_out: EncodedCells) -> list[Self]:
+        return [cls._of(training, field) for field in training.texts]
 
-    def refit(self, normal: EncodedRows) -> Self:
-        return replace(self._of(normal, self.field), unit=self.unit)
+    def refit(self, normal: EncodedCells) -> Self:
+        return self._of(normal, self.field)
 
     @classmethod
-    def _of(cls, normal: EncodedRows, field: int) -> Self:
+    def _of(cls, normal: EncodedCells, field: int) -> Self:
         texts = normal.texts[field]
         counts, width = texts.counts, texts.vectors.shape[1]
         shares = (counts / max(counts.sum(), 1)).astype(np.float32)
@@ -63,22 +64,14 @@ class TextOddness(Signal):
 
         # A text that is left out escapes all three measures, so it counts by how seldom that happens.
         missing = 1 + _MISSING_WEIGHT * max(1 - 2 * np.mean(texts.codes < 0), 0)
-        unit = np.array([[0.0] * 3, [1.0] * 3])
-        return cls(field, mean, whitening.astype(np.float32), kept, oddness, missing, unit)
+        return cls(field, mean, whitening.astype(np.float32), kept, oddness, missing)
 
-    def _scaled(self, held_out: EncodedRows) -> Self:
-        texts = held_out.texts[self.field]
-        measures = self._measures(texts)[texts.codes[texts.codes >= 0]].T
-        return replace(self, unit=np.column_stack(list(map(spread, measures, _LEAST_UNITS, strict=True))))
-
-    def measure(self, rows: EncodedRows) -> np.ndarray:
+    def measure(self, rows: EncodedCells) -> list[Part]:
         texts = rows.texts[self.field]
-        from_mean, from_neighbours, words = ((self._measures(texts) - self.unit[0]) / self.unit[1]).T
-        # Words mislead more often than vectors do, so they count only once they are beyond most normal texts.
-        oddness = softplus(0.7 * from_mean + 0.3 * from_neighbours + 1, 3) + 1.5 * softplus(words - 1.2, 4)
-        found = rows.zeros()
-        found[:, self.field] = texts.for_rows(oddness, missing=self.missing)
-        return found
+        measures = zip(_KINDS, self._measures(texts).T.clip(min=0), strict=True)
+        parts = {kind: texts.for_rows(values) for kind, values in measures}
+        parts["no_text"] = self.missing * (texts.codes < 0)
+        return [Part(kind, [self.field], evidence[:, None]) for kind, evidence in parts.items()]
 
     def _measures(self, texts: Texts) -> np.ndarray:
         """[distinct, 3]: Mahalanobis distance, cosine distance to the nearest normal texts, and the words."""

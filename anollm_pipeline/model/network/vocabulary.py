@@ -37,8 +37,8 @@ class Encoded:
         return replace(self, cells=self.cells[rows], past=self.past and self.past.take(rows))
 
     def to(self, device: torch.device) -> Encoded:
-        parts = (getattr(self, part.name) for part in fields(self))
-        return Encoded(*(None if part is None else part.to(device) for part in parts))
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        return replace(self, **{name: part.to(device) for name, part in parts.items() if part is not None})
 
 
 class Vocabulary(BaseModel, frozen=True):

@@ -12,6 +12,7 @@ from anollm_pipeline.detectors import load_detector, make_detector, quality
 from anollm_pipeline.detectors.base import Detector
 from anollm_pipeline.detectors.split import NORMAL
 from anollm_pipeline.errors import UserError
+from anollm_pipeline.migrations.models import can_be_tried_on_held_out_rows
 from anollm_pipeline.pipeline.score.chunk import loaded
 from anollm_pipeline.pipeline.train.selection import for_detector
 from anollm_pipeline.pipeline.train.shards import labels_of, learned_ids, read_faults, read_shards
@@ -120,7 +121,7 @@ def _try(table: Table, detector: Detector, rows: Typed, stored: pa.Table) -> Qua
 
 def _comparable_live(table: Table, schema: Schema) -> Detector | None:
     name = table.ledger().live
-    if name is None or table.card(name).format_version == 1:  # which stores its held-out rows for good
+    if name is None or not can_be_tried_on_held_out_rows(table.card(name).format_version):
         return None
     try:
         live = loaded(table.layout.detector(name))

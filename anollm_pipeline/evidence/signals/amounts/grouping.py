@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from anollm_pipeline.evidence.signals.signal import EncodedRows
 from anollm_pipeline.profile.cells import Cells
 from anollm_pipeline.profile.counts import look_up
+from anollm_pipeline.profile.profiled import ProfiledCells
 
 MAD = 1.4826  # a normal distribution's deviation over its median absolute one
 _MOST_CATEGORIES = 24
@@ -69,14 +69,14 @@ class Grouping:
         return float(np.mean(np.square(self.table[:, 1]))) if len(self.table) else 0.0
 
 
-def candidate_groupings(rows: EncodedRows) -> Iterator[Grouping]:
+def candidate_groupings(rows: ProfiledCells) -> Iterator[Grouping]:
     def blank(column: str, part: str | None = None) -> Grouping:
         return Grouping(column, part, 1, np.empty(0, np.uint64), np.empty((0, 3)))
 
-    categories = [name for name in rows.of_kind("category") if len(rows.cells.labels(name).distinct) > 1]
+    categories = [name for name in rows.of_kind("category") if len(rows.labels(name).distinct) > 1]
     yield from map(blank, categories[:_MOST_CATEGORIES])
     for column in list(rows.of_kind("weekday", "part_of_day"))[:2]:
-        times = rows.cells[column]
+        times = rows[column]
         days = (times.quantile(0.99) - times.quantile(0.01)).days if times.notna().any() else 0
         shown_by = {"day of the week": 14, "time of month": 55, "time of year": 330}  # days of history
         yield from (blank(column, part) for part, least in shown_by.items() if days >= least)

@@ -11,9 +11,8 @@ from typing import Self
 import numpy as np
 
 from anollm_pipeline.evidence.signals.amounts.grouping import MAD, Grouping
-from anollm_pipeline.evidence.signals.signal import statistic
 from anollm_pipeline.profile.cells import LARGEST, Cells
-from anollm_pipeline.profile.counts import Counts, look_up
+from anollm_pipeline.profile.counts import Counts, look_up, statistic
 
 _SCALE_ROWS = 6  # how many rows' worth of the column's spread each group's own starts with
 _DEGREES = 4  # of freedom of the residuals' Student's t
@@ -33,6 +32,7 @@ class AmountModel:
     scale: float = 1
     recent: Counts | None = None  # from the context
     own: bool = False  # it includes the rows that are measured
+    counted_as: str = "amounts"  # keeps its sums in `Counts` apart from another model's of the same column
 
     def expected(self, rows: Cells, spreads: float) -> np.ndarray:
         """[rows, 2]: the column's values at this many spreads to either side of what is expected."""
@@ -142,7 +142,7 @@ class AmountModel:
         return found
 
     def _statistic(self, grouping: Grouping) -> int:
-        return statistic("amounts", self.column, grouping.column, grouping.part or "")
+        return statistic(self.counted_as, self.column, grouping.column, grouping.part or "")
 
     def _values(self, rows: Cells) -> np.ndarray:
         values = self._with_zeros(rows)

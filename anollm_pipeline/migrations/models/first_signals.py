@@ -1,30 +1,30 @@
 """The signals that a model saved in format 1 has the data for. Each kept its own unit, which becomes its weight."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
 
-from anollm_pipeline.evidence.combiner import Combiner, Weight
+from anollm_pipeline.evidence.combiner import Combiner
 from anollm_pipeline.evidence.signals.labels import Resemblance
-from anollm_pipeline.evidence.signals.neighbours import Neighbours
 from anollm_pipeline.evidence.signals.pairs import Pairs
 from anollm_pipeline.evidence.signals.remoteness import Remoteness
-from anollm_pipeline.evidence.signals.signal import Signal, statistic
+from anollm_pipeline.evidence.signals.signal import Signal
 from anollm_pipeline.evidence.signals.surprise import Surprise
-from anollm_pipeline.evidence.signals.text import TextOddness
+from anollm_pipeline.migrations.models.retired import Neighbours
+from anollm_pipeline.migrations.models.weights import Converter, Weight
+from anollm_pipeline.model.network.vocabulary import Vocabulary
+from anollm_pipeline.profile.bins import Field
 from anollm_pipeline.profile.cells import label_keys
-from anollm_pipeline.profile.counts import Counts
-
-if TYPE_CHECKING:
-    from anollm_pipeline.model.network.vocabulary import Vocabulary
-    from anollm_pipeline.profile.bins import Field
+from anollm_pipeline.profile.counts import Counts, statistic
 
 _OUTCOMES = 4001  # of one field, in the keys of a pair
 
 
-def read_format_1_signals(folder: Path, fields: list[Field], vocabulary: Vocabulary) -> Combiner:
+def read_first_signals(
+    folder: Path, fields: list[Field], vocabulary: Vocabulary, converter: Converter
+) -> Combiner:
     stored: dict[str, dict[str, Any]] = {}
     for key, array in sorted(load_file(folder / "signals.safetensors").items()):
         signal, part = key.rsplit(".", 1)
@@ -34,7 +34,7 @@ def read_format_1_signals(folder: Path, fields: list[Field], vocabulary: Vocabul
     for name, parts in stored.items():
         kind = name.split(".")[1]
         if kind == "text":
-            signals.append(TextOddness(**parts))
+            signals.append(converter.text(**parts))
             weights.append(1)
         elif kind == "resemblance":
             weights.append(parts.pop("weight"))
@@ -47,7 +47,7 @@ def read_format_1_signals(folder: Path, fields: list[Field], vocabulary: Vocabul
                 signals.append(Remoteness(**parts, medians=stored["0000.surprise"]["medians"]))
             else:
                 signals.append(Surprise(**parts) if kind == "surprise" else Neighbours(**parts))
-    return Combiner(signals, [Weight(np.full(len(fields), weight)) for weight in weights])
+    return converter.combiner(signals, [Weight(np.full(len(fields), weight)) for weight in weights])
 
 
 def _pairs(parts: dict[str, np.ndarray], fields: list[Field], vocabulary: Vocabulary) -> Pairs:

@@ -12,7 +12,7 @@ from anollm_pipeline.evidence.checks.ranges import Range
 from anollm_pipeline.evidence.checks.unreadable import Unreadable
 
 
-def read_format_1_checks(folder: Path, as_published: bool) -> Checklist:
+def read_first_checks(folder: Path, as_published: bool) -> Checklist:
     if (vectors := folder / "vectors.json").exists():
         return Checklist(
             checks=[Unreadable(), *_from_invariants(json.loads(vectors.read_bytes())["invariants"])]
