@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The runs behind docs/benchmarks.md. It resumes where it stopped.
 #   benchmarks/accuracy.sh DATA_FOLDER DETECTORS SUITE...
-# The suites `evidence` and `cases` take one preset for DETECTORS.
+# The suite `cases` takes one preset for DETECTORS.
 set -euo pipefail
 data=$1 detectors=$2
 shift 2
@@ -24,7 +24,6 @@ for suite in "$@"; do
         text) bench "$data"/text/{sms_spam,20ng,agnews}.parquet "${caps[@]}" ;;
         dirty) bench "${ten[@]}" "${caps[@]}" --contamination 0.05 ;;
         labels) bench "$data/text" "${caps[@]}" --labels 20 ;;
-        evidence) python -m benchmarks.evidence "$data" --preset "$detectors" --out "$out" ;;
         cases) python "$data/../cases.py" "$detectors" ;;
         *) echo "Unknown suite: $suite" >&2 && exit 1 ;;
     esac
