@@ -16,7 +16,7 @@ from anollm_pipeline.columns.text import TEXT, spell
 from anollm_pipeline.sources.databases import text_rows, unfit
 from anollm_pipeline.sources.databases.reader import Since, common_key_type
 
-_KEY_TYPES = {
+_KEY_TYPES: dict[type, str] = {
     int: "integer",
     Decimal: "decimal",
     float: "double",
