@@ -19,9 +19,12 @@ _TAIL_SHARE, _TAIL_ROWS = 0.1, 15  # the tail is at least this much of the score
 _WILD = 25  # times the tail's median. One score beyond it is taken for a fault
 _HIGH = 6  # times the same. No score counts for more in the fit, so that faults in the history lift it little
 _EVEN = 2  # rows above the threshold at which counting them is trusted as much as the fitted tail
+# A weight is the stake to this power. That catches the most money if the share of the faults that a threshold catches
+# goes with the root of its false alerts. See benchmarks/large_bills.py.
+_POWER = 2
 # The most that one row's weight may be, in another's. So the rent is no finding merely for being large, and a small
-# row never needs over four spreads more than it would with no weights.
-_HEAVIEST = 50
+# row never needs over six spreads more than it would with no weights.
+_HEAVIEST = 400
 
 
 class Calibration(BaseModel, frozen=True):
@@ -90,7 +93,7 @@ class Calibration(BaseModel, frozen=True):
 
     def _lifts(self, log_stakes: np.ndarray) -> np.ndarray:
         """A row with the typical amount has none."""
-        return self.spread * (np.minimum(log_stakes, np.log(_HEAVIEST)) - log_stake(1, 1))
+        return self.spread * (np.minimum(_POWER * log_stakes, np.log(_HEAVIEST)) - _POWER * log_stake(1, 1))
 
     def _tail(self, least_share: float) -> tuple[float, int, float]:
         """Where the tail starts, its rows, and their mean height above the start."""

@@ -31,12 +31,12 @@ def test_the_alert_rate_holds_over_all_amounts(shape, width, held_out, alert_rat
 
 def test_alerts_are_shared_out_by_the_money_at_stake_up_to_a_limit():
     calibration = Calibration.fit(*normal_rows(4000, 0))
-    scores = np.random.default_rng(1).exponential(size=400_000)
-    tiny, typical, tenfold, refund, huge = (
-        flags(calibration, scores, [amount]).mean() for amount in (0.03, 40, 400, -400, 1e15)
+    scores = np.random.default_rng(1).exponential(size=2_000_000)
+    tiny, typical, fourfold, refund, huge = (
+        flags(calibration, scores, [amount]).mean() for amount in (0.03, 40, 160, -160, 1e15)
     )
-    assert typical / tiny == pytest.approx(2, rel=0.3) and tenfold / tiny == pytest.approx(11, rel=0.3)
-    assert refund == tenfold < huge < 0.1
+    assert typical / tiny == pytest.approx(4, rel=0.3) and fourfold / tiny == pytest.approx(25, rel=0.3)
+    assert refund == fourfold < huge < 0.1
 
 
 def test_a_table_with_no_amounts_has_one_threshold():
