@@ -24,6 +24,7 @@ _GAINS = 0.1, 0.6  # nats a row, between which a model goes from no weight to it
 _FEW, _PLAIN_SHARE = 3, 0.3  # among so few numbers, one that no group explains is still judged by its log
 _TAIL_ROWS, _WIDEST_TAIL = 200, 1.7  # a tail that seems wider still is made of faults
 _MISMATCH = 4  # of score, from which a row is taken to be in the wrong group
+_ORDINARY = 3  # deviations from its column's mean. An amount further out is wrong for any group
 _REACH = 1.28  # spreads, to either side of a normal distribution's middle 80%
 
 
@@ -102,7 +103,8 @@ class Amounts(Signal[ProfiledCells]):
         group = rows.of_kind("category").get(groupings[0].column) if groupings else None
         if group is None:
             return own
-        moved = own * (mismatches[:, [group]] > _MISMATCH)
+        is_ordinary = np.abs(rows.targets[:, [rows.of_kind("number")[self.model.column]]]) < _ORDINARY
+        moved = own * (mismatches[:, [group]] > _MISMATCH) * is_ordinary
         found = own - moved
         found[:, group] += moved.sum(1)
         return found
