@@ -116,7 +116,9 @@ def mark_rows(
     causes = Causes(rows, columns, categories, departures, rest.scores > threshold)
     scores, failures, parts = scored.scores, scored.failures, scored.reasons
     scores, others = _without_failures(scores, rest.reasons, failures)
-    odd, unruled = np.flatnonzero(scores > threshold), _without_ruled(rest, failures, hits)
+    # A guess at a rare value may itself be at odds with its row, so it too can only clear one.
+    unruled = np.minimum(*(_without_ruled(each, failures, hits) for each in (rest, scored)))
+    odd = np.flatnonzero(scores > threshold)
     has_failed, made = np.isin(np.arange(len(rows)), failures["row"]), []
     for each in (each for each in hits if len(each.rows)):
         met, read = causes.of_rule(*each)
