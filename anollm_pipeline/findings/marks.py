@@ -4,7 +4,8 @@ Rows are marked a chunk at a time, in any process. Marks are grouped into findin
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -112,13 +113,17 @@ def mark_rows(
         rest = _judged_again(
             scored, second, again, departures.columns, np.zeros(len(rows), bool), rows, categories
         )
+        # The guess may itself be at odds with its row, which is then no odder than its other cells were.
+        own = scored.reasons[
+            _is_put_back(departures.columns, scored.reasons) & scored.reasons["row"].isin(again)
+        ]
+        others = scored.scores - np.bincount(own["row"], own["contribution"], len(rows))
+        rest = replace(rest, scores=np.minimum(rest.scores, others))
 
     causes = Causes(rows, columns, categories, departures, rest.scores > threshold)
     scores, failures, parts = scored.scores, scored.failures, scored.reasons
     scores, others = _without_failures(scores, rest.reasons, failures)
-    # A guess at a rare value may itself be at odds with its row, so it too can only clear one.
-    unruled = np.minimum(*(_without_ruled(each, failures, hits) for each in (rest, scored)))
-    odd = np.flatnonzero(scores > threshold)
+    odd, unruled = np.flatnonzero(scores > threshold), _without_ruled(rest, failures, hits)
     has_failed, made = np.isin(np.arange(len(rows)), failures["row"]), []
     for each in (each for each in hits if len(each.rows)):
         met, read = causes.of_rule(*each)
@@ -233,6 +238,15 @@ def _plain(parts: pd.DataFrame, categories: list[str]) -> pd.Series:
     return parts["column_name"] + " is " + value.fillna("missing") + remark
 
 
+def _is_put_back(
+    put_back: dict[str, np.ndarray], cells: pd.DataFrame, named_in: str = "column_name"
+) -> np.ndarray:
+    found = np.zeros(len(cells), bool)
+    for column, chosen in put_back.items():
+        found |= (cells[named_in] == column).to_numpy() & chosen[cells["row"]]
+    return found
+
+
 def _judged_again(
     scored: Scored,
     second: Scored,
@@ -248,11 +262,7 @@ def _judged_again(
     them is dropped, and the guess can only clear a row.
     """
 
-    def is_put_back(cells: pd.DataFrame, named_in: str = "column_name") -> np.ndarray:
-        found = np.zeros(len(cells), bool)
-        for column, chosen in put_back.items():
-            found |= (cells[named_in] == column).to_numpy() & chosen[cells["row"]]
-        return found
+    is_put_back = partial(_is_put_back, put_back)
 
     def of_others(lines: pd.DataFrame) -> pd.DataFrame:
         return lines[~lines["row"].isin(again)]
