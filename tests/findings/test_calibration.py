@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from anollm_pipeline import AnoLLM
 from anollm_pipeline.detectors.split import hold_out
 from anollm_pipeline.findings.calibration import Calibration
+from tests.findings.purchases import history, purchases
 
 
 @pytest.mark.parametrize("shape", ["exponential", "normal", "lognormal"])
@@ -44,6 +46,21 @@ def test_a_heavy_tail_is_not_taken_for_faults(tail, held_out):
         "beside ties": random.normal(5, 1, (40, held_out)) * (random.random((40, held_out)) < 0.05),
     }[tail]
     assert np.mean([Calibration.fit(each).valley is not None for each in scores]) <= 0.1
+
+
+def test_typos_in_the_history_do_not_hide_their_like():
+    def with_typos(rows, seed):
+        random = np.random.default_rng(seed)
+        is_wrong = random.random(len(rows)) < 0.04
+        for row, name in rows.loc[is_wrong, "department"].items():
+            at = random.integers(len(name))
+            rows.loc[row, "department"] = name[:at] + random.choice(list("qxzjkwv")) + name[at + 1 :]
+        return rows, is_wrong
+
+    model = AnoLLM("small", steps=100, context=False).fit(with_typos(history(), 0)[0])
+    rows, is_wrong = with_typos(purchases(2000, "2026-01-01", 181, seed=1), 1)
+    flagged = model.predict(rows)
+    assert flagged[is_wrong].mean() > 0.7 and flagged[~is_wrong].mean() < 0.01
 
 
 def test_bounded_scores_can_be_flagged():
