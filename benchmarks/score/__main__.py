@@ -17,25 +17,10 @@ from anollm_pipeline import evidence
 from anollm_pipeline.evidence.weighing import WEIGHTS_FILE, Weights, learned_weights
 from benchmarks.score import peers
 from benchmarks.score.evidence import evidence_of
-from benchmarks.score.learning import learn, problem_of, scores, starting_weights
+from benchmarks.score.learning import NETWORK, SIGNALS, learn, problem_of, scores, starting_weights
 from benchmarks.score.measures import MEASURES
 from benchmarks.score.tables import Table, Trial, tables
 from benchmarks.score.training import fitted
-
-NETWORK = ["surprise", "loss"]
-_SIGNALS = {
-    "the network": NETWORK,
-    "amounts": ["high_amount", "low_amount", "over_largest"],
-    "pairs": ["pair"],
-    "consensus": ["dissent", "broken_dependency", "broken_witness"],
-    "keys": ["taken_key"],
-    "rarity": ["new_value", "rare_value", "rare_trigram"],
-    "spelling": ["spelling"],
-    "meaning": ["meaning"],
-    "neighbours": ["distance", "log_distance"],
-    "remoteness": ["remoteness"],
-    "text": ["text_spread", "text_distance", "text_words", "no_text"],
-}
 
 
 def figures(table: Table, out: Path, weighings: dict[str, Weights]) -> dict[str, float]:
@@ -127,7 +112,7 @@ def main() -> None:
         learned_weights.cache_clear()
     weighings = {"score": learned_weights()}
     if given.parts:
-        weighings |= {f"no {name}": without(learned_weights(), kinds) for name, kinds in _SIGNALS.items()}
+        weighings |= {f"no {name}": without(learned_weights(), kinds) for name, kinds in SIGNALS.items()}
     print(report(chosen, given.out, weighings))
 
 

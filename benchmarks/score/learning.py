@@ -19,13 +19,27 @@ from benchmarks.score.tables import Table
 _RISES = len(TAILS) - 1
 _FAULTS, _OTHERS = 150, 450  # that are drawn from a table. Where faults are rare, the top of the rest is too
 _START = np.log(0.1 * np.diff(np.where(TAILS > 12, 12 * (1 + np.log(TAILS.clip(min=1) / 12)), TAILS)))
+NETWORK = ["surprise", "loss"]
+SIGNALS = {
+    "the network": NETWORK,
+    "amounts": ["high_amount", "low_amount", "over_largest"],
+    "pairs": ["pair"],
+    "consensus": ["dissent", "broken_dependency", "broken_witness"],
+    "keys": ["taken_key"],
+    "rarity": ["new_value", "rare_value", "rare_trigram"],
+    "spelling": ["spelling"],
+    "meaning": ["meaning"],
+    "neighbours": ["distance", "log_distance"],
+    "remoteness": ["remoteness"],
+    "text": ["text_spread", "text_distance", "text_words", "no_text"],
+}
 # How much each suite counts. Within one, all tables count alike.
 _SUITES = {
     "oddbench": 2.5,
     "odds": 2,
     "dirty": 0.5,
     "mixed": 0.2,
-    "text": 0.35,
+    "text": 0.5,
     "newsgroups": 2,
     "open_data": 1,
     "cells": 2,
@@ -37,7 +51,7 @@ _SUITES = {
 
 @dataclass(frozen=True)
 class Settings:
-    steps: int = 80
+    steps: int = 120
     trait_penalty: float = 2e-3
     shape_penalty: float = 3e-4
     level_penalty: float = 2e-4
@@ -45,6 +59,8 @@ class Settings:
     offset: float = 0.5
     usual: float = 3  # the score that a normal row is to have
     pin: float = 0.02
+    # The share of the signals that each table does without at each step, so that the general ones learn to stand in.
+    dropout: float = 0.1
 
 
 @dataclass(frozen=True)
@@ -147,8 +163,14 @@ def learn(problems: list[Problem], settings: Settings = Settings(), without=()) 
     ends = np.cumsum([len(each.truth) for each in problems])[:-1]
     optimizer = torch.optim.Adam(parameters, 0.08, betas=(0.8, 0.95))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings.steps)
+    signal_of = {kind: place for place, own in enumerate(SIGNALS.values()) for kind in own}
+    signals = np.array(
+        [at * len(SIGNALS) + signal_of[kind] for at, each in enumerate(problems) for kind in each.kinds]
+    )
+    rng = np.random.default_rng(0)
     for _ in range(settings.steps):
-        factors = ((shared_effects + effects)[owner] * standard).sum(1).exp() * torch.tensor(owner >= 0)
+        is_kept = (rng.random(len(problems) * len(SIGNALS)) >= settings.dropout)[signals] & (owner >= 0)
+        factors = ((shared_effects + effects)[owner] * standard).sum(1).exp() * torch.tensor(is_kept)
         lines = (rises()[owner] * factors[:, None]).ravel()
         found = np.split(matrix @ lines.detach().numpy(), ends)
         slopes = [
