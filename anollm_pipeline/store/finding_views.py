@@ -97,7 +97,9 @@ class FindingViews:
         """
         return f"""
             WITH stored AS (FROM {self.rows} WHERE NOT _is_earlier), log AS MATERIALIZED (
-                SELECT * EXCLUDE (note, seen_reason, covers) FROM {self.log}
+                SELECT _finding, _claim, _cells, _seq, verdict, owner, sequence, standing, "until", ended_at,
+                    _kind, _newest, _cause, _wide_cause, _low, _high, _total, _parties
+                FROM {self.log}
             ), own AS MATERIALIZED (
                 SELECT _claim, _cells, verdict, owner, sequence, _seq FROM log WHERE _claim IS NOT NULL
                 QUALIFY row_number() OVER (PARTITION BY _claim, _cells ORDER BY sequence DESC) = 1
@@ -219,20 +221,29 @@ class FindingViews:
 
     def only(self, wanted: str) -> str:
         """The `members` of the findings that a table of ids names, and of those that are folded into them."""
+        few = FindingViews("their_lines", "their_rows", self.log)
         return f"""
             WITH asked AS MATERIALIZED (
                 SELECT DISTINCT _finding, _host FROM {self.rows} WHERE _finding IN (
                     FROM {wanted} UNION ALL SELECT _finding FROM {self.rows} WHERE _host IN (FROM {wanted})
                 )
-            ), needed AS MATERIALIZED (SELECT _finding FROM asked UNION SELECT _host FROM asked)
-            FROM ({self.among("needed").members()}) WHERE _finding IN (SELECT _finding FROM asked)"""
+            ), needed AS MATERIALIZED (SELECT _finding FROM asked UNION SELECT _host FROM asked),
+            their_lines AS MATERIALIZED (FROM {self.lines} SEMI JOIN needed USING (_finding)),
+            their_rows AS MATERIALIZED (FROM {self.rows} SEMI JOIN needed USING (_finding))
+            FROM ({replace(few, log=f"({few.bearing()})").members()}) WHERE _finding IN (SELECT _finding FROM asked)"""
 
-    def among(self, wanted: str) -> FindingViews:
-        """For the findings that a table of ids names. Their states are right, though not what they are folded into."""
-        lines, rows = (
-            f"(FROM {each} SEMI JOIN {wanted} USING (_finding))" for each in (self.lines, self.rows)
-        )
-        return replace(self, lines=lines, rows=rows)
+    def bearing(self) -> str:
+        """The entries of the log on which these findings' states depend, for when the findings are few."""
+        return f"""
+            WITH causes AS MATERIALIZED (SELECT unnest([_cause, _wide_cause]) FROM {self.lines}),
+            related AS MATERIALIZED (
+                SELECT _finding FROM {self.lines} UNION SELECT _finding FROM {self.log}
+                WHERE _cause IS NOT NULL AND (_cause IN (FROM causes) OR _wide_cause IN (FROM causes))
+            )
+            FROM {self.log} WHERE _claim IN (
+                SELECT _claim FROM {self.rows}
+                UNION ALL SELECT _claim FROM {self.log} SEMI JOIN related USING (_finding)
+            ) OR _finding IN (FROM related)"""
 
     def awaiting(self) -> str:
         """Each row that awaits a verdict, with the worst finding that shows it."""

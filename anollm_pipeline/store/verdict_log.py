@@ -77,7 +77,7 @@ def shaped(query: str, shape: shapes.Shape = shapes.VERDICTS) -> str:
     types = {sql.name(name): sql_type for name, sql_type in shape.items()}
     blank = ", ".join(f"NULL::{sql_type} AS {name}" for name, sql_type in types.items())
     columns = ", ".join(f"{name}::{sql_type} AS {name}" for name, sql_type in types.items())
-    return f"SELECT {columns} FROM ((SELECT {blank} LIMIT 0) UNION ALL BY NAME ({query})) ORDER BY sequence, _finding"
+    return f"SELECT {columns} FROM ((SELECT {blank} LIMIT 0) UNION ALL BY NAME ({query})) ORDER BY sequence"
 
 
 def _last_sequence(table: Table, db: sql.Connection) -> int:

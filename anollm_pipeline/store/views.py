@@ -27,10 +27,10 @@ class Views:
         """`repeating` names the batches that replace rows, if those are known. The others' lists stay shut."""
         self._layout = layout
         lists = (layout.derived.scored(batch) / "repeats.parquet" for batch in [EMPTY, *(repeating or ())])
-        self._repeats = self.every("repeats") if repeating is None else f"FROM {sql.parquet(lists)}"
+        self.repeats = self.every("repeats") if repeating is None else f"FROM {sql.parquet(lists)}"
         self._lists_all = repeating is None
         rows = f"""(
-            WITH lists AS MATERIALIZED ({self._repeats})
+            WITH lists AS MATERIALIZED ({self.repeats})
             FROM ({with_corrections(f"({self._listed('members')})", "lists")})
         )"""
         log = f"(FROM {self._parquet(layout.verdicts)} WHERE _undone_at IS NULL)"
@@ -82,7 +82,7 @@ class Views:
     def newest(self, file: str) -> str:
         """The scored rows that no later batch replaced. Batches list their repeats, which spares a sort."""
         return f"""
-            WITH lists AS MATERIALIZED ({self._repeats})
+            WITH lists AS MATERIALIZED ({self.repeats})
             SELECT mine.* FROM ({self._listed(file)}) AS mine
             ANTI JOIN (
                 SELECT _row_id, max(_seq) AS _seq FROM lists GROUP BY _row_id
@@ -104,7 +104,7 @@ class Views:
         """For each batch, how many of its rows and flags later batches have replaced."""
         return f"""
             SELECT _batch, count(*), count(*) FILTER (anomaly_flag) FROM ({self.every("scores")}) AS mine
-            SEMI JOIN ({self._repeats}) AS later ON later._row_id = mine._row_id AND later._seq > mine._seq
+            SEMI JOIN ({self.repeats}) AS later ON later._row_id = mine._row_id AND later._seq > mine._seq
             GROUP BY _batch"""
 
     def queue(self) -> str:

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from anollm_pipeline.findings import kinds
 from anollm_pipeline.store import sql
-from anollm_pipeline.store.finding_views import AWAITING, DECIDED, FindingViews, precedents
+from anollm_pipeline.store.finding_views import AWAITING, DECIDED, FindingViews, precedents, with_corrections
 from anollm_pipeline.store.layout import EMPTY
 from anollm_pipeline.store.reach import coverage
 from anollm_pipeline.store.shapes import FINDING_PREFIX
@@ -28,19 +28,24 @@ class Binding:
         self._table, self._db, self._scored = table, db, {scoring.batch for scoring in scorings}
         self.views = Views(table.layout, [scoring.batch for scoring in scorings if scoring.replaces_rows])
         db.execute(f"""
-            CREATE TABLE entries AS FROM {self.views.findings.log};
-            CREATE TABLE all_rows AS FROM {self.views.findings.rows} WHERE NOT _is_earlier;
             CREATE TABLE touched AS
-            WITH named AS (FROM all_rows WHERE _finding IN (SELECT coalesce(finding, row_id) FROM given))
-            SELECT _finding FROM named UNION SELECT _finding FROM all_rows
-            WHERE _row_id IN (SELECT row_id FROM given UNION ALL SELECT _row_id FROM named);
-            DELETE FROM all_rows WHERE _finding NOT IN (FROM touched)
+            WITH stored AS MATERIALIZED (
+                SELECT _finding, _row_id, _batch FROM ({self.views.every("members")}) WHERE NOT _is_earlier
+            ), named AS (FROM stored WHERE _finding IN (SELECT coalesce(finding, row_id) FROM given))
+            SELECT DISTINCT _finding, _batch FROM stored WHERE _finding IN (
+                SELECT _finding FROM named UNION ALL SELECT _finding FROM stored
+                WHERE _row_id IN (SELECT row_id FROM given UNION ALL SELECT _row_id FROM named)
+            )
         """)
+        lines, rows = (
+            f"(FROM {self._files(name, 'touched')} SEMI JOIN touched USING (_finding))"
+            for name in ("findings", "members")
+        )
         self.findings = FindingViews("lines", "all_rows", "entries")
         db.execute(f"""
-            CREATE TABLE lines AS
-            SELECT * EXCLUDE (parts, figures) FROM {self._files("findings", "all_rows")}
-            SEMI JOIN touched USING (_finding);
+            CREATE TABLE lines AS SELECT * EXCLUDE (parts, figures) FROM {lines};
+            CREATE TABLE all_rows AS {with_corrections(rows, f"({self.views.repeats})")};
+            CREATE TABLE entries AS {FindingViews("lines", "all_rows", self.views.findings.log).bearing()};
             CREATE TABLE members AS {self.findings.members()}
         """)
 
