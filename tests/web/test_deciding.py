@@ -193,9 +193,7 @@ def test_the_index_agrees_with_the_views_after_any_verdicts_with_no_rebuild(site
     )
     ids, given, inherited = ids + [name for name in ids if name.startswith("F-")] * 3, [], set()
     states = "SELECT _finding, state, owner, verdict_of FROM {} ORDER BY ALL"
-    given.append(
-        record(table, [Verdict(finding_of(site, "P2001", ["rule"]), "normal")], "ana", True).sequence
-    )
+    record(table, [Verdict(finding_of(site, "P2001", ["rule"]), "normal")], "ana", standing=True)
     for _ in range(16):
         if given and chance.random() < 0.3:
             with suppress(UserError):  # a later verdict is on the same rows
