@@ -7,7 +7,6 @@ import skops.io
 import torch
 from pyod.models.knn import KNN
 
-from anollm_pipeline.detectors.manifest import FORMAT_VERSION
 from anollm_pipeline.detectors.vector.storage import load_estimator
 from anollm_pipeline.errors import UserError
 
@@ -18,4 +17,4 @@ def test_a_file_that_names_anything_but_a_detectors_parts_is_refused(stowaway, t
     estimator.decision_function = stowaway
     skops.io.dump(estimator, tmp_path / "estimator.skops")
     with pytest.raises(UserError, match="could run code"):
-        load_estimator(tmp_path / "estimator.skops", FORMAT_VERSION)
+        load_estimator(tmp_path / "estimator.skops")
