@@ -194,8 +194,7 @@ def test_a_rare_kind_of_row_costs_one_finding_and_one_verdict(cards):
     night(cards, 0, rows=abroad(0))
     cards.cli("review", "spend", "normal", finding_of(cards, "W0-0"))
     night(cards, 1, rows=abroad(1))
-    left = queued(cards) & {f"W{number}-{row}" for number in range(2) for row in range(3)}
-    assert left <= {"W1-1"}  # which scores near the threshold whatever its vat, and is then not of that kind
+    assert queued(cards).isdisjoint(f"W{number}-{row}" for number in range(2) for row in range(3))
 
 
 def test_a_standing_verdict_has_an_owner_and_expires(cards, monkeypatch):
