@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 from anollm_pipeline.findings.entries import typical_amount
 from anollm_pipeline.findings.priority import log_stake
-from anollm_pipeline.findings.valley import Valley, least_gap, valley_in
 
 _LEVELS = np.linspace(0, 100, 1001)
 _TAIL_SHARE, _TAIL_ROWS = 0.1, 15  # the tail is at least this much of the scores, and at most half
@@ -32,21 +31,16 @@ class Calibration(BaseModel, frozen=True):
     scores: list[float]  # ascending
     typical_amount: float | None = None  # None where all rows weigh the same
     log_stakes: list[float] = []  # of the same rows, in the same order
-    valley: Valley | None = None  # the rows beyond it were taken for faults, and are not among the scores
 
     @classmethod
     def fit(cls, scores: np.ndarray, amounts: np.ndarray | None = None) -> Self:
         """`amounts` are the same rows', if the table has any."""
         order = np.argsort(scores, kind="stable")
-        if valley := valley_in(scores[order]):
-            order = order[scores[order] < valley.high]
         if amounts is None or np.isnan(amounts).all():
-            return cls(scores=scores[order].tolist(), valley=valley)
+            return cls(scores=scores[order].tolist())
         typical = typical_amount(amounts)
         stakes = log_stake(amounts[order], typical).round(3)
-        return cls(
-            scores=scores[order].tolist(), typical_amount=typical, log_stakes=stakes.tolist(), valley=valley
-        )
+        return cls(scores=scores[order].tolist(), typical_amount=typical, log_stakes=stakes.tolist())
 
     def lifts(self, amounts: np.ndarray) -> np.ndarray:
         """What is added to the scores of rows with these amounts, before they meet the threshold of `lifted`."""
@@ -58,7 +52,7 @@ class Calibration(BaseModel, frozen=True):
     def lifted(self) -> Calibration:
         """Of the same rows' scores with their lifts."""
         scores = self._scores + (self._lifts(np.array(self.log_stakes)) if self.log_stakes else 0)
-        return Calibration(scores=np.sort(scores).tolist(), valley=self.valley)
+        return Calibration.fit(scores)
 
     def threshold(self, alert_rate: float) -> float:
         """A few hundred rows cannot show where the top half percent begins, so an exponential tail is fitted.
@@ -77,9 +71,7 @@ class Calibration(BaseModel, frozen=True):
         threshold = base + (1 - trust) * fitted + trust * counted
         if above >= 2:  # bounded scores, such as a forest's, end before an exponential tail does
             threshold = min(threshold, scores.max())
-        if self.valley and alert_rate < self.valley.share:  # its faults are alerts enough
-            threshold = max(threshold, self.valley.low)
-        return float(threshold + least_gap(base))
+        return float(threshold + _least_gap(base))
 
     @cached_property
     def spread(self) -> float:
@@ -108,8 +100,13 @@ class Calibration(BaseModel, frozen=True):
         scores = self._scores
         share = max(_TAIL_SHARE, min(0.5, _TAIL_ROWS / len(scores)), least_share)
         base = float(np.quantile(scores, 1 - share))
-        heights = scores[scores > base + least_gap(base)] - base
+        heights = scores[scores > base + _least_gap(base)] - base
         if len(heights) and heights[-1] > _WILD * np.median(heights):
             heights = heights[:-1]
-        spread = heights.clip(max=_HIGH * np.median(heights)).mean() if len(heights) else least_gap(base)
+        spread = heights.clip(max=_HIGH * np.median(heights)).mean() if len(heights) else _least_gap(base)
         return base, len(heights), float(spread)
+
+
+def _least_gap(score: float) -> float:
+    """So that rounding never flags a tie with the normal rows."""
+    return 1e-4 * max(abs(score), 1e-3)

@@ -1,4 +1,4 @@
-"""What the threshold flags on clean and on dirty histories, with the search for a valley and without.
+"""What the threshold flags on clean and on dirty histories.
 
 python -m benchmarks.score.thresholds DATA_FOLDER [SUITE...] [--out FOLDER]
 
@@ -28,25 +28,20 @@ def held_out_scores(trial: Evidence) -> np.ndarray:
     return scores(replace(trial, parts=parts, checks=checks, truth=checks[:, 0]), learned_weights())
 
 
-def figures(trial: Evidence) -> dict[bool, dict[str, float]]:
-    """By whether a valley is looked for.
+def figures(trial: Evidence) -> dict[str, float]:
+    """`unlike` is for faults that are unlike each other, such as typos, so that training on some hides no others.
 
-    `unlike` is for faults that are unlike each other, such as typos, so that training on some hides no others:
-    a twentieth of the held-out scores are drawn from those of the anomalies.
+    There, a twentieth of the held-out scores are drawn from those of the anomalies.
     """
     held_out, tested = held_out_scores(trial), scores(trial, learned_weights())
     normal, anomalies = tested[~trial.truth], tested[trial.truth]
     mixed = np.append(held_out, np.random.default_rng(0).choice(anomalies, len(held_out) // 19))
-    found = {}
-    for valley, fit in (False, lambda s: Calibration(scores=sorted(s))), (True, Calibration.fit):
-        own, unlike = (fit(s).threshold(ALERT_RATE) for s in (held_out, mixed))
-        found[valley] = {
-            "flags": np.mean(normal > own) / ALERT_RATE,
-            "caught": np.mean(anomalies > own),
-            "unlike: flags": np.mean(normal > unlike) / ALERT_RATE,
-            "unlike: caught": np.mean(anomalies > unlike),
-        }
-    return found
+    own, unlike = (Calibration.fit(each).threshold(ALERT_RATE) for each in (held_out, mixed))
+    return {
+        "flags": np.mean(normal > own) / ALERT_RATE,
+        "caught": np.mean(anomalies > own),
+        "unlike: caught": np.mean(anomalies > unlike),
+    }
 
 
 def main() -> None:
@@ -57,20 +52,23 @@ def main() -> None:
     given = parser.parse_intermixed_args()
     logging.disable(logging.WARNING)
     found = pd.DataFrame(
-        {"suite": table.suite, "aside": table.is_aside, "name": table.name, "valley": valley, **own}
+        {
+            "suite": table.suite,
+            "aside": table.is_aside,
+            "name": table.name,
+            **figures(evidence_of(table, given.out)[0]),
+        }
         for table in tables(given.data)
         if table.suite in given.suites and table.measure != "f1"
-        for valley, own in figures(evidence_of(table, given.out)[0]).items()
     )
-    sides = found.drop(columns="name").groupby(["suite", "aside", "valley"])
+    sides = found.drop(columns="name").groupby(["suite", "aside"])
     means = sides.mean().assign(median_flags=sides["flags"].median(), tables=sides.size())
     print("Flags are of normal rows, as multiples of alert_rate.", means.round(2).to_string(), sep="\n")
     if {"odds", "dirty"} <= set(given.suites):
-        both = found[found["name"].isin(DIRTY)]
-        for by in ["valley", "aside"], ["valley"]:
-            pairs = both.pivot_table(["caught", "flags"], by, "suite")
-            pairs["kept", ""] = pairs["caught", "dirty"] / pairs["caught", "odds"]
-            print(pairs.round(3).to_string())
+        caught = found[found["name"].isin(DIRTY)].groupby("suite")["caught"].mean()
+        print(
+            f"Caught: {caught['odds']:.0%} after a clean history, and {caught['dirty']:.0%} after a dirty one."
+        )
 
 
 if __name__ == "__main__":

@@ -3,10 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anollm_pipeline import AnoLLM
 from anollm_pipeline.detectors.split import hold_out
 from anollm_pipeline.findings.calibration import Calibration
-from tests.findings.purchases import history, purchases
 
 
 @pytest.mark.parametrize("shape", ["exponential", "normal", "lognormal"])
@@ -22,45 +20,6 @@ def test_one_wild_score_does_not_lift_the_threshold_over_real_faults():
     scores = np.random.default_rng(0).exponential(size=300)
     clean, dirty = (Calibration.fit(s).threshold(0.005) for s in (scores, np.append(scores, 1e9)))
     assert dirty < 1.5 * clean
-
-
-@pytest.mark.parametrize("faults", [15, 30, 60])
-@pytest.mark.parametrize(("least", "most"), [(15, 18), (20, 200)])
-def test_a_few_percent_of_faults_do_not_lift_the_threshold_over_their_like(faults, least, most):
-    random = np.random.default_rng(0)
-    scores, wrong = random.normal(5, 1, size=1000), np.geomspace(least, most, faults)
-    amounts = random.lognormal(size=1000 + faults)
-    clean, dirty = Calibration.fit(scores), Calibration.fit(np.append(scores, wrong), amounts)
-    assert clean.threshold(0.005) <= dirty.threshold(0.005) < least
-    assert dirty.lifted.threshold(0.005) < least + dirty.lifts(np.zeros(1))
-    assert (dirty.spread, dirty.threshold(0.1)) == (clean.spread, clean.threshold(0.1))
-
-
-@pytest.mark.parametrize("held_out", [400, 4000])
-@pytest.mark.parametrize("tail", ["pareto", "lognormal", "beside ties"])
-def test_a_heavy_tail_is_not_taken_for_faults(tail, held_out):
-    random = np.random.default_rng(0)
-    scores = {
-        "pareto": random.pareto(1.5, (40, held_out)),
-        "lognormal": random.lognormal(0, 1.5, (40, held_out)),
-        "beside ties": random.normal(5, 1, (40, held_out)) * (random.random((40, held_out)) < 0.05),
-    }[tail]
-    assert np.mean([Calibration.fit(each).valley is not None for each in scores]) <= 0.1
-
-
-def test_typos_in_the_history_do_not_hide_their_like():
-    def with_typos(rows, seed):
-        random = np.random.default_rng(seed)
-        is_wrong = random.random(len(rows)) < 0.04
-        for row, name in rows.loc[is_wrong, "department"].items():
-            at = random.integers(len(name))
-            rows.loc[row, "department"] = name[:at] + random.choice(list("qxzjkwv")) + name[at + 1 :]
-        return rows, is_wrong
-
-    model = AnoLLM("small", steps=100, context=False).fit(with_typos(history(), 0)[0])
-    rows, is_wrong = with_typos(purchases(2000, "2026-01-01", 181, seed=1), 1)
-    flagged = model.predict(rows)
-    assert flagged[is_wrong].mean() > 0.7 and flagged[~is_wrong].mean() < 0.01
 
 
 def test_bounded_scores_can_be_flagged():

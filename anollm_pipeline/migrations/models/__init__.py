@@ -26,7 +26,7 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     quantiles = manifest["calibration"]["quantiles"]
     places = np.linspace(0, len(quantiles) - 1, manifest["report"]["held_out_rows"])
     return manifest | {
-        "calibration": Calibration(scores=np.interp(places, np.arange(len(quantiles)), quantiles).tolist())
+        "calibration": Calibration.fit(np.interp(places, np.arange(len(quantiles)), quantiles))
     }
 
 
