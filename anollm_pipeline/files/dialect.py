@@ -63,7 +63,7 @@ def _head(text: Text, dialect: Dialect, header_row: int | None) -> list[Record]:
     return head
 
 
-def _fit(head: list[Record], header_row: int | None) -> tuple[bool, bool, int] | None:
+def _fit(head: list[Record], header_row: int | None) -> tuple[bool, bool, int, bool] | None:
     """How well a separator suits the lines that it made, or None if it does not."""
     position = max(find_header(head, header_row), 0)
     header, body = head[position][1], head[position + 1 :]
@@ -76,7 +76,7 @@ def _fit(head: list[Record], header_row: int | None) -> tuple[bool, bool, int] |
     # A mark before a space is punctuation, and so is one that another outnumbers, as in Debit|Credit.
     own = sum(not (name or "").startswith(" ") for name in header[1:])
     others = max(len(re.findall(f"[{mark}](?! )", "\n".join(filled(header)))) for mark in _SEPARATORS)
-    return agreeing >= len(body) / 2, own > others, agreeing
+    return agreeing >= len(body) / 2, own > others, agreeing, position == 0
 
 
 def _check_one_column(lines: list[str]) -> None:

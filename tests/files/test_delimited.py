@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from anollm_pipeline.columns.schema import Schema
@@ -67,6 +67,7 @@ def test_codes_stay_as_typed(read):
     st.sampled_from(",;\t"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
+@example(cells=[["", "\nb;"], [";", "1\n;"]], separator=",", quoting=csv.QUOTE_MINIMAL)
 def test_whatever_a_csv_writer_wrote_is_read_back_with_its_lines(read, cells, separator, quoting):
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, quoting=quoting)
