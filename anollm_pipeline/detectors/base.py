@@ -79,10 +79,13 @@ class Detector(Estimator, ABC):
         return {name: role for name, role in self.schema_.features.items() if name not in drifting}
 
     @property
+    def _categories(self) -> list[str]:
+        return [name for name, role in self.learned_roles.items() if role == "category"]
+
+    @property
     def finder(self) -> Finder:
-        categories = [name for name, role in self.learned_roles.items() if role == "category"]
         baseline = self.history_.baseline if self.history_ else None
-        return Finder(self.settings, self.finding_columns_, categories, baseline, self.calibration_)
+        return Finder(self.settings, self.finding_columns_, self._categories, baseline, self.calibration_)
 
     @also_as_rows
     def fit(
@@ -141,8 +144,11 @@ class Detector(Estimator, ABC):
         self.checklist_, self.suspects_ = prepared.checklist, prepared.suspects
         self.finding_columns_, self.history_ = prepared.finding_columns, prepared.history
         trained = train(prepared.kept)
-        amounts = self.finding_columns_.amounts(rows)[prepared.kept][trained.positions]
-        self.calibration_ = Calibration.fit(trained.scores, amounts)
+        kept = rows.take(prepared.kept)
+        amounts = np.where(labels[prepared.kept] == ANOMALY, np.nan, self.finding_columns_.amounts(kept))
+        self.calibration_ = Calibration.with_stakes(
+            trained.scores, trained.positions, kept, amounts, self._categories
+        )
         self.report_ = Report(
             training_rows=trained.training_rows,
             held_out_rows=int(np.sum(held_out & prepared.kept & (labels != ANOMALY))),

@@ -11,6 +11,8 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
+from anollm_pipeline.columns.typed import Typed
+from anollm_pipeline.findings.dear_kinds import DearKinds
 from anollm_pipeline.findings.entries import typical_amount
 from anollm_pipeline.findings.priority import log_stake
 
@@ -31,6 +33,7 @@ class Calibration(BaseModel, frozen=True):
     scores: list[float]  # ascending
     typical_amount: float | None = None  # None where all rows weigh the same
     log_stakes: list[float] = []  # of the same rows, in the same order
+    dear_kinds: DearKinds = DearKinds()
 
     @classmethod
     def fit(cls, scores: np.ndarray, amounts: np.ndarray | None = None) -> Self:
@@ -41,6 +44,20 @@ class Calibration(BaseModel, frozen=True):
         typical = typical_amount(amounts)
         stakes = log_stake(amounts[order], typical).round(3)
         return cls(scores=scores[order].tolist(), typical_amount=typical, log_stakes=stakes.tolist())
+
+    @classmethod
+    def with_stakes(
+        cls,
+        scores: np.ndarray,
+        positions: np.ndarray,
+        normal: Typed,
+        amounts: np.ndarray,
+        categories: list[str],
+    ) -> Self:
+        """`scores` are of the `normal` rows at `positions`."""
+        kinds = DearKinds.fit(normal, amounts, categories)
+        stakes = kinds.discounted(normal.take(positions), amounts[positions])
+        return cls.fit(scores, stakes).model_copy(update={"dear_kinds": kinds})
 
     def lifts(self, amounts: np.ndarray) -> np.ndarray:
         """What is added to the scores of rows with these amounts, before they meet the threshold of `lifted`."""

@@ -56,7 +56,8 @@ class Finder:
 
     def lifted(self, rows: Typed, scored: Scored) -> Scored:
         """With each score raised by the money that its row has at stake."""
-        return replace(scored, scores=scored.scores + self.calibration.lifts(self.columns.amounts(rows)))
+        stakes = self.calibration.dear_kinds.discounted(rows, self.columns.amounts(rows))
+        return replace(scored, scores=scored.scores + self.calibration.lifts(stakes))
 
     @property
     def finds_schemes(self) -> bool:

@@ -39,8 +39,9 @@ def cross_fitted(settings: ModelSettings, schema: Schema, rows: Typed, labels: n
     # With no history there is no change from it, and the parties' habits are those of the file itself.
     columns = FindingColumns.draft(schema, rows, settings, detector.checklist_.drifting)
     # Every row was held out from the model that scored it, so all of them calibrate one threshold.
-    is_normal = labels == NORMAL
-    calibration = Calibration.fit(scored.scores[is_normal], columns.amounts(rows)[is_normal])
+    normal, categories = np.flatnonzero(labels == NORMAL), detector.finder.categories
+    amounts = np.where(labels == NORMAL, columns.amounts(rows), np.nan)
+    calibration = Calibration.with_stakes(scored.scores[normal], normal, rows, amounts, categories)
     finder = replace(detector.finder, columns=columns, baseline=None, calibration=calibration)
     return Assessment.of(
         scored, finder.judge(InMemory(finder, rows, scored, detector.score_typed)), calibration
