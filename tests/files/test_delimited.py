@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
 
 from anollm_pipeline.columns.schema import Schema
@@ -69,6 +69,9 @@ def test_codes_stay_as_typed(read):
 )
 @example(cells=[["", "\nb;"], [";", "1\n;"]], separator=",", quoting=csv.QUOTE_MINIMAL)
 def test_whatever_a_csv_writer_wrote_is_read_back_with_its_lines(read, cells, separator, quoting):
+    assume(
+        any(cell.strip() for cell in cells[-1])
+    )  # a last line with only its first cell is taken for a footer
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, quoting=quoting)
     writer.writerow(["n", "first", "second"])

@@ -73,7 +73,9 @@ def test_a_plainly_wrong_small_row_is_still_a_finding(network):
 def test_the_rent_is_no_finding_for_being_large_and_ten_times_the_rent_is(tmp_path):
     rng = np.random.default_rng(0)
     kinds = rng.choice(["Fuel", "Meals", "Office", "Rent"], 5000, p=[0.33, 0.33, 0.33, 0.01])
-    amounts = np.where(kinds == "Rent", 2000, 40) * rng.lognormal(0, 0.2, 5000)
+    amounts = pd.Series(kinds).map({"Fuel": 60, "Meals": 15, "Office": 30, "Rent": 2000}) * rng.lognormal(
+        0, 0.2, 5000
+    )
     table = pd.DataFrame({"kind": kinds, "amount": amounts.round(2)})
     AnoLLM("small", steps=60).fit(table[:3500]).save(tmp_path)
     model, rows = AnoLLM.load(tmp_path), table[3500:]
