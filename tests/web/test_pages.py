@@ -110,7 +110,7 @@ def test_an_empty_inbox_says_what_became_of_last_night(site, page, monkeypatch):
     site.land("incoming/quiet.csv", purchases(1, 2000, "2026-03-10").assign(merchant="Shop A", amount=20.5))
     site.run()
     assert says("Last night's run was clean.")
-    night.owe(table.project.file, table.name)
+    night.owe(table.layout)
     assert says("did not finish")
     with writing(table):
         assert says("A run is under way.")

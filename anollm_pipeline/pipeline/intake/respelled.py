@@ -26,6 +26,11 @@ def respelled(table: Table, batch: Batch, folder: Path, db: sql.Connection, new:
     """
     if not (typing := table.typing()):
         return None
+    listed = {fold_name(name) for name, role in table.settings.columns.items() if role != "ignore"}
+    if (listed - set(map(fold_name, chunks.stored_schema(typing).columns))) & set(
+        map(fold_name, batch.columns)
+    ):
+        return None  # a column that was listed since has no type yet, and its cells are news
     db.execute(f"CREATE OR REPLACE TABLE new_rows AS {new}; CREATE OR REPLACE TABLE old_rows AS {old}")
     if not sql.value(db, "SELECT EXISTS (FROM new_rows) AND EXISTS (FROM old_rows)"):
         return None
