@@ -23,7 +23,7 @@ from anollm_pipeline.evidence.signals.surprise import Surprise
 from anollm_pipeline.evidence.signals.text import TextOddness
 from anollm_pipeline.evidence.traits import Traits, field_traits
 from anollm_pipeline.evidence.twins import twin_columns
-from anollm_pipeline.evidence.weighing import Calibrated, learned_weights, lifted_by_labels
+from anollm_pipeline.evidence.weighing import Calibrated, learned_weights, lifted_by_labels, shrinkage
 
 # Beside `Amounts`, which is fitted first.
 _SIGNALS: list[type[Signal]] = [
@@ -65,6 +65,8 @@ class Fitting:
         ]
         if len(self.anomalies) >= MIN_ANOMALIES:
             signals, evidence, curves = self._with_labels(signals, evidence, curves)
+        factor = shrinkage(_scores(evidence, curves))
+        curves = [[replace(curve, score=factor * curve.score) for curve in own] for own in curves]
         refitted = [signal.refit(self.normal) for signal in signals]
         combiner = Combiner(refitted, curves, signals, twins, list(self.normal.profile.verbatim))
         scores = _scores(evidence, curves)

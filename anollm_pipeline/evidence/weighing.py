@@ -43,6 +43,7 @@ SCALES = {
     "text_words": Scale(2.5),
     "no_text": _NATS,
 }
+_ORDINARY = 5  # the most that 19 normal rows in 20 may score
 _LABELS_LIFT = 4  # for evidence that tells known anomalies perfectly
 _SIGNIFICANT = 3  # standard errors, since many cells and signals are tried
 
@@ -83,6 +84,11 @@ class Calibrated:
         weight = weights.kinds[self.kind]
         score = np.broadcast_to(np.outer(weight.factor(self.traits), weight.shape), self.knots.shape)
         return Curve(self.kind, self.knots, score)
+
+
+def shrinkage(held_out_scores: np.ndarray) -> float:
+    """What all of a table's curves are multiplied by, so that its ordinary rows stay far under a failed check."""
+    return _ORDINARY / max(float(np.quantile(held_out_scores, 0.95)), _ORDINARY)
 
 
 def lifted_by_labels(curve: Curve, normal: np.ndarray, anomalies: np.ndarray) -> Curve:

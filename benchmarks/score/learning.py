@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 
 from anollm_pipeline.evidence.curve import TAILS
-from anollm_pipeline.evidence.weighing import SCALES, Calibrated, Weight, Weights
+from anollm_pipeline.evidence.weighing import SCALES, Calibrated, Weight, Weights, shrinkage
 from benchmarks.score.evidence import Evidence
 from benchmarks.score.tables import Table
 
@@ -84,10 +84,13 @@ def calibrated(evidence: Evidence):
 
 def scores(evidence: Evidence, weights: Weights) -> np.ndarray:
     """As the product gives them, in the shape of the truth."""
-    cells = evidence.checks.astype(float)
-    for each, part in calibrated(evidence):
+    cells, held_out = np.zeros(evidence.checks.shape), np.zeros(len(evidence.parts[0][0].evidence))
+    for normal, part, traits in evidence.parts:
         if part.kind in weights.kinds:
-            np.add.at(cells.T, evidence.columns[part.fields], each.curve(weights).of(part.evidence).T)
+            curve = Calibrated.of(normal, traits).curve(weights)
+            np.add.at(cells.T, evidence.columns[part.fields], curve.of(part.evidence).T)
+            held_out += curve.of(normal.evidence).sum(1)
+    cells = evidence.checks + shrinkage(held_out) * cells
     return cells if evidence.truth.ndim == 2 else cells.sum(1)
 
 
