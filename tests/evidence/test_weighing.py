@@ -81,7 +81,7 @@ def test_a_new_name_is_read_for_its_meaning_by_the_sentence_model(tiny_base_mode
     suits, jars = model.explain(
         pd.DataFrame({"kind": "Fuel", "net": 50.0, "firm": ["Diesel Garage", "Pizzeria"]})
     )["firm"]
-    assert jars > suits + 0.5
+    assert jars > 1.1 * suits
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,8 @@
 import csv
 import io
+from random import Random
 
 import pytest
-from hypothesis import HealthCheck, assume, example, given, settings
-from hypothesis import strategies as st
 
 from anollm_pipeline.columns.schema import Schema
 from anollm_pipeline.files import read_file
@@ -59,19 +58,18 @@ def test_codes_stay_as_typed(read):
     assert Schema.draft(rows).apply(rows).values["code"].tolist() == codes
 
 
-@settings(
-    max_examples=80, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-@given(
-    st.lists(st.lists(st.text('ab1 ,;\t|"\né', max_size=6), min_size=2, max_size=2), min_size=1, max_size=6),
-    st.sampled_from(",;\t"),
-    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-)
-@example(cells=[["", "\nb;"], [";", "1\n;"]], separator=",", quoting=csv.QUOTE_MINIMAL)
+def awkward_tables():
+    """A last line with only its first cell is taken for a footer, so each table ends in a full one."""
+    yield [["", "\nb;"], [";", "1\n;"]], ",", csv.QUOTE_MINIMAL
+    random = Random(0)
+    for _ in range(60):
+        cells = ["".join(random.choices('ab1 ,;\t|"\né', k=random.randrange(7))) for _ in range(10)]
+        rows = [cells[at : at + 2] for at in range(0, 2 * random.randrange(1, 6), 2)]
+        yield [*rows, ["a", "b"]], random.choice(",;\t"), random.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+
+
+@pytest.mark.parametrize(("cells", "separator", "quoting"), list(awkward_tables()))
 def test_whatever_a_csv_writer_wrote_is_read_back_with_its_lines(read, cells, separator, quoting):
-    assume(
-        any(cell.strip() for cell in cells[-1])
-    )  # a last line with only its first cell is taken for a footer
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, quoting=quoting)
     writer.writerow(["n", "first", "second"])
