@@ -69,7 +69,7 @@ def review_by_keyboard(tab, site, table):
         expect(tab.locator("h1")).to_have_text("The inbox is empty")
     assert "is empty" in site.cli("queue", table)
     with started(site.root, re.search(r":(\d+)", link)[1]) as again:
-        assert tab.goto(link).status == 401
+        assert tab.goto(link).status == 200  # the printed link outlasts a restart
         tab.goto(again)
         expect(tab.locator("h1")).to_have_text("The inbox is empty")
 
