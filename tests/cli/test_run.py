@@ -17,7 +17,7 @@ def test_an_empty_table_says_where_to_put_files(new):
 
 def test_one_tables_fault_does_not_stop_the_next(trained):
     file = trained.root / "dagster_project.toml"
-    file.write_text('[tables.broken.model]\ndetector = "kn"\n' + file.read_text())
+    file.write_text('[tables.broken]\n[tables.broken.model]\ndetector = "kn"\n' + file.read_text())
     trained.land("incoming/new.csv", spending(5, first=1000))
     said = trained.cli("run", code=1)
     assert 'Did you mean "knn"' in said and "spend: Scored 5 rows" in said

@@ -1,7 +1,5 @@
 """Binds verdicts to what the reviewer saw: a finding's claim on each row, that row's version, and its score."""
 
-import pyarrow as pa
-
 from anollm_pipeline.findings import kinds
 from anollm_pipeline.store import sql
 from anollm_pipeline.store.finding_views import AWAITING, DECIDED, FindingViews, precedents, with_corrections
@@ -175,6 +173,8 @@ class Binding:
             reaches = "SELECT _finding, _like, party, len(_parties), _total, _size FROM lasting"
             words = {finding: coverage(*reach) for finding, *reach in self._db.sql(reaches).fetchall()}
             columns = {"finding": list(words), "words": list(words.values())}
+            import pyarrow as pa  # slow to import, and a quiet night needs none
+
             self._db.register(
                 "worded", pa.table({n: pa.array(cells, pa.string()) for n, cells in columns.items()})
             )
