@@ -23,7 +23,10 @@ def test_a_dropped_batch_leaves_every_table_shard_model_and_later_reason(explain
     content = SECRET.to_csv(index=False) + "secret,short\n"
     explained.set(retrain={"tolerance": 1}).land("normal/private.csv", content)
     explained.run()
-    explained.land("incoming/later.csv", SECRET[:1].assign(id="R5000", expense="Paper", department="Office"))
+    explained.land(
+        "incoming/later.csv",
+        SECRET[:1].assign(id="R5000", expense=SECRET["expense"].str.replace("secret", "secrit")),
+    )
     explained.run()
     explained.cli("review", "spend", "pending", explained.row_id("R5000"), "--note", "Asked.")
     explained.cli("rollback", "spend", "v2")
